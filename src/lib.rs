@@ -1,0 +1,16 @@
+//! External authorization for Envoy and Istio that commits an audit row before it answers.
+//!
+//! The product is the `tollbook` binary; this library has no interface but [`run`].
+
+mod admin;
+mod authn;
+mod cli;
+mod config;
+mod domain;
+mod pem_file;
+mod routes;
+mod store;
+mod text_file;
+mod throttle;
+
+pub use cli::run;

@@ -1,0 +1,1 @@
+//! Reading, sealing and retiring the audit.

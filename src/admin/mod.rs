@@ -1,0 +1,3 @@
+//! Changes to keys, subjects and roles, and the tools that read and keep the audit.
+
+pub mod audit;

@@ -1,0 +1,3 @@
+//! From a bearer to a principal.
+
+pub mod oidc;

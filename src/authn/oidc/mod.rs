@@ -1,0 +1,1 @@
+//! Verifying OIDC tokens.

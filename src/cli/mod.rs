@@ -1,0 +1,54 @@
+//! The command line: one file for each command. This one only dispatches.
+
+mod failure;
+mod migrate;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Failure;
+
+/// External authorization for Envoy and Istio that commits an audit row before it answers.
+#[derive(Parser)]
+#[command(
+    name = "tollbook",
+    version,
+    after_help = "\
+Settings come from TOLLBOOK_* environment variables. To see it all work: tollbook demo
+
+Exit codes: 0 success, 1 failure, 2 wrong usage, 3 a refusal or a finding."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Migrate(migrate::Args),
+}
+
+impl Command {
+    async fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Migrate(args) => args.run().await,
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    // One thread serves more checks than one PostgreSQL connection can commit, with no hand-offs.
+    let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let result = runtime.block_on(command.run());
+            // A DNS lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            result
+        }
+        Err(error) => Err(error.into()),
+    };
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

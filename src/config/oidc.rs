@@ -1,0 +1,97 @@
+//! The console's issuer. None of this is secret.
+
+use super::SettingError;
+use super::env::{self, Setting};
+use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer, TokenKind, parse_https_url};
+use crate::domain::subject::SubjectType;
+
+#[derive(Debug, Clone)]
+pub struct OidcSettings {
+    pub issuer: Issuer,
+    pub client_id: String,
+    /// The issuer's origin, as a browser writes it.
+    pub issuer_origin: String,
+    /// As a browser writes them. Empty turns browser login off.
+    pub login_origins: Vec<String>,
+}
+
+impl OidcSettings {
+    /// `None` when no OIDC variable is set.
+    pub fn from_env() -> Result<Option<Self>, SettingError> {
+        let mut any_is_set = false;
+        let mut read = |name: &str| {
+            let found = env::setting(&format!("TOLLBOOK_OIDC_{name}"))?;
+            any_is_set |= found.is_some();
+            Ok(found)
+        };
+        let url = read("ISSUER")?;
+        let client_id = read("CLIENT_ID")?;
+        let allowed_groups = read("ALLOWED_GROUPS")?;
+        let groups_claim = read("GROUPS_CLAIM")?;
+        let login_origins = read("LOGIN_ORIGINS")?;
+        let write_groups = read("WRITE_GROUPS")?;
+        let ca_file = read("CA_FILE")?;
+        if !any_is_set {
+            return Ok(None);
+        }
+
+        let url = required(url, "ISSUER", "the issuer's https URL")?;
+        let issuer_origin = parse_https_url(url.value()).map_err(|error| url.error(error))?.origin();
+        let client_id = required(client_id, "CLIENT_ID", "the console's client id")?.value().to_owned();
+        let allowed_groups = required(allowed_groups, "ALLOWED_GROUPS", "the groups that may open the console")?;
+        let issuer = Issuer {
+            name: CONSOLE_ISSUER_NAME.to_owned(),
+            url: url.value().to_owned(),
+            audiences: vec![client_id.clone()],
+            tokens: TokenKind::Id,
+            subject_type: SubjectType::User,
+            groups_claim: groups_claim.as_ref().map_or("groups", Setting::value).to_owned(),
+            allowed_groups: groups(&allowed_groups)?,
+            write_groups: write_groups.as_ref().map(groups).transpose()?.unwrap_or_default(),
+            ca_file: ca_file.map(|path| path.value().into()),
+        };
+        Ok(Some(Self {
+            issuer,
+            client_id,
+            issuer_origin: issuer_origin.ascii_serialization(),
+            login_origins: login_origins.as_ref().map(origins).transpose()?.unwrap_or_default(),
+        }))
+    }
+}
+
+fn required(found: Option<Setting>, name: &str, what: &str) -> Result<Setting, SettingError> {
+    found.ok_or_else(|| {
+        SettingError::new(
+            format!("TOLLBOOK_OIDC_{name}"),
+            format!("is required once any OIDC variable is set; set it to {what}"),
+        )
+    })
+}
+
+fn groups(found: &Setting) -> Result<Vec<String>, SettingError> {
+    Some(found.list())
+        .filter(|groups| !groups.is_empty())
+        .ok_or_else(|| found.error("names no group; list them with commas between"))
+}
+
+fn origins(found: &Setting) -> Result<Vec<String>, SettingError> {
+    let mut origins = Vec::new();
+    for (position, entry) in (1..).zip(found.list()) {
+        // The URL parser lets `*`, `;` and `'` into a host, and these end up in a security policy.
+        let is_host = |host: &str| host.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_:[]".contains(&b));
+        let origin = parse_https_url(&entry)
+            .ok()
+            .filter(|url| url.path() == "/" && url.host_str().is_some_and(is_host))
+            .map(|url| url.origin().ascii_serialization())
+            .ok_or_else(|| {
+                found.error(format!(
+                    "entry {position} must be an https origin with no path, such as https://login.example.com"
+                ))
+            })?;
+        if origins.contains(&origin) {
+            return Err(found.error(format!("lists {origin} twice; remove the duplicate")));
+        }
+        origins.push(origin);
+    }
+    Ok(origins)
+}

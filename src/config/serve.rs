@@ -1,0 +1,74 @@
+//! Everything that `serve` is told. `explain` and `doctor` read the same.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+use super::credentials::{self, StaticTokenSettings};
+use super::database::DatabaseSettings;
+use super::oidc::OidcSettings;
+use super::{SettingError, env};
+use crate::domain::pepper::Peppers;
+use crate::domain::vocabulary;
+
+vocabulary!(Mode, "the mode" { Enforce = "enforce", Shadow = "shadow", });
+
+pub struct ServeSettings {
+    pub listen: SocketAddr,
+    pub ops_listen: SocketAddr,
+    pub database: DatabaseSettings,
+    pub peppers: Peppers,
+    pub static_tokens: StaticTokenSettings,
+    pub oidc: Option<OidcSettings>,
+    pub mode: Mode,
+    pub forward_authorization: bool,
+    pub limits: Limits,
+    /// How long to go on serving, unready, after SIGTERM, while proxies stop sending.
+    pub drain: Duration,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub check_timeout: Duration,
+    pub max_in_flight: u32,
+    pub failures_per_source: u32,
+    pub failures_total: u32,
+}
+
+impl ServeSettings {
+    pub fn from_env() -> Result<Self, SettingError> {
+        Ok(Self {
+            listen: address("TOLLBOOK_LISTEN", 9191)?,
+            ops_listen: address("TOLLBOOK_OPS_LISTEN", 9192)?,
+            peppers: credentials::peppers()?,
+            static_tokens: StaticTokenSettings::from_env()?,
+            oidc: OidcSettings::from_env()?,
+            mode: env::parsed("TOLLBOOK_MODE", Mode::Enforce, "enforce or shadow")?,
+            forward_authorization: env::parsed("TOLLBOOK_FORWARD_AUTHORIZATION", false, "true or false")?,
+            limits: Limits {
+                check_timeout: duration("TOLLBOOK_CHECK_TIMEOUT", 3_000, 10, 60_000)?,
+                max_in_flight: env::number("TOLLBOOK_MAX_IN_FLIGHT", 1_024, 1..=65_536)?,
+                failures_per_source: env::number("TOLLBOOK_FAILURES_PER_SOURCE", 300, 1..=1_000_000)?,
+                failures_total: env::number("TOLLBOOK_FAILURES_TOTAL", 1_200, 1..=1_000_000)?,
+            },
+            drain: duration("TOLLBOOK_DRAIN", 5_000, 0, 300_000)?,
+            database: DatabaseSettings::from_env()?,
+        })
+    }
+}
+
+/// `default_port` is on loopback.
+pub fn address(variable: &str, default_port: u16) -> Result<SocketAddr, SettingError> {
+    let expected = format!("an IP address and a port, such as 0.0.0.0:{default_port}");
+    env::parsed(variable, ([127, 0, 0, 1], default_port).into(), &expected)
+}
+
+fn duration(variable: &str, default_ms: i64, min_ms: i64, max_ms: i64) -> Result<Duration, SettingError> {
+    let [default, min, max] = [default_ms, min_ms, max_ms].map(SignedDuration::from_millis);
+    let expected = format!("a duration with its unit, from {min:#} to {max:#}");
+    Some(env::parsed(variable, default, &expected)?)
+        .filter(|duration| (min..=max).contains(duration))
+        .map(SignedDuration::unsigned_abs)
+        .ok_or_else(|| SettingError::new(variable, format!("must be {expected}")))
+}

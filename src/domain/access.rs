@@ -1,0 +1,64 @@
+//! What a route demands of its caller.
+
+use super::identifier::PermissionName;
+use super::vocabulary;
+
+vocabulary!(
+    /// In rising order: each role has every permission of those before it.
+    Role, "a role" {
+        Viewer = "viewer",
+        Operator = "operator",
+        Admin = "admin",
+        Owner = "owner",
+    }
+);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Permission {
+    pub name: PermissionName,
+    pub lowest_role: Role,
+    /// Read-only permissions survive archiving, and an agent needs no approval for them.
+    pub read_only: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Access {
+    Public,
+    Protected(Requirement),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Requirement {
+    /// Static tokens and OIDC groups; API keys too, where there is a permission for them.
+    Console { level: ConsoleLevel, keys_pass_by: Option<Permission> },
+    /// A role in the route's project.
+    Project(Permission),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ConsoleLevel {
+    Read,
+    Write,
+}
+
+/// The kind of credential that a caller showed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CredentialKind {
+    ApiKey,
+    Oidc(ConsoleStanding),
+    StaticToken,
+    PolicyWriteToken,
+}
+
+/// What an OIDC token's groups amount to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ConsoleStanding {
+    /// In an allowed group, and in a write group where those are set.
+    Writer,
+    /// In an allowed group only.
+    Reader,
+    NotInGroups,
+    GroupsClaimMissing,
+    /// The issuer left the groups out for being too many, and pointed elsewhere for them.
+    GroupsOverage,
+}

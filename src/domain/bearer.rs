@@ -1,0 +1,50 @@
+//! The routing rule: every bearer takes exactly one path, and never falls back to another.
+
+use super::api_key;
+use super::reason::Reason;
+
+pub const MAX_BEARER_BYTES: usize = 16 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BearerPath {
+    ApiKey,
+    Oidc,
+    Static,
+}
+
+impl BearerPath {
+    pub fn of(bearer: &str, oidc_is_configured: bool) -> Self {
+        // First, because a key whose id holds two dots is JWT-shaped too.
+        if bearer.starts_with(api_key::PREFIX) {
+            Self::ApiKey
+        } else if oidc_is_configured && is_jwt_shaped(bearer) {
+            Self::Oidc
+        } else {
+            Self::Static
+        }
+    }
+}
+
+fn is_jwt_shaped(bearer: &str) -> bool {
+    let is_base64url = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || b == b'_';
+    let mut parts = bearer.split('.');
+    let mut next_is_part = || parts.next().is_some_and(|p| !p.is_empty() && p.bytes().all(is_base64url));
+    next_is_part() && next_is_part() && next_is_part() && parts.next().is_none()
+}
+
+/// The bearer in an `Authorization` value.
+pub fn from_authorization(value: &str) -> Result<&str, Reason> {
+    match value.trim_ascii().split_once(' ') {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("bearer") => {
+            Some(rest.trim_ascii_start()).filter(|bearer| is_presentable(bearer))
+        }
+        _ => None,
+    }
+    .ok_or(Reason::CredentialMalformed)
+}
+
+/// Whether `bearer` can stand alone in the header. Envoy joins repeated headers with a comma, so a
+/// comma means that there were two.
+pub fn is_presentable(bearer: &str) -> bool {
+    (1..=MAX_BEARER_BYTES).contains(&bearer.len()) && bearer.bytes().all(|b| b.is_ascii_graphic() && b != b',')
+}

@@ -1,0 +1,29 @@
+//! Subjects, keys, roles, policy and audit events: plain types and pure rules, with no I/O.
+
+pub mod access;
+pub mod api_key;
+pub mod audit;
+pub mod bearer;
+pub mod facts;
+pub mod identifier;
+pub mod issuer;
+pub mod pepper;
+pub mod policy;
+pub mod reason;
+pub mod secret;
+pub mod subject;
+mod vocabulary;
+
+pub(crate) use vocabulary::vocabulary;
+
+/// A value that is not of its kind. The message says what would be, and never repeats the value,
+/// which could be a secret typed in the wrong place.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+impl Invalid {
+    pub fn new(rule: impl Into<String>) -> Self {
+        Self(rule.into())
+    }
+}

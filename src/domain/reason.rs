@@ -1,0 +1,125 @@
+//! Why a decision fell as it did. The audit learns this; a caller never does.
+
+use super::audit::Outcome;
+use super::vocabulary;
+
+macro_rules! reasons {
+    ($($outcome:ident { $($variant:ident = $code:literal: $meaning:literal,)+ })+) => {
+        vocabulary!(
+            /// Codes may be added, with a migration that widens `ql3.reason_codes`, but never renamed.
+            Reason, "a reason" { $($($variant = $code,)+)+ }
+        );
+
+        impl Reason {
+            pub fn outcome(self) -> Outcome {
+                match self {
+                    $($(Self::$variant)|+ => Outcome::$outcome,)+
+                }
+            }
+
+            /// A clause that can follow "because".
+            pub fn meaning(self) -> &'static str {
+                match self {
+                    $($(Self::$variant => $meaning,)+)+
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    AuthenticationRejected {
+        CredentialMissing = "credential_missing":
+            "the request had no Authorization header",
+        CredentialMalformed = "credential_malformed":
+            "the Authorization header was not one bearer token of at most 16 KiB",
+        KeyMalformed = "key_malformed":
+            "the bearer starts like an API key but is not one; it may have been cut short",
+        KeyUnknown = "key_unknown":
+            "no API key has that id",
+        KeySecretMismatch = "key_secret_mismatch":
+            "the API key's secret was wrong, or has been replaced by a rotation",
+        KeyRevoked = "key_revoked":
+            "the API key was revoked",
+        KeyExpired = "key_expired":
+            "the API key had expired",
+        KeyNotYetValid = "key_not_yet_valid":
+            "the API key was not valid yet",
+        SubjectDisabled = "subject_disabled":
+            "the credential's subject was disabled",
+        StaticTokenMismatch = "static_token_mismatch":
+            "the bearer was no API key, no token of a configured issuer and no static token",
+        TokenMalformed = "token_malformed":
+            "the OIDC token could not be read, or lacked a required claim",
+        TokenIssuerUnknown = "token_issuer_unknown":
+            "the OIDC token's issuer is not configured",
+        TokenAlgorithmRefused = "token_algorithm_refused":
+            "the OIDC token's algorithm is not accepted, or does not fit its key",
+        TokenKeyUnknown = "token_key_unknown":
+            "the issuer does not publish the key that the OIDC token names",
+        TokenSignatureInvalid = "token_signature_invalid":
+            "the OIDC token's signature was wrong",
+        TokenAudienceMismatch = "token_audience_mismatch":
+            "the OIDC token was issued for another audience or client",
+        TokenIsAccessToken = "token_is_access_token":
+            "the bearer was an access token, and its issuer is configured for ID tokens",
+        TokenExpired = "token_expired":
+            "the OIDC token had expired",
+        TokenNotYetValid = "token_not_yet_valid":
+            "the OIDC token was dated in the future",
+        TokenSubjectInvalid = "token_subject_invalid":
+            "the OIDC token's sub was empty, too long or held a control character",
+    }
+    AuthenticationUnavailable {
+        DatabaseUnavailable = "database_unavailable":
+            "the credential could not be looked up",
+        CredentialCorrupt = "credential_corrupt":
+            "the stored credential or subject makes no sense",
+        PepperUnknown = "pepper_unknown":
+            "the API key was made with a pepper that the gate does not hold",
+        SigningKeysUnavailable = "signing_keys_unavailable":
+            "the issuer's signing keys could not be fetched",
+        Cancelled = "cancelled":
+            "time ran out before the credential could be checked",
+    }
+    AuthorizationUnavailable {
+        PolicyCorrupt = "policy_corrupt":
+            "the stored project or role binding makes no sense",
+    }
+    Denied {
+        CredentialKindRefused = "credential_kind_refused":
+            "the route does not take that kind of credential",
+        GroupNotAllowed = "group_not_allowed":
+            "the user is in none of the allowed groups",
+        GroupsClaimMissing = "groups_claim_missing":
+            "the OIDC token had no groups claim under the configured name",
+        GroupsOverage = "groups_overage":
+            "the issuer left the groups out of the token for being too many",
+        WriteGroupRequired = "write_group_required":
+            "the user is in none of the write groups",
+        ProjectNotFound = "project_not_found":
+            "there is no such project",
+        SubjectUnbound = "subject_unbound":
+            "the subject has no role in the project",
+        ProjectArchived = "project_archived":
+            "the project is archived and the permission is not read-only",
+        PermissionMissing = "permission_missing":
+            "the subject's role does not grant the permission",
+    }
+    ApprovalRequired {
+        AgentActionRequiresApproval = "agent_action_requires_approval":
+            "an agent needs approval for a permission that is not read-only",
+    }
+    Allowed {
+        RoleGrant = "role_grant":
+            "the subject's role grants the permission",
+        ConsoleGroup = "console_group":
+            "the user is in a group that opens the console",
+        StaticToken = "static_token":
+            "the static token opens the console",
+        PolicyWriteToken = "policy_write_token":
+            "the policy-write token may write policies",
+        AdminChange = "admin_change":
+            "an administrator made a change",
+    }
+}

@@ -1,0 +1,94 @@
+//! Who is calling.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::{Invalid, vocabulary};
+
+const MAX_ID_BYTES: usize = 320;
+
+vocabulary!(SubjectType, "a subject type" {
+    User = "user",
+    ApiApp = "api_app",
+    McpClient = "mcp_client",
+    Agent = "agent",
+    System = "system",
+    Worker = "worker",
+});
+
+impl SubjectType {
+    /// Whether an API key or an OIDC token can be of this type.
+    pub fn can_hold_credentials(self) -> bool {
+        !matches!(self, Self::System | Self::Worker)
+    }
+}
+
+/// Written `TYPE:ID`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Subject {
+    kind: SubjectType,
+    id: Arc<str>,
+}
+
+impl Subject {
+    pub fn new(kind: SubjectType, id: &str) -> Result<Self, Invalid> {
+        if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) {
+            Ok(Self { kind, id: id.into() })
+        } else {
+            Err(Invalid(format!("a subject id is 1 to {MAX_ID_BYTES} bytes with no control character")))
+        }
+    }
+
+    pub fn static_token() -> Self {
+        Self { kind: SubjectType::System, id: "static-token".into() }
+    }
+
+    pub fn policy_write_token() -> Self {
+        Self { kind: SubjectType::System, id: "policy-write-token".into() }
+    }
+
+    pub fn kind(&self) -> SubjectType {
+        self.kind
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl FromStr for Subject {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (kind, id) = text
+            .split_once(':')
+            .ok_or_else(|| Invalid::new("a subject is written TYPE:ID, such as api_app:billing"))?;
+        Self::new(kind.parse()?, id)
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.kind, self.id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_at_the_first_colon() {
+        let subject: Subject = "user:sso:a:b".parse().unwrap();
+        assert_eq!((subject.kind(), subject.id()), (SubjectType::User, "sso:a:b"));
+    }
+
+    #[test]
+    fn an_id_is_bounded_in_bytes_and_has_no_control_character() {
+        assert!(Subject::new(SubjectType::User, &"é".repeat(160)).is_ok());
+        for id in ["", "a\n", "a\0", "a\u{7f}", "a\u{85}", &"é".repeat(161)] {
+            assert!(Subject::new(SubjectType::User, id).is_err(), "{id:?}");
+        }
+    }
+}

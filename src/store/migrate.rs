@@ -1,0 +1,119 @@
+//! Checksummed, forward-only migrations, applied in one transaction under a lock.
+
+use sha2::{Digest, Sha256};
+use tokio_postgres::{Client, Transaction};
+
+use super::describe;
+
+/// A released migration is never edited: its checksum is in every database.
+pub const MIGRATIONS: &[Migration] = &[Migration {
+    version: 1,
+    name: "initial",
+    parts: &[
+        include_str!("migrations/0001/schema.sql"),
+        include_str!("migrations/0001/identities.sql"),
+        include_str!("migrations/0001/audit.sql"),
+        include_str!("migrations/0001/ledger.sql"),
+        include_str!("migrations/0001/custody.sql"),
+        include_str!("migrations/0001/request_path.sql"),
+        include_str!("migrations/0001/readiness.sql"),
+    ],
+}];
+
+pub struct Migration {
+    pub version: i32,
+    pub name: &'static str,
+    parts: &'static [&'static str],
+}
+
+impl Migration {
+    pub fn checksum(&self) -> String {
+        hex::encode(Sha256::digest(self.parts.concat()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MigrateError {
+    /// The database is not one that these migrations may touch.
+    #[error("{0}")]
+    Refused(String),
+    #[error("migration failed and nothing was changed: {}", describe(.0))]
+    Database(tokio_postgres::Error),
+}
+
+impl From<tokio_postgres::Error> for MigrateError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+/// Returns those that were applied now.
+pub async fn migrate(client: &mut Client) -> Result<&'static [Migration], MigrateError> {
+    let transaction = client.transaction().await?;
+    transaction.batch_execute(include_str!("sql/begin_migration.sql")).await?;
+    let history = history(&transaction).await?;
+    let pending = pending(&history).map_err(MigrateError::Refused)?;
+    if !history.is_empty() {
+        refuse_drift(&transaction).await?;
+    }
+    for migration in pending {
+        for part in migration.parts {
+            transaction.batch_execute(part).await?;
+        }
+        transaction
+            .execute(
+                "INSERT INTO ql3.tollbook_migrations (version, predecessor, name, checksum) VALUES ($1, nullif($1, 1) - 1, $2, $3)",
+                &[&migration.version, &migration.name, &migration.checksum()],
+            )
+            .await?;
+    }
+    if !pending.is_empty() {
+        transaction.batch_execute(include_str!("sql/record_catalog.sql")).await?;
+    }
+    transaction.commit().await?;
+    Ok(pending)
+}
+
+/// The migrations that `history`, a list of versions and checksums in order, has yet to see.
+/// A history that goes on past ours is a newer release's, and leaves nothing to do.
+pub fn pending(history: &[(i32, String)]) -> Result<&'static [Migration], String> {
+    for ((version, checksum), known) in history.iter().zip(MIGRATIONS) {
+        if *version != known.version || *checksum != known.checksum() {
+            return Err(format!(
+                "migration {} in ql3.tollbook_migrations is missing or has another checksum than this release's; \
+                 use the release that migrated this database, or restore the history from a backup",
+                known.version
+            ));
+        }
+    }
+    Ok(MIGRATIONS.get(history.len()..).unwrap_or_default())
+}
+
+async fn history(transaction: &Transaction<'_>) -> Result<Vec<(i32, String)>, MigrateError> {
+    let found = transaction.query_one(include_str!("sql/find_schema.sql"), &[]).await?;
+    match (found.try_get("has_schema")?, found.try_get("has_history")?) {
+        (false, _) => Ok(Vec::new()),
+        (true, false) => Err(MigrateError::Refused(
+            "this database has a ql3 schema that Tollbook did not create; give Tollbook a database of its own, \
+             and bring existing keys over with `tollbook key import`"
+                .to_owned(),
+        )),
+        (true, true) => {
+            let rows = transaction
+                .query("SELECT version, checksum FROM ql3.tollbook_migrations ORDER BY version", &[])
+                .await?;
+            rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+        }
+    }
+}
+
+/// Migrating records the catalog as it then is, which must not bless a change made by hand.
+async fn refuse_drift(transaction: &Transaction<'_>) -> Result<(), MigrateError> {
+    let drift: Vec<String> =
+        transaction.query_one("SELECT ARRAY(SELECT ql3.catalog_drift())", &[]).await?.try_get(0)?;
+    if drift.is_empty() { Ok(()) } else { Err(MigrateError::Refused(describe_drift(&drift))) }
+}
+
+pub fn describe_drift(drift: &[String]) -> String {
+    format!("the catalog has drifted from what the migrations made; undo this: {}", drift.join("; "))
+}

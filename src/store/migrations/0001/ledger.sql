@@ -1,0 +1,1 @@
+-- The change ledger: what each administrative change did.

@@ -1,0 +1,34 @@
+//! The one INSERT into the audit.
+
+use tokio_postgres::GenericClient;
+use tokio_postgres::types::Type;
+
+use crate::domain::audit::AuditEvent;
+
+/// Outside a transaction, the rows are committed when this returns.
+pub async fn insert(client: &impl GenericClient, events: Vec<AuditEvent>) -> Result<(), tokio_postgres::Error> {
+    fn column<'a, T>(events: &'a [AuditEvent], field: impl Fn(&'a AuditEvent) -> T) -> Vec<T> {
+        events.iter().map(field).collect()
+    }
+    let events = events.as_slice();
+    client
+        .query_typed(
+            "SELECT ql3.record_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            &[
+                (&column(events, |e| e.id), Type::UUID_ARRAY),
+                (&column(events, |e| e.request_id.as_ref().map(|id| id.as_str())), Type::TEXT_ARRAY),
+                (&column(events, |e| e.operation.as_str()), Type::TEXT_ARRAY),
+                (&column(events, |e| e.project.as_ref().map(|id| id.as_str())), Type::TEXT_ARRAY),
+                (&column(events, |e| e.actor.as_ref().map(|a| a.subject.kind().as_str())), Type::TEXT_ARRAY),
+                (&column(events, |e| e.actor.as_ref().map(|a| a.subject.id())), Type::TEXT_ARRAY),
+                (&column(events, |e| e.actor.as_ref().map(|a| &*a.authentication_id)), Type::TEXT_ARRAY),
+                (&column(events, |e| e.reason.outcome().as_str()), Type::TEXT_ARRAY),
+                (&column(events, |e| e.reason.as_str()), Type::TEXT_ARRAY),
+                (&column(events, |e| e.fence.project_version), Type::INT4_ARRAY),
+                (&column(events, |e| e.fence.binding_version), Type::INT4_ARRAY),
+                (&column(events, |e| e.enforced), Type::BOOL_ARRAY),
+            ],
+        )
+        .await
+        .map(drop)
+}

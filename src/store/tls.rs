@@ -1,0 +1,120 @@
+//! libpq's `sslmode`, on rustls.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres::config::SslMode as Negotiation;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::config::database::{SslMode, TlsSettings};
+use crate::pem_file;
+
+pub fn configure(settings: &TlsSettings) -> Result<(Negotiation, MakeRustlsConnect), String> {
+    let uses_system_roots = settings.root_cert.as_deref() == Some(Path::new("system"));
+    let mode = settings.mode.unwrap_or(if uses_system_roots { SslMode::VerifyFull } else { SslMode::Prefer });
+    let roots = match (&settings.root_cert, mode) {
+        (_, SslMode::Disable) => None,
+        // As in libpq, naming a CA makes even `require` check the chain.
+        (Some(path), _) if !uses_system_roots => {
+            Some(pem_file::certificates(path).map_err(|problem| format!("sslrootcert: {problem}"))?)
+        }
+        (_, SslMode::VerifyFull) => Some(rustls_native_certs::load_native_certs().certs),
+        // Anyone can get a certificate from a public CA, so the name must be checked with those.
+        (Some(_), _) | (None, SslMode::VerifyCa) => {
+            return Err(
+                "this sslmode needs sslrootcert=FILE; the system's roots go with sslmode=verify-full".to_owned()
+            );
+        }
+        (None, _) => None,
+    };
+    let roots = roots.map(|certificates| {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(certificates);
+        store
+    });
+
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let verifier = Verifier {
+        roots,
+        checks_name: mode == SslMode::VerifyFull,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match (&settings.cert, &settings.key) {
+        (None, None) => builder.with_no_client_auth(),
+        (Some(cert), Some(key)) => {
+            let chain = pem_file::certificates(cert).map_err(|problem| format!("sslcert: {problem}"))?;
+            let key = pem_file::private_key(key).map_err(|problem| format!("sslkey: {problem}"))?;
+            builder.with_client_auth_cert(chain, key).map_err(|error| format!("sslcert and sslkey: {error}"))?
+        }
+        _ => return Err("sslcert and sslkey go together; give both or neither".to_owned()),
+    };
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+
+    let negotiation = match mode {
+        SslMode::Disable => Negotiation::Disable,
+        SslMode::Allow | SslMode::Prefer => Negotiation::Prefer,
+        SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => Negotiation::Require,
+    };
+    Ok((negotiation, MakeRustlsConnect::new(config)))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// `None` encrypts without authenticating the server.
+    roots: Option<RootCertStore>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        end_entity: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(end_entity)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            if self.checks_name {
+                verify_server_name(&certificate, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, cert, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, cert, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
