@@ -1,0 +1,81 @@
+//! A backend with no auth code, which remembers what reached it.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::extract::Request;
+use axum::middleware::{self, Next};
+use http::{HeaderMap, Method, Version};
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::http::only_value;
+
+/// The body of each answer from [`Backend::start`].
+pub const BACKEND_BODY: &str = "hello from the backend";
+
+/// Speaks HTTP/1.1 and plain HTTP/2.
+pub struct Backend {
+    pub address: SocketAddr,
+    requests: Arc<Mutex<Vec<SeenRequest>>>,
+    _stop: DropGuard,
+}
+
+impl Backend {
+    /// Answers every request with 200.
+    pub async fn start() -> Self {
+        Self::serving(Router::new().fallback(async || BACKEND_BODY)).await
+    }
+
+    pub async fn serving(router: Router) -> Self {
+        let requests = Arc::<Mutex<Vec<SeenRequest>>>::default();
+        let seen = requests.clone();
+        let router = router.layer(middleware::from_fn(move |request: Request, next: Next| {
+            seen.lock().unwrap().push(SeenRequest {
+                method: request.method().clone(),
+                path: request.uri().path_and_query().map(ToString::to_string).unwrap_or_default(),
+                version: request.version(),
+                headers: request.headers().clone(),
+            });
+            next.run(request)
+        }));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let stop = CancellationToken::new();
+        let server = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+        tokio::spawn(server.into_future());
+        Self { address, requests, _stop: stop.drop_guard() }
+    }
+
+    /// Oldest first.
+    pub fn requests(&self) -> Vec<SeenRequest> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn request_count(&self) -> usize {
+        self.requests.lock().unwrap().len()
+    }
+
+    #[track_caller]
+    pub fn last_request(&self) -> SeenRequest {
+        let last = self.requests.lock().unwrap().last().cloned();
+        last.expect("no request reached the backend")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SeenRequest {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    pub version: Version,
+    pub headers: HeaderMap,
+}
+
+impl SeenRequest {
+    #[track_caller]
+    pub fn header(&self, name: &str) -> Option<&str> {
+        only_value(&self.headers, name)
+    }
+}

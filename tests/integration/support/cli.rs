@@ -1,0 +1,136 @@
+//! Running the `tollbook` binary as a user would.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use futures_util::future::BoxFuture;
+use tokio::io::AsyncWriteExt;
+
+use super::local::process::PATIENCE;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tollbook");
+
+/// A command to `.await`. It sees none of the developer's own variables.
+pub fn tollbook(args: &[&str]) -> Invocation {
+    let mut command = Command::new(BINARY);
+    let kept = env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE");
+    command.args(args).env_clear().envs(kept);
+    Invocation { command, stdin: Vec::new() }
+}
+
+#[must_use = "a command runs when it is awaited"]
+pub struct Invocation {
+    command: Command,
+    stdin: Vec<u8>,
+}
+
+impl Invocation {
+    pub fn args(mut self, args: &[&str]) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.command.env(name, value.to_string());
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
+    pub fn variables(mut self, variables: &Variables) -> Self {
+        self.command.envs(&variables.0);
+        self
+    }
+
+    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.stdin = input.into();
+        self
+    }
+
+    pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
+        self.command.current_dir(directory);
+        self
+    }
+
+    /// For a command that stays up: give this to [`super::Process::spawn`].
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
+    async fn run(self) -> Output {
+        let mut child = tokio::process::Command::from(self.command)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        // A command may end without reading its input.
+        tokio::spawn(async move { stdin.write_all(&self.stdin).await });
+        let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
+        let output = output.expect("the command did not end").unwrap();
+        Output {
+            code: output.status.code().expect("the command was killed by a signal"),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl IntoFuture for Invocation {
+    type Output = Output;
+    type IntoFuture = BoxFuture<'static, Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
+    }
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Asserts success, and returns standard output without its last line break.
+    #[track_caller]
+    pub fn success(&self) -> String {
+        assert_eq!(self.code, 0, "the command failed:\n{}{}", self.stdout, self.stderr);
+        self.stdout.trim_end().to_owned()
+    }
+
+    /// Asserts this exit code, and returns standard error.
+    #[track_caller]
+    pub fn failure(&self, code: i32) -> String {
+        assert_eq!(self.code, code, "the command printed:\n{}{}", self.stdout, self.stderr);
+        self.stderr.clone()
+    }
+}
+
+/// Environment variables.
+#[derive(Clone, Debug, Default)]
+pub struct Variables(pub BTreeMap<String, String>);
+
+impl Variables {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.0.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    pub fn without(mut self, name: &str) -> Self {
+        self.0.remove(name);
+        self
+    }
+}
