@@ -1,0 +1,90 @@
+// Two charts. Each gives its figures as text, so the drawing is decoration to a screen reader.
+
+import { el, svg } from "./dom.js";
+import { formatCount, formatUsd, percent, sum } from "./money.js";
+import { money } from "./panels.js";
+
+/** @typedef {{ label: string, amount: bigint }} Datum */
+
+const MOST_INTERVALS = 5n;
+const COMPACT_USD = new Intl.NumberFormat("en-US", {
+  style: "currency",
+  currency: "USD",
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
+
+/**
+ * Horizontal bars of micro-USD on an axis from zero.
+ * @param {string} title
+ * @param {Datum[]} bars Largest first.
+ */
+export function spendChart(title, bars) {
+  const { ticks, end } = axisFor(bars[0]?.amount ?? 0n);
+  const along = (/** @type {bigint} */ amount) => `${percent(amount, end)}%`;
+  const rows = bars.map(({ label, amount }) => {
+    const grid = ticks.map((tick) => svg("line", { x1: along(tick), x2: along(tick), y1: 0, y2: "100%" }));
+    const bar = svg(
+      "rect",
+      { class: "series-0", y: "22%", height: "56%", width: along(amount), rx: 3 },
+      svg("title", {}, `${label}: ${formatUsd(amount)}`),
+    );
+    return el(
+      "li",
+      {},
+      el("span", { class: "name", title: label }, label),
+      svg("svg", { "aria-hidden": "true" }, grid, bar),
+      money(amount),
+    );
+  });
+  const labels = ticks.map((tick) => svg("text", { x: along(tick), y: 17 }, COMPACT_USD.format(Number(tick) / 1e6)));
+  const axis = el("li", { class: "axis", "aria-hidden": "true" }, svg("svg", {}, labels));
+  return el("ol", { class: "bars padded", "aria-label": title }, rows, axis);
+}
+
+/**
+ * One bar divided into parts, with a legend.
+ * @param {string} title
+ * @param {Datum[]} parts
+ */
+export function shareChart(title, parts) {
+  const whole = sum(parts.map((part) => part.amount));
+  const segments = parts.map(({ amount }, index) => {
+    const before = sum(parts.slice(0, index).map((part) => part.amount));
+    return svg("rect", {
+      class: `series-${index}`,
+      x: `${percent(before, whole)}%`,
+      width: `${percent(amount, whole)}%`,
+      height: "100%",
+    });
+  });
+  const legend = parts.map(({ label, amount }, index) =>
+    el(
+      "li",
+      {},
+      svg("svg", { "aria-hidden": "true" }, svg("rect", { class: `series-${index}`, width: "100%", height: "100%" })),
+      el("span", {}, label),
+      el("span", { class: "numeric" }, formatCount(amount)),
+      el("span", { class: "numeric muted" }, `${percent(amount, whole).toFixed(1)}%`),
+    ),
+  );
+  return el(
+    "div",
+    { class: "padded" },
+    svg("svg", { class: "shares", "aria-hidden": "true" }, segments),
+    el("ul", { class: "legend", "aria-label": title }, legend),
+  );
+}
+
+/**
+ * Round ticks (1, 2 or 5 times a power of ten apart) that reach `largest`.
+ * @param {bigint} largest
+ */
+function axisFor(largest) {
+  let power = 1n;
+  while (5n * power * MOST_INTERVALS < largest) power *= 10n;
+  const step = [power, 2n * power].find((size) => size * MOST_INTERVALS >= largest) ?? 5n * power;
+  const intervals = largest > 0n ? (largest + step - 1n) / step : 1n;
+  const ticks = Array.from({ length: Number(intervals) + 1 }, (_, index) => BigInt(index) * step);
+  return { ticks, end: intervals * step };
+}

@@ -1,0 +1,35 @@
+// What the console says about nodes. A generation is opaque: it is the same or another, never older or ready.
+
+import { badge } from "./controls.js";
+import { empty } from "./panels.js";
+
+/** @import { Fleet, FleetNode } from "./control-plane.js" */
+
+export const SILENT_NODES_NOTE = "Nodes silent for ten minutes are not listed.";
+export const REJECTIONS_NOTE = "A bounded history: some may be resolved, and old ones drop off.";
+
+/** @param {Fleet} fleet */
+export function onOtherGeneration({ nodes, generation }) {
+  return nodes.filter((node) => node.generation !== generation);
+}
+
+/**
+ * @param {FleetNode} node
+ * @param {Fleet} fleet
+ */
+export function generationBadge(node, fleet) {
+  return node.generation === fleet.generation ? badge("Same generation") : badge("Other generation", "warning");
+}
+
+/** @param {Fleet} fleet */
+export function rejectionsOf({ nodes }) {
+  return nodes.flatMap((node) => node.rejections.map((rejection) => ({ ...rejection, node: node.id })));
+}
+
+export function noNodes() {
+  return empty("No nodes", "None has reported in the last ten minutes.");
+}
+
+export function noRejections() {
+  return empty("No rejections reported", "This covers the listed nodes only.");
+}

@@ -1,0 +1,60 @@
+// The locked page.
+
+import { brand, button, field, form, input, notice, submitButton, themeButton } from "./controls.js";
+import { el } from "./dom.js";
+
+/** @import { Child } from "./dom.js" */
+
+/**
+ * @param {object} options
+ * @param {string} [options.problem] Why the page is locked, if not by choice.
+ * @param {Promise<(() => void) | undefined>} options.sso Starts single sign-on, where it is offered.
+ * @param {(token: string) => Promise<void>} options.connect
+ */
+export function signInPage({ problem, sso, connect }) {
+  // The field has no name, so that no submission can ever put the token in a URL.
+  const token = input("", { type: "password" });
+  const submit = submitButton("Connect");
+  const hint = "It stays in this page's memory until you disconnect or reload.";
+  const tokenForm = form([field("Access token", token, hint)], [submit], () => connect(token.value));
+
+  void sso.then((begin) => {
+    if (!begin) return;
+    submit.className = "";
+    tokenForm.before(
+      button("Sign in with SSO", begin, { kind: "primary" }),
+      el("p", { class: "divider" }, "or use a token"),
+    );
+  });
+  return lockedPage(
+    "Sign in",
+    el("p", { class: "lead" }, "Spend, budgets and policies for your LLM gateway."),
+    problem && notice("danger", problem),
+    tokenForm,
+  );
+}
+
+/** @param {() => void} cancel */
+export function signingInPage(cancel) {
+  return lockedPage(
+    "Signing in…",
+    el("p", { class: "lead", role: "status" }, "Waiting for your identity provider."),
+    button("Cancel", cancel),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {...Child} content
+ */
+function lockedPage(title, ...content) {
+  document.title = "Sign in · Tollbook";
+  return el(
+    "main",
+    { class: "locked" },
+    brand(),
+    el("div", { class: "card" }, el("h1", { tabindex: -1 }, title), content),
+    el("p", { class: "hint" }, "Every request for data is recorded in the audit log."),
+    themeButton(),
+  );
+}

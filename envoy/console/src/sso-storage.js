@@ -1,0 +1,54 @@
+// Everything that the console ever stores: three values for one trip to the issuer, and a marker
+// that lets a reload start another trip. None of them is a credential.
+
+export const LOGIN_LIFETIME_MS = 8 * 60 * 60 * 1000;
+
+/** @typedef {{ verifier: string, state: string, nonce: string }} Attempt */
+/** @typedef {{ expiresAt: number, inProgress: boolean }} Marker */
+
+/** @param {Attempt} attempt */
+export function saveAttempt({ verifier, state, nonce }) {
+  sessionStorage.setItem("ip_sso_verifier", verifier);
+  sessionStorage.setItem("ip_sso_state", state);
+  sessionStorage.setItem("ip_sso_nonce", nonce);
+}
+
+/**
+ * Reading an attempt removes it, so no way out of the callback can leave one behind.
+ * @returns {Attempt | undefined}
+ */
+export function takeAttempt() {
+  const verifier = sessionStorage.getItem("ip_sso_verifier");
+  const state = sessionStorage.getItem("ip_sso_state");
+  const nonce = sessionStorage.getItem("ip_sso_nonce");
+  sessionStorage.removeItem("ip_sso_verifier");
+  sessionStorage.removeItem("ip_sso_state");
+  sessionStorage.removeItem("ip_sso_nonce");
+  return verifier && state && nonce ? { verifier, state, nonce } : undefined;
+}
+
+/** @param {Marker} marker */
+export function saveMarker({ expiresAt, inProgress }) {
+  sessionStorage.setItem("ip_sso_session", JSON.stringify({ expiresAt, inProgress }));
+}
+
+/**
+ * The marker, unless it is malformed, over, or claims a longer life than any login has.
+ * @returns {Marker | undefined}
+ */
+export function readMarker() {
+  try {
+    const { expiresAt, inProgress } = JSON.parse(sessionStorage.getItem("ip_sso_session") ?? "{}");
+    const left = expiresAt - Date.now();
+    const valid =
+      typeof expiresAt === "number" && typeof inProgress === "boolean" && left > 0 && left <= LOGIN_LIFETIME_MS;
+    return valid ? { expiresAt, inProgress } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function forgetLogin() {
+  takeAttempt();
+  sessionStorage.removeItem("ip_sso_session");
+}

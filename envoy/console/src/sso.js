@@ -1,0 +1,89 @@
+// Authorization Code with PKCE: the trip to the issuer and the way back.
+
+import { acceptFirstToken } from "./id-token.js";
+import { discover, refusal, requestTokens } from "./issuer.js";
+import { readMarker, saveAttempt, saveMarker, takeAttempt } from "./sso-storage.js";
+
+/** @import { IdToken } from "./id-token.js" */
+/** @import { Client, Provider } from "./issuer.js" */
+/** @import { Attempt } from "./sso-storage.js" */
+/** @typedef {{ code: string, issuer: string | null, attempt: Attempt, endsAt: number }} Callback */
+/** @typedef {{ provider: Provider, token: IdToken, refreshToken: string | undefined, endsAt: number }} Login */
+
+const REDIRECT_URI = `${location.origin}/ui/`;
+/** @type {{ alphabet: "base64url", omitPadding: true }} */
+const BASE64URL = { alphabet: "base64url", omitPadding: true };
+
+/**
+ * Leaves for the issuer.
+ * @param {Client} client
+ * @param {{ endsAt: number, view: string }} login When the login will end, and the view to come back to.
+ * @param {AbortSignal} signal
+ */
+export async function beginLogin(client, { endsAt, view }, signal) {
+  if (!isSecureContext) throw new Error("Single sign-on needs the console to be served over https, or from localhost.");
+  saveMarker({ expiresAt: endsAt, inProgress: true });
+  const url = (await discover(client, signal)).authorizationEndpoint;
+  const attempt = { verifier: randomText(), state: `${randomText()}.${view}`, nonce: randomText() };
+  const challenge = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(attempt.verifier));
+  const parameters = {
+    response_type: "code",
+    client_id: client.clientId,
+    redirect_uri: REDIRECT_URI,
+    scope: "openid",
+    state: attempt.state,
+    nonce: attempt.nonce,
+    code_challenge: new Uint8Array(challenge).toBase64(BASE64URL),
+    code_challenge_method: "S256",
+  };
+  for (const [name, value] of Object.entries(parameters)) url.searchParams.set(name, value);
+  signal.throwIfAborted();
+  saveAttempt(attempt);
+  location.assign(url);
+}
+
+/**
+ * The issuer's answer, if this page load is one. It leaves the address and the storage at once,
+ * before anything is checked or awaited.
+ * @returns {Callback | undefined}
+ */
+export function takeCallback() {
+  const attempt = takeAttempt();
+  const query = new URLSearchParams(location.search);
+  if (!["code", "state", "error"].some((name) => query.has(name))) return undefined;
+  history.replaceState(null, "", REDIRECT_URI);
+
+  if (query.has("code") && query.has("error"))
+    throw new Error("The issuer's answer holds both a code and an error. Sign in again.");
+  if (!attempt || query.get("state") !== attempt.state) {
+    throw new Error(
+      "The answer's state does not match a sign-in started in this tab, so it was ignored. Sign in again.",
+    );
+  }
+  const [code, error, marker] = [query.get("code"), query.get("error"), readMarker()];
+  if (error !== null) throw refusal(error, query.get("error_description"));
+  if (!code) throw new Error("The issuer's answer holds no code. Sign in again.");
+  if (!marker?.inProgress) throw new Error("This sign-in has expired. Sign in again.");
+  history.replaceState(null, "", `#${attempt.state.split(".")[1]}`);
+  return { code, issuer: query.get("iss"), attempt, endsAt: marker.expiresAt };
+}
+
+/**
+ * @param {Client} client
+ * @param {Callback} callback
+ * @param {AbortSignal} signal
+ * @returns {Promise<Login>}
+ */
+export async function completeLogin(client, { code, issuer, attempt, endsAt }, signal) {
+  // RFC 9207: a code from one issuer must not be sent to another.
+  if (issuer !== null && issuer !== client.issuer)
+    throw new Error("The answer comes from another issuer, so it was ignored.");
+  const provider = await discover(client, signal);
+  const grant = { grant_type: "authorization_code", code, redirect_uri: REDIRECT_URI, code_verifier: attempt.verifier };
+  const { idToken, refreshToken } = await requestTokens(provider, grant, signal);
+  return { provider, token: acceptFirstToken(idToken, client, attempt.nonce), refreshToken, endsAt };
+}
+
+function randomText() {
+  return crypto.getRandomValues(new Uint8Array(32)).toBase64(BASE64URL);
+}
