@@ -1,1 +1,14 @@
-fn main() {}
+//! Generates what the binary embeds.
+
+use std::env;
+use std::error::Error;
+use std::path::PathBuf;
+
+#[path = "build/console.rs"]
+mod console;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+    console::write_script(&out_dir)?;
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Joins the console's ES modules into the one script that Envoy serves.
+//!
+//! Each module keeps a scope of its own, inside one closure, and runs after those it imports. Only
+//! the forms that the console uses are known: `import { … } from "./file.js";`, and `export` before
+//! a function or a constant.
+
+use std::collections::HashSet;
+use std::error::Error;
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+const SOURCES: &str = "envoy/console/src";
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub fn write_script(out_dir: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed={SOURCES}");
+    let mut script = Script::default();
+    script.add("main.js")?;
+    let modules = script.text;
+    let closure = format!("(() => {{\n\"use strict\";\nconst modules = {{}};\n{modules}}})();\n");
+    Ok(fs::write(out_dir.join("app.js"), closure)?)
+}
+
+#[derive(Default)]
+struct Script {
+    text: String,
+    started: HashSet<String>,
+    finished: HashSet<String>,
+}
+
+impl Script {
+    fn add(&mut self, file: &str) -> Result<()> {
+        if self.finished.contains(file) {
+            return Ok(());
+        }
+        if !self.started.insert(file.to_owned()) {
+            return Err(format!("{SOURCES}/{file} is part of an import cycle").into());
+        }
+        let source = fs::read_to_string(Path::new(SOURCES).join(file))
+            .map_err(|error| format!("cannot read {SOURCES}/{file}: {error}"))?;
+
+        let mut body = String::new();
+        let mut exports = Vec::new();
+        for line in source.lines() {
+            if let Some(declaration) = line.strip_prefix("export ") {
+                let name = declared_name(declaration)
+                    .ok_or_else(|| format!("{SOURCES}/{file}: unsupported export: {line}"))?;
+                exports.push(name);
+                writeln!(body, "{declaration}")?;
+            } else if let Some((names, dependency)) = import_ending(line) {
+                self.add(dependency)?;
+                let names = names.replacen("import {", "const {", 1);
+                writeln!(body, "{names}}} = modules[{dependency:?}];")?;
+            } else if line == "import {" {
+                writeln!(body, "const {{")?;
+            } else if line.starts_with("import ") {
+                return Err(format!("{SOURCES}/{file}: unsupported import: {line}").into());
+            } else {
+                writeln!(body, "{line}")?;
+            }
+        }
+
+        let exports = exports.join(", ");
+        writeln!(self.text, "\nmodules[{file:?}] = (() => {{\n{body}\nreturn {{ {exports} }};\n}})();")?;
+        self.finished.insert(file.to_owned());
+        Ok(())
+    }
+}
+
+/// Splits the last line of an import into what precedes its closing brace, and the file.
+fn import_ending(line: &str) -> Option<(&str, &str)> {
+    line.strip_suffix("\";")?.split_once("} from \"./")
+}
+
+fn declared_name(declaration: &str) -> Option<&str> {
+    ["function ", "async function ", "const "]
+        .iter()
+        .find_map(|keyword| declaration.strip_prefix(keyword))?
+        .split(['(', ' '])
+        .next()
+}
