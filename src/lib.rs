@@ -9,6 +9,7 @@ mod config;
 mod domain;
 mod pem_file;
 mod routes;
+mod server;
 mod store;
 mod text_file;
 mod throttle;
