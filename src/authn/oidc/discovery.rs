@@ -1,0 +1,101 @@
+//! The two documents that are ever fetched: an issuer's discovery document, and the key set it names.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use reqwest::{Certificate, Client, redirect};
+use serde::Deserialize;
+use url::Url;
+
+use super::excerpt;
+use super::key_set::KeySet;
+use crate::config::SettingError;
+use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer};
+use crate::pem_file;
+
+pub const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_DOCUMENT_BYTES: usize = 512 * 1024;
+const MAX_REDIRECTS: usize = 3;
+
+pub struct IssuerClient {
+    issuer_url: String,
+    http: Client,
+}
+
+#[derive(Deserialize)]
+pub struct Discovery {
+    issuer: String,
+    jwks_uri: String,
+}
+
+impl IssuerClient {
+    pub fn new(issuer: &Issuer) -> Result<Self, SettingError> {
+        let http = https_client(issuer).map_err(|error| match (issuer.name.as_str(), format!("{error:#}")) {
+            (CONSOLE_ISSUER_NAME, problem) => SettingError::new("TOLLBOOK_OIDC_CA_FILE", problem),
+            (name, problem) => SettingError::new("TOLLBOOK_ROUTES", format!("ca_file of issuer {name}: {problem}")),
+        })?;
+        Ok(Self { issuer_url: issuer.url.clone(), http })
+    }
+
+    pub async fn discover(&self) -> anyhow::Result<Discovery> {
+        let url = format!("{}/.well-known/openid-configuration", self.issuer_url.trim_end_matches('/'));
+        let json = self.get(&url).await.with_context(|| format!("cannot fetch {url}"))?;
+        let discovery: Discovery = serde_json::from_slice(&json)
+            .ok()
+            .with_context(|| format!("{url} is not a discovery document with an issuer and a jwks_uri"))?;
+        ensure!(
+            discovery.issuer == self.issuer_url,
+            "the configured issuer is {:?} but its discovery document says {:?}; the two must match to the letter",
+            self.issuer_url,
+            excerpt(&discovery.issuer)
+        );
+        Ok(discovery)
+    }
+
+    pub async fn key_set(&self, discovery: &Discovery) -> anyhow::Result<KeySet> {
+        let fetch = async {
+            let url = Url::parse(&discovery.jwks_uri).ok().filter(|url| url.scheme() == "https");
+            KeySet::parse(&self.get(url.context("it is not an https URL")?.as_str()).await?)
+        };
+        fetch.await.with_context(|| format!("cannot use the key set at {:?}", excerpt(&discovery.jwks_uri)))
+    }
+
+    async fn get(&self, url: &str) -> anyhow::Result<Vec<u8>> {
+        let request = self.http.get(url).header(http::header::ACCEPT, "application/json, */*;q=0.5");
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(response.status().is_success(), "the answer was {}", response.status());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            ensure!(body.len() + chunk.len() <= MAX_DOCUMENT_BYTES, "it is over {} KiB", MAX_DOCUMENT_BYTES / 1024);
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+}
+
+fn https_client(issuer: &Issuer) -> anyhow::Result<Client> {
+    let roots = issuer.ca_file.as_deref().map(pem_file::certificates).transpose().map_err(anyhow::Error::msg)?;
+    let roots: Result<Vec<_>, _> = roots.iter().flatten().map(|der| Certificate::from_der(der)).collect();
+    Client::builder()
+        .https_only(true)
+        .tls_certs_merge(roots?)
+        .redirect(redirect::Policy::custom(within_origin))
+        .timeout(DOCUMENT_TIMEOUT)
+        // Fetches are minutes apart, and a retry must not inherit the connection that hung.
+        .http1_only()
+        .pool_max_idle_per_host(0)
+        .user_agent(concat!("tollbook/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .context("must name a PEM file of valid CA certificates, unless the system's roots are enough")
+}
+
+/// An open redirect at the issuer must not hand the choice of keys to another host.
+fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
+    if attempt.previous().len() > MAX_REDIRECTS {
+        attempt.error("too many redirects")
+    } else if attempt.previous().iter().any(|earlier| earlier.origin() != attempt.url().origin()) {
+        attempt.error("a redirect to another origin is not followed")
+    } else {
+        attempt.follow()
+    }
+}
