@@ -1,0 +1,74 @@
+//! The sample backend: a small LLM control plane and task API, in memory.
+//!
+//! It has no authentication or authorization code. That is the point of the demo: whatever reaches
+//! it has been admitted, and recorded, by the gate.
+
+mod dataplanes;
+mod ledger;
+mod policies;
+mod policy_document;
+mod projects;
+mod sample_usage;
+mod usage;
+
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::RwLock;
+
+/// Every call makes a backend of its own, filled with sample data up to the present.
+pub fn router() -> Router {
+    let now = Timestamp::now();
+    let ledger = Arc::new(RwLock::new(sample_usage::ledger(now)));
+    let store = Arc::new(RwLock::new(policies::Store::sample(now)));
+    Router::new()
+        .route("/v1alpha1/usage", get(usage::summary).post(usage::push))
+        .route("/v1alpha1/usage/export", get(usage::export))
+        .with_state(ledger)
+        .route("/v1alpha1/dataplanes", get(dataplanes::list))
+        .route("/v1alpha1/policies", get(policies::list))
+        .route("/v1alpha1/policies/{name}", put(policies::save).delete(policies::delete))
+        .with_state(store)
+        .nest("/api/v3/projects/{project}", projects::router())
+        .fallback(async || ApiError::not_found("the sample backend has no such API"))
+}
+
+type Shared<T> = Arc<RwLock<T>>;
+
+struct ApiError {
+    status: StatusCode,
+    message: String,
+}
+
+impl ApiError {
+    fn new(status: StatusCode, message: impl ToString) -> Self {
+        let message = message.to_string();
+        Self { status, message }
+    }
+
+    fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    fn not_found(message: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+}
+
+impl From<QueryRejection> for ApiError {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::invalid(rejection.body_text())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({ "error": self.message }))).into_response()
+    }
+}
