@@ -1,1 +1,89 @@
-//! The route registry: load, validate, match.
+//! The route registry: which operation a request is, and what that demands of its caller.
+//!
+//! Loading goes `file` (YAML) → `validate` → `table`; a request goes `target` → `table` → [`Resolved`].
+
+mod file;
+mod host;
+mod issuers;
+mod mistake;
+mod pattern;
+mod route;
+mod source;
+mod table;
+mod target;
+mod tree;
+mod validate;
+mod yaml;
+
+use std::sync::Arc;
+
+pub use route::{Method, ProjectSource, Route};
+pub use source::{BUILT_IN, LoadError};
+
+use crate::domain::identifier::ProjectId;
+use crate::domain::issuer::Issuer;
+use table::Table;
+use target::Target;
+
+pub struct Registry {
+    routes: Vec<Arc<Route>>,
+    table: Table,
+    issuers: Vec<Issuer>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RequestLine<'a> {
+    pub method: &'a str,
+    /// As sent, with its port.
+    pub host: &'a str,
+    /// The path and query, undecoded.
+    pub target: &'a str,
+    /// `access-control-request-method`, when the request is an OPTIONS with that and an `origin`.
+    pub preflight_for: Option<&'a str>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    pub route: Arc<Route>,
+    pub project: Option<ProjectId>,
+    /// A CORS preflight for `route`. It passes as public.
+    pub is_preflight: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unrouted {
+    /// Says why, without repeating any of the request.
+    Invalid(&'static str),
+    NotFound,
+}
+
+impl Registry {
+    pub fn resolve(&self, request: &RequestLine<'_>) -> Result<Resolved, Unrouted> {
+        let target = Target::parse(request.target).map_err(Unrouted::Invalid)?;
+        let site = self.table.site(request.host).map_err(Unrouted::Invalid)?;
+        let find = |method: &str| self.routes.get(site.find(method.parse().ok()?, &target.path)?);
+
+        let preflight_for = request.preflight_for.filter(|_| request.method == Method::Options.as_str());
+        let preflighted = preflight_for.and_then(find).filter(|route| route.cors_preflight);
+        let route = preflighted.or_else(|| find(request.method)).ok_or(Unrouted::NotFound)?;
+
+        if let Some(allowed) = &route.query {
+            target.check_query(allowed).map_err(Unrouted::Invalid)?;
+        }
+        let project = route.project_in(&target.path).map_err(Unrouted::Invalid)?;
+        Ok(Resolved { route: Arc::clone(route), project, is_preflight: preflighted.is_some() })
+    }
+
+    /// In the file's order.
+    pub fn routes(&self) -> &[Arc<Route>] {
+        &self.routes
+    }
+
+    /// Those beyond the one that `TOLLBOOK_OIDC_ISSUER` names.
+    pub fn issuers(&self) -> &[Issuer] {
+        &self.issuers
+    }
+}
+
+#[cfg(test)]
+mod tests;

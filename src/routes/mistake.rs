@@ -1,0 +1,86 @@
+//! What is wrong with a file, and where.
+
+use std::fmt::{Display, Write};
+use std::path::Path;
+use std::str::FromStr;
+
+use serde_saphyr::{Location, Spanned};
+
+const MAX_REPORTED: usize = 200;
+const MAX_QUOTED_CHARS: usize = 120;
+const MAX_MESSAGE_CHARS: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Mistakes(Vec<Mistake>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Mistake {
+    line: u64,
+    column: u64,
+    message: String,
+}
+
+impl Mistakes {
+    pub fn add(&mut self, at: Location, message: impl Display) {
+        let message = printable(&message.to_string(), MAX_MESSAGE_CHARS);
+        self.0.push(Mistake { line: at.line().max(1), column: at.column().max(1), message });
+    }
+
+    /// Adds a mistake in place of giving a value.
+    pub fn instead<T>(&mut self, at: Location, message: impl Display) -> Option<T> {
+        self.add(at, message);
+        None
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&mut self, text: &Spanned<String>) -> Option<T> {
+        self.check(text, str::parse)
+    }
+
+    pub fn check<T, E: Display>(
+        &mut self,
+        text: &Spanned<String>,
+        rule: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        rule(&text.value).map_err(|why| self.add(text.referenced, format!("{}: {why}", quoted(&text.value)))).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One `FILE:LINE:COLUMN: message` a line, in the file's order, under a count if there are several.
+    pub fn report(&self, path: &Path) -> String {
+        let mut mistakes: Vec<_> = self.0.iter().collect();
+        mistakes.sort();
+        mistakes.dedup();
+        let path = path.display();
+        let mut report = match mistakes.len() {
+            1 => String::new(),
+            count @ ..=MAX_REPORTED => format!("{path} has {count} mistakes:"),
+            count => format!("{path} has {count} mistakes; the first {MAX_REPORTED} are:"),
+        };
+        for Mistake { line, column, message } in mistakes.into_iter().take(MAX_REPORTED) {
+            let _ = write!(report, "\n{path}:{line}:{column}: {message}");
+        }
+        report.trim_start().to_owned()
+    }
+}
+
+/// A piece of the user's file, for a message.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", printable(text, MAX_QUOTED_CHARS))
+}
+
+/// Short, on one line, and with nothing that a terminal would obey.
+pub fn printable(text: &str, max_chars: usize) -> String {
+    let mut printable = String::new();
+    let mut chars = text.chars();
+    for c in chars.by_ref().take(max_chars) {
+        match c {
+            '\\' | '\'' | '"' => printable.push(c),
+            _ => printable.extend(c.escape_debug()),
+        }
+    }
+    printable.extend(chars.next().map(|_| '…'));
+    printable
+}

@@ -1,0 +1,34 @@
+mod matching;
+mod mistakes;
+
+use super::{Registry, RequestLine, Resolved, Unrouted};
+
+/// Public routes from lines of `OPERATION METHOD PATH [further: fields]`.
+fn public_routes(lines: &[&str]) -> String {
+    let mut text = "version: 1\nroutes:\n".to_owned();
+    for line in lines {
+        let words: Vec<_> = line.splitn(4, ' ').chain([""]).collect();
+        let [operation, method, path, more, ..] = words[..] else { panic!("{line}") };
+        text +=
+            &format!("  - {{ operation: {operation}, method: {method}, path: '{path}', access: public, {more} }}\n");
+    }
+    text
+}
+
+fn registry(lines: &[&str]) -> Registry {
+    Registry::parse(&public_routes(lines)).unwrap()
+}
+
+fn request<'a>(method: &'a str, target: &'a str) -> RequestLine<'a> {
+    RequestLine { method, host: "gate.example.com", target, preflight_for: None }
+}
+
+/// The operation, or the status of the refusal.
+fn verdict(resolved: Result<Resolved, Unrouted>) -> String {
+    match resolved {
+        Ok(resolved) if resolved.is_preflight => format!("preflight for {}", resolved.route.operation),
+        Ok(resolved) => resolved.route.operation.to_string(),
+        Err(Unrouted::Invalid(_)) => "400".to_owned(),
+        Err(Unrouted::NotFound) => "404".to_owned(),
+    }
+}

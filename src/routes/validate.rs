@@ -1,0 +1,201 @@
+//! From a registry's text to a [`Registry`], or to every mistake in it.
+//!
+//! A check that fails adds a mistake and gives `None`, and the others go on. Nothing built from a
+//! file with a mistake leaves this module.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde_saphyr::{Location, Spanned};
+
+use super::file::{PermissionEntry, RegistryFile, RouteEntry, Text, is_on, items};
+use super::mistake::{Mistakes, quoted};
+use super::pattern::Pattern;
+use super::table::Table;
+use super::tree::{Conflict, RouteIndex};
+use super::{Method, ProjectSource, Registry, Route, host, issuers, target, yaml};
+use crate::domain::access::{Access, ConsoleLevel, Permission, Requirement};
+use crate::domain::identifier::OperationId;
+use crate::domain::vocabulary;
+
+pub const MAX_ROUTES: usize = 20_000;
+
+vocabulary!(AccessWord, "`access`" { Public = "public", Console = "console", ConsoleWrite = "console_write", });
+vocabulary!(Mode, "`mode`" { Enforce = "enforce", Shadow = "shadow", });
+
+impl Registry {
+    pub fn parse(text: &str) -> Result<Self, Mistakes> {
+        let file: RegistryFile = yaml::parse(text)?;
+        let mut checker = Checker { entries: items(&file.routes), ..Checker::default() };
+        checker.check_outline(&file);
+        for (name, entry) in file.permissions.iter().flat_map(|declared| &declared.value) {
+            checker.declare(name, entry);
+        }
+        let issuers = issuers::validate(items(&file.issuers), &mut checker.mistakes);
+        let routes = (0..MAX_ROUTES).zip(items(&file.routes)).filter_map(|(index, entry)| checker.route(index, entry));
+        let routes = routes.map(Arc::new).collect();
+
+        let Checker { mistakes, table, .. } = checker;
+        if mistakes.is_empty() { Ok(Self { routes, table, issuers }) } else { Err(mistakes) }
+    }
+}
+
+#[derive(Default)]
+struct Checker<'f> {
+    entries: &'f [Spanned<RouteEntry>],
+    /// `None` for one that is declared badly, so that its routes are not blamed as well.
+    permissions: HashMap<&'f str, Option<Permission>>,
+    operation_lines: HashMap<OperationId, u64>,
+    table: Table,
+    mistakes: Mistakes,
+}
+
+impl<'f> Checker<'f> {
+    fn check_outline(&mut self, file: &RegistryFile) {
+        file.report_unknown_fields(&mut self.mistakes);
+        match &file.version {
+            Some(version) if version.value == "1" => {}
+            Some(version) => self.mistakes.add(version.referenced, "this Tollbook reads only `version: 1`"),
+            None => self.mistakes.add(Location::UNKNOWN, "a registry starts with `version: 1`"),
+        }
+        if self.entries.is_empty() {
+            let at = file.routes.as_ref().map_or(Location::UNKNOWN, |routes| routes.referenced);
+            self.mistakes.add(at, "there are no `routes`; `tollbook routes built-in` prints a registry to start from");
+        }
+        if let Some(excess) = self.entries.get(MAX_ROUTES) {
+            self.mistakes.add(excess.referenced, format!("a registry holds at most {MAX_ROUTES} routes"));
+        }
+    }
+
+    fn declare(&mut self, key: &'f Text, entry: &PermissionEntry) {
+        entry.report_unknown_fields(&mut self.mistakes);
+        let name = self.mistakes.parse(key);
+        let role = match &entry.role {
+            Some(role) => self.mistakes.parse(role),
+            None => self.mistakes.instead(key.referenced, "this permission needs `role`, the lowest role that has it"),
+        };
+        let read_only = is_on(&entry.read_only);
+        let permission = name.zip(role).map(|(name, lowest_role)| Permission { name, lowest_role, read_only });
+        // YAML takes `1` and `"1"` for different keys.
+        if self.permissions.insert(&key.value, permission).is_some() {
+            self.mistakes.add(key.referenced, format!("{} is declared twice; remove one", quoted(&key.value)));
+        }
+    }
+
+    fn route(&mut self, index: RouteIndex, located: &Spanned<RouteEntry>) -> Option<Route> {
+        let (entry, at) = (&located.value, located.referenced);
+        entry.report_unknown_fields(&mut self.mistakes);
+        let operation = self.required(&entry.operation, "operation", at).and_then(|text| self.operation(text));
+        let method = self.required(&entry.method, "method", at).and_then(|text| self.mistakes.parse(text));
+        let path = self.required(&entry.path, "path", at).and_then(|text| self.mistakes.parse(text));
+        let host = entry.host.as_ref().map_or(Some(None), |text| self.mistakes.check(text, host::of_route).map(Some));
+        let access = self.access(entry, at);
+        let project = self.project(entry, path.as_ref());
+        let query = entry.query.as_ref().map(|names| self.query(&names.value));
+        let mode = entry.mode.as_ref().and_then(|text| self.mistakes.parse(text));
+
+        let (host, method, path) = (host?, method?, path?);
+        self.place(index, host.as_deref(), method, &path, entry.path.as_ref()?);
+        Some(Route {
+            operation: operation?,
+            method,
+            host,
+            path,
+            access: access?,
+            project,
+            query,
+            cors_preflight: is_on(&entry.cors_preflight),
+            forward_authorization: is_on(&entry.forward_authorization),
+            shadow: mode == Some(Mode::Shadow),
+        })
+    }
+
+    fn required<'t>(&mut self, field: &'t Option<Text>, name: &str, at: Location) -> Option<&'t Text> {
+        field.as_ref().or_else(|| self.mistakes.instead(at, format!("this route needs `{name}`")))
+    }
+
+    fn operation(&mut self, text: &Text) -> Option<OperationId> {
+        let operation: OperationId = self.mistakes.parse(text)?;
+        match self.operation_lines.insert(operation.clone(), text.referenced.line()) {
+            Some(line) => self.mistakes.instead(
+                text.referenced,
+                format!("the operation `{operation}` is also on line {line}; give each route a name of its own"),
+            ),
+            None => Some(operation),
+        }
+    }
+
+    fn access(&mut self, entry: &RouteEntry, at: Location) -> Option<Access> {
+        let permission = entry.permission.as_ref().and_then(|name| self.permission(name));
+        let Some(word) = &entry.access else {
+            if entry.permission.is_none() {
+                self.mistakes.add(at, "this route needs a `permission`, or `access`: public, console or console_write");
+            }
+            return Some(Access::Protected(Requirement::Project(permission?)));
+        };
+        let level = match self.mistakes.parse(word)? {
+            AccessWord::Public if entry.permission.is_some() => {
+                return self.mistakes.instead(word.referenced, "a public route cannot have a `permission`; remove one");
+            }
+            AccessWord::Public => return Some(Access::Public),
+            AccessWord::Console => ConsoleLevel::Read,
+            AccessWord::ConsoleWrite => ConsoleLevel::Write,
+        };
+        Some(Access::Protected(Requirement::Console { level, keys_pass_by: permission }))
+    }
+
+    fn permission(&mut self, name: &Text) -> Option<Permission> {
+        self.permissions.get(name.value.as_str()).cloned().unwrap_or_else(|| {
+            let message = format!("the permission {} is not declared; add it under `permissions`", quoted(&name.value));
+            self.mistakes.instead(name.referenced, message)
+        })
+    }
+
+    fn project(&mut self, entry: &RouteEntry, path: Option<&Pattern>) -> Option<ProjectSource> {
+        match (&entry.permission, &entry.project, &entry.project_param) {
+            (None, None, None) => None,
+            (None, Some(given), _) | (None, _, Some(given)) => self
+                .mistakes
+                .instead(given.referenced, "a project means nothing without a `permission`; add one, or remove this"),
+            (Some(permission), None, None) => self.mistakes.instead(
+                permission.referenced,
+                "a permission holds in a project; add `project: default`, or name a path parameter in `project_param`",
+            ),
+            (Some(_), Some(_), Some(parameter)) => {
+                self.mistakes.instead(parameter.referenced, "give either `project` or `project_param`, not both")
+            }
+            (Some(_), Some(project), None) => self.mistakes.parse(project).map(ProjectSource::Fixed),
+            (Some(_), None, Some(parameter)) => {
+                let names: Vec<_> = path?.parameters().collect();
+                self.mistakes.check(parameter, |name| match names.as_slice() {
+                    names if names.contains(&name) => Ok(ProjectSource::Parameter(name.to_owned())),
+                    [] => Err("the path has no parameter that could name a project; use `project`".to_owned()),
+                    names => Err(format!("`project_param` is one of the path's parameters: {}", names.join(", "))),
+                })
+            }
+        }
+    }
+
+    fn query(&mut self, names: &[Text]) -> BTreeSet<String> {
+        let rule = |name: &str| {
+            let why = "a query name is 1 to 256 bytes, unescaped, with no space and none of & = ; # % + \\";
+            target::is_query_name(name).then(|| name.to_owned()).ok_or(why)
+        };
+        names.iter().filter_map(|name| self.mistakes.check(name, rule)).collect()
+    }
+
+    fn place(&mut self, index: RouteIndex, host: Option<&str>, method: Method, path: &Pattern, text: &Text) {
+        let Err(conflict) = self.table.insert(host, method, path, index) else { return };
+        let (other, problem) = match conflict {
+            Conflict::SameRequests(other) => (other, "matches the same requests as"),
+            Conflict::OverlappingSuffix(other) => (other, "has a suffix that overlaps that of"),
+        };
+        let other = self.entries.get(other);
+        let is_same_method =
+            other.and_then(|other| other.value.method.as_ref()).is_some_and(|text| text.value == method.as_str());
+        let fix =
+            if is_same_method { "change or remove one" } else { "HEAD uses the GET route, so remove the HEAD one" };
+        let (path, line) = (quoted(&text.value), other.map_or(0, |other| other.referenced.line()));
+        self.mistakes.add(text.referenced, format!("{method} {path} {problem} the route on line {line}; {fix}"));
+    }
+}
