@@ -7,6 +7,7 @@ mod authn;
 mod cli;
 mod config;
 mod domain;
+mod envoy_config;
 mod pem_file;
 mod routes;
 mod server;

@@ -1,5 +1,6 @@
 //! The command line: one file for each command. This one only dispatches.
 
+mod envoy_config;
 mod failure;
 mod migrate;
 
@@ -27,12 +28,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Migrate(migrate::Args),
+    EnvoyConfig(envoy_config::Args),
 }
 
 impl Command {
     async fn run(self) -> Result<(), Failure> {
         match self {
             Self::Migrate(args) => args.run().await,
+            Self::EnvoyConfig(args) => args.run(),
         }
     }
 }

@@ -143,7 +143,7 @@ impl EnvoyConfig {
         &mut named(&mut self.connection_manager()["http_filters"], "envoy.filters.http.ext_authz")["typed_config"]
     }
 
-    /// `tollbook`, `usage_backend` or `api_backend`.
+    /// `tollbook`, `usage_backend`, `api_backend` or `api_backend_grpc`.
     pub fn cluster(&mut self, name: &str) -> &mut Value {
         named(&mut self.0["static_resources"]["clusters"], name)
     }

@@ -1,0 +1,221 @@
+# Envoy in front of two backends and the console, with every request decided by Tollbook.
+# `tollbook envoy-config` fills in this template. It suits Envoy 1.36 and later.
+
+# Off unless asked for: the admin port has no authentication, and can stop Envoy.
+admin: ${admin}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
+
+static_resources:
+  listeners:
+    - name: front
+      address: ${listen}
+      filter_chains:
+        - transport_socket: ${listener_tls}
+          filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: front
+
+                # By default a client chooses its own address, scheme and request id.
+                use_remote_address: true
+                always_set_request_id_in_response: true
+                request_headers_timeout: 30s
+
+                # The gate, the routes below and the backend all see the path as it was sent, and
+                # the gate refuses any that could be read in two ways. What normalization does to
+                # a path differs between Envoy versions.
+                normalize_path: false
+                merge_slashes: false
+                path_with_escaped_slashes_action: KEEP_UNCHANGED
+
+                # The handshake goes through the filters below, like any other request.
+                upgrade_configs:
+                  - upgrade_type: websocket
+
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      transport_api_version: V3
+                      # With no answer from the gate, nothing passes. The default status, 403,
+                      # would tell clients not to try again.
+                      failure_mode_allow: false
+                      status_on_error: { code: ServiceUnavailable }
+                      grpc_service:
+                        envoy_grpc: { cluster_name: tollbook }
+                        # Longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT, 3s), so that
+                        # the gate says why it failed. The default is 200ms.
+                        timeout: 5s
+                        # Only a Check that no gate has started on is sent again, so one request
+                        # never leaves two audit rows.
+                        retry_policy:
+                          retry_on: connect-failure,refused-stream,reset-before-request
+                          num_retries: 3
+                          retry_back_off: { base_interval: 0.01s }
+                          host_selection_retry_max_attempts: 5
+                          retry_host_predicate:
+                            - name: envoy.retry_host_predicates.previous_hosts
+                              typed_config:
+                                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                # No route turns the check off: the gate's registry alone says what is public.
+                route_config:
+                  max_direct_response_body_size_bytes: 1048576
+                  virtual_hosts:
+                    - name: all
+                      domains: ["*"]
+                      routes:
+                        - match: { path: /ui/ }
+                          direct_response:
+                            status: 200
+                            body: ${index.html}
+                          response_headers_to_add:
+                            - header: { key: content-type, value: text/html; charset=utf-8 }
+                            - &policy
+                              header:
+                                key: content-security-policy
+                                value: ${content_security_policy}
+                            - &nosniff { header: { key: x-content-type-options, value: nosniff } }
+                            - &no-referrer { header: { key: referrer-policy, value: no-referrer } }
+                            - &no-store { header: { key: cache-control, value: no-store } }
+                        - match: { path: /ui/app.js }
+                          direct_response:
+                            status: 200
+                            body: ${app.js}
+                          response_headers_to_add:
+                            - header: { key: content-type, value: text/javascript; charset=utf-8 }
+                            - *policy
+                            - *nosniff
+                            - *no-referrer
+                            - *no-store
+                        - match: { path: /ui/style.css }
+                          direct_response:
+                            status: 200
+                            body: ${style.css}
+                          response_headers_to_add:
+                            - header: { key: content-type, value: text/css; charset=utf-8 }
+                            - *policy
+                            - *nosniff
+                            - *no-referrer
+                            - *no-store
+                        - match: { path: /ui/auth/config }
+                          direct_response: ${sign_in_config}
+                          response_headers_to_add:
+                            - header: { key: content-type, value: application/json }
+                            - *policy
+                            - *nosniff
+                            - *no-referrer
+                            - *no-store
+                        # Envoy's own redirect is absolute, and would send a browser from https to
+                        # http where a load balancer ends TLS.
+                        - match: { path: /ui }
+                          direct_response: { status: 301 }
+                          response_headers_to_add:
+                            - header: { key: location, value: /ui/ }
+
+                        # The default timeout of 15s would cut an export or a stream short. One
+                        # that is silent for five minutes is still closed.
+                        - match: { prefix: /v1alpha1/ }
+                          route: { cluster: usage_backend, timeout: 0s }
+                        - match: { prefix: /, grpc: {} }
+                          route: { cluster: api_backend_grpc, timeout: 0s }
+                        - match: { prefix: / }
+                          route: { cluster: api_backend, timeout: 0s }
+
+                # Envoy's own refusals take the form of the gate's.
+                local_reply_config:
+                  mappers:
+                    - filter:
+                        extension_filter:
+                          name: envoy.access_loggers.extension_filters.cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code_details == 'ext_authz_error'
+                      body: { inline_string: '{"error":"audit_unavailable"}' }
+                      body_format_override: &as-json
+                        content_type: application/json
+                        text_format_source: { inline_string: "%LOCAL_REPLY_BODY%" }
+                      headers_to_add: [*no-store]
+                    - filter:
+                        extension_filter:
+                          name: envoy.access_loggers.extension_filters.cel
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                            expression: response.code == 400 && response.code_details != 'ext_authz_denied'
+                      body: { inline_string: '{"error":"invalid_request"}' }
+                      body_format_override: *as-json
+                      headers_to_add: [*no-store]
+
+                # No query and no credential: either may hold a secret.
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        json_format:
+                          time: "%START_TIME%"
+                          request_id: "%REQ(x-request-id)%"
+                          source: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
+                          method: "%REQ(:method)%"
+                          path: "%PATH(NQ:PATH)%"
+                          status: "%RESPONSE_CODE%"
+                          detail: "%RESPONSE_CODE_DETAILS%"
+                          duration_ms: "%DURATION%"
+                          tollbook: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz)%"
+
+  clusters:
+    - name: tollbook
+      type: ${tollbook.discovery}
+      dns_lookup_family: V4_PREFERRED
+      load_assignment: ${tollbook.endpoints}
+      transport_socket: ${tollbook.tls}
+      connect_timeout: 2s
+      typed_extension_protocol_options: &http2
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: { http2_protocol_options: {} }
+      # A gate that is told to stop reports NOT_SERVING for some seconds (TOLLBOOK_DRAIN) first.
+      health_checks:
+        - grpc_health_check: {}
+          interval: 1s
+          no_traffic_interval: 1s
+          timeout: 2s
+          healthy_threshold: 1
+          unhealthy_threshold: 1
+      # Unready gates are asked only when none is ready, as they still admit public routes.
+      common_lb_config:
+        healthy_panic_threshold: { value: 1 }
+      # Above the gate's own limit, so that it is the gate that sheds load, and counts it.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 50000, max_pending_requests: 50000, max_retries: 50000 }
+
+    - name: usage_backend
+      type: ${usage_backend.discovery}
+      dns_lookup_family: V4_PREFERRED
+      load_assignment: ${usage_backend.endpoints}
+      connect_timeout: 5s
+
+    - name: api_backend
+      type: ${api_backend.discovery}
+      dns_lookup_family: V4_PREFERRED
+      load_assignment: ${api_backend.endpoints}
+      connect_timeout: 5s
+
+    # The same backend over HTTP/2, which gRPC needs.
+    - name: api_backend_grpc
+      type: ${api_backend.discovery}
+      dns_lookup_family: V4_PREFERRED
+      load_assignment: ${api_backend.endpoints}
+      connect_timeout: 5s
+      typed_extension_protocol_options: *http2
