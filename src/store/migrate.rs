@@ -17,6 +17,7 @@ pub const MIGRATIONS: &[Migration] = &[Migration {
         include_str!("migrations/0001/custody.sql"),
         include_str!("migrations/0001/request_path.sql"),
         include_str!("migrations/0001/readiness.sql"),
+        include_str!("migrations/0001/partitions.sql"),
     ],
 }];
 
