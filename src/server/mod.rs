@@ -1,4 +1,144 @@
-//! Check in and out, health, metrics and shutdown.
+//! `serve`: puts the gate together, opens its two ports, and stops without failing a request.
 
+mod check;
+mod health;
+mod incoming;
+mod ops;
+mod outgoing;
 pub mod tls;
-pub mod traces;
+mod traces;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use envoy_types::pb::envoy::service::auth::v3::authorization_server::AuthorizationServer;
+use futures_util::FutureExt;
+use prometheus_client::metrics::gauge::ConstGauge;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::pb::health_server::HealthServer;
+
+use crate::admission::Gate;
+use crate::admission::judge::Judge;
+use crate::admission::metrics::AdmissionMetrics;
+use crate::authn::Authenticator;
+use crate::config::serve::{Mode, ServeSettings};
+use crate::routes::Registry;
+use crate::shutdown::{Stop, StopSignals};
+use crate::store::audit_log::AuditLog;
+use crate::store::connect::{Connector, Target};
+use crate::store::database::Database;
+use crate::store::lookup::FactLookup;
+use crate::store::metrics::StoreMetrics;
+use check::CheckService;
+use health::Health;
+use ops::Ops;
+use tls::TlsFiles;
+use traces::Traces;
+
+/// Envoy's own limit on a request's headers is 60 KiB.
+const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
+
+/// Above the default limit on checks in flight, so that it is the gate that sheds, with its own 503.
+const MAX_STREAMS: u32 = 4_096;
+
+/// Beyond the check timeout, for the proxy to read the last answers and close.
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
+
+pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
+    let tls = TlsFiles::from_env("TOLLBOOK_TLS")?;
+    let traces = Traces::from_env()?.map(Arc::new);
+    let ops = assemble(&settings)?;
+    let (gate, health) = (ops.gate.clone(), ops.health.clone());
+
+    let mut signals = StopSignals::listen()?;
+    let grpc_listener = bind(settings.listen, "TOLLBOOK_LISTEN").await?;
+    let ops_listener = bind(settings.ops_listen, "TOLLBOOK_OPS_LISTEN").await?;
+    tracing::info!(grpc = %grpc_listener.local_addr()?, ops = %ops_listener.local_addr()?, tls = tls.is_some(), "listening");
+    tokio::spawn(axum::serve(ops_listener, ops.router()).into_future());
+    let first_check = health.clone();
+    tokio::spawn(async move { first_check.is_ready().await });
+
+    let go_away = CancellationToken::new();
+    let service = CheckService { gate: gate.clone(), traces: traces.clone() };
+    let mut grpc = tokio::spawn(serve_grpc(grpc_listener, tls, service, health.clone(), go_away.clone()));
+    let stop = tokio::select! {
+        stop = signals.next() => stop,
+        ended = &mut grpc => return ended?.context("the gRPC server failed"),
+    };
+
+    // Unready first, then GOAWAY, then the last audit writes.
+    health.start_draining();
+    if stop == Stop::Terminate {
+        tracing::info!(drain = ?settings.drain, "no longer ready, and serving while proxies move away");
+        drop(timeout(settings.drain, signals.next()).await);
+    }
+    go_away.cancel();
+    drop(timeout(settings.limits.check_timeout + CLOSE_GRACE, grpc).await);
+    gate.finish().await;
+    if let Some(traces) = traces {
+        traces.shutdown().await;
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Checks the remaining settings, and opens nothing.
+fn assemble(settings: &ServeSettings) -> anyhow::Result<Ops> {
+    let registry = Registry::from_env()?;
+    let authenticator = Authenticator::new(settings, registry.issuers())?;
+    let database = Database::checked(Connector::new(settings.database.clone(), Target::Primary)?)?;
+
+    let mut metrics = prometheus_client::registry::Registry::with_prefix("tollbook");
+    let admission_metrics = AdmissionMetrics::register(&mut metrics);
+    let store_metrics = StoreMetrics::register(&mut metrics);
+    if let Some(oidc) = authenticator.oidc() {
+        oidc.register_metrics(&mut metrics);
+    }
+    let shadow_routes = registry.routes().iter().filter(|route| route.shadow || settings.mode == Mode::Shadow).count();
+    metrics.register("shadow_routes", "Routes on which nothing is refused", ConstGauge::new(shadow_routes as i64));
+    if shadow_routes > 0 {
+        tracing::warn!(
+            routes = shadow_routes,
+            of = registry.routes().len(),
+            "SHADOW MODE IS ON: on these routes every request passes, so their backends must authenticate by themselves"
+        );
+    }
+
+    let judge = Judge::new(authenticator, FactLookup::start(database.clone(), &store_metrics), admission_metrics.clone());
+    let audit = AuditLog::start(database.clone(), &store_metrics);
+    let gate = Arc::new(Gate::new(settings, registry, judge, audit, admission_metrics));
+    Ok(Ops { health: Health::new(database.clone(), settings.mode), gate, database, store_metrics, metrics })
+}
+
+pub async fn bind(address: SocketAddr, variable: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("{variable}: cannot listen on {address}; free it or choose another address"))
+}
+
+async fn serve_grpc(
+    listener: TcpListener,
+    tls: Option<TlsFiles>,
+    service: CheckService,
+    health: Health,
+    go_away: CancellationToken,
+) -> Result<(), tonic::transport::Error> {
+    let router = Server::builder()
+        .max_concurrent_streams(MAX_STREAMS)
+        // Envoy resets a stream for each client that hangs up. At h2's default of 20, a burst of
+        // those would cost everyone else the connection.
+        .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
+        .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .add_service(AuthorizationServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(HealthServer::new(health));
+    let go_away = go_away.cancelled_owned();
+    match tls {
+        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(listener), go_away).boxed(),
+        None => router.serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), go_away).boxed(),
+    }
+    .await
+}

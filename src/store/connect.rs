@@ -14,6 +14,7 @@ use crate::config::database::{self, DatabaseSettings};
 
 /// For each host, from the first packet to the end of the login; `connect_timeout` overrides it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
 /// Derefs to a `tokio_postgres::Client`. Dropping it closes the socket, even in mid-statement.
 pub type Connection = ClientWrapper;
@@ -53,6 +54,8 @@ impl Connector {
             if host.get_application_name().is_none() {
                 host.application_name("tollbook");
             }
+            // The default of two hours outlasts the NAT and load-balancer entries on the way.
+            host.keepalives_idle(host.get_keepalives_idle().min(KEEPALIVE_IDLE));
             if target == Target::Primary {
                 host.target_session_attrs(TargetSessionAttrs::ReadWrite);
             }
@@ -79,6 +82,16 @@ impl Connector {
             }
         }
         Err(ConnectError::Unreachable(failures.join(" or ")))
+    }
+
+    /// Closes a connection whose statement got no answer. The server is asked to give the statement
+    /// up, or a commit that waits for a lost standby would hold its connection slot for ever.
+    pub fn abandon(&self, connection: Connection) {
+        let (token, tls) = (connection.cancel_token(), self.tls.clone());
+        tokio::spawn(async move {
+            drop(tokio::time::timeout(CONNECT_TIMEOUT, token.cancel_query(tls)).await);
+            drop(connection);
+        });
     }
 
     async fn connect_to(&self, host: &Config) -> Result<Connection, String> {

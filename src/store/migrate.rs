@@ -1,7 +1,7 @@
 //! Checksummed, forward-only migrations, applied in one transaction under a lock.
 
 use sha2::{Digest, Sha256};
-use tokio_postgres::{Client, Transaction};
+use tokio_postgres::{Client, GenericClient};
 
 use super::describe;
 
@@ -52,11 +52,7 @@ impl From<tokio_postgres::Error> for MigrateError {
 pub async fn migrate(client: &mut Client) -> Result<&'static [Migration], MigrateError> {
     let transaction = client.transaction().await?;
     transaction.batch_execute(include_str!("sql/begin_migration.sql")).await?;
-    let history = history(&transaction).await?;
-    let pending = pending(&history).map_err(MigrateError::Refused)?;
-    if !history.is_empty() {
-        refuse_drift(&transaction).await?;
-    }
+    let pending = find_pending(&transaction).await?;
     for migration in pending {
         for part in migration.parts {
             transaction.batch_execute(part).await?;
@@ -90,31 +86,38 @@ pub fn pending(history: &[(i32, String)]) -> Result<&'static [Migration], String
     Ok(MIGRATIONS.get(history.len()..).unwrap_or_default())
 }
 
-async fn history(transaction: &Transaction<'_>) -> Result<Vec<(i32, String)>, MigrateError> {
-    let found = transaction.query_one(include_str!("sql/find_schema.sql"), &[]).await?;
-    match (found.try_get("has_schema")?, found.try_get("has_history")?) {
-        (false, _) => Ok(Vec::new()),
-        (true, false) => Err(MigrateError::Refused(
-            "this database has a ql3 schema that Tollbook did not create; give Tollbook a database of its own, \
-             and bring existing keys over with `tollbook key import`"
-                .to_owned(),
-        )),
-        (true, true) => {
-            let rows = transaction
-                .query("SELECT version, checksum FROM ql3.tollbook_migrations ORDER BY version", &[])
-                .await?;
-            rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
-        }
-    }
+/// Versions and checksums, oldest first.
+pub async fn history(client: &impl GenericClient) -> Result<Vec<(i32, String)>, tokio_postgres::Error> {
+    let rows = client.query_typed("SELECT version, checksum FROM ql3.tollbook_migrations ORDER BY version", &[]).await?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
-/// Migrating records the catalog as it then is, which must not bless a change made by hand.
-async fn refuse_drift(transaction: &Transaction<'_>) -> Result<(), MigrateError> {
-    let drift: Vec<String> =
-        transaction.query_one("SELECT ARRAY(SELECT ql3.catalog_drift())", &[]).await?.try_get(0)?;
-    if drift.is_empty() { Ok(()) } else { Err(MigrateError::Refused(describe_drift(&drift))) }
+/// How the catalog differs from what the last migration left.
+pub async fn drift(client: &impl GenericClient) -> Result<Vec<String>, tokio_postgres::Error> {
+    client.query_typed("SELECT ql3.catalog_drift()", &[]).await?.iter().map(|row| row.try_get(0)).collect()
 }
 
 pub fn describe_drift(drift: &[String]) -> String {
     format!("the catalog has drifted from what the migrations made; undo this: {}", drift.join("; "))
+}
+
+
+async fn find_pending(client: &impl GenericClient) -> Result<&'static [Migration], MigrateError> {
+    let found = client.query_one(include_str!("sql/find_schema.sql"), &[]).await?;
+    if !found.try_get::<_, bool>("has_schema")? {
+        return Ok(MIGRATIONS);
+    }
+    if !found.try_get::<_, bool>("has_history")? {
+        return Err(MigrateError::Refused(
+            "this database has a ql3 schema that Tollbook did not create; give Tollbook a database of its own, \
+             and bring existing keys over with `tollbook key import`"
+                .to_owned(),
+        ));
+    }
+    let pending = pending(&history(client).await?).map_err(MigrateError::Refused)?;
+    // Migrating records the catalog as it then is, which must not bless a change made by hand.
+    match drift(client).await?.as_slice() {
+        [] => Ok(pending),
+        drift => Err(MigrateError::Refused(describe_drift(drift))),
+    }
 }

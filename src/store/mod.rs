@@ -1,7 +1,14 @@
 //! PostgreSQL: connecting, migrating, and the two statements on the request path.
 
+pub mod audit_log;
+mod batch;
 pub mod connect;
+pub mod database;
+pub mod lookup;
+pub mod metrics;
 pub mod migrate;
+mod pool;
+pub mod readiness;
 pub mod record;
 mod tls;
 

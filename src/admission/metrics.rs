@@ -1,0 +1,103 @@
+//! Counts and timings of checks. Every label comes from the registry or a closed vocabulary.
+
+use prometheus_client::encoding::{EncodeLabel, EncodeLabelSet, LabelSetEncoder};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use tokio::time::Instant;
+
+use super::answer::Ruling;
+use crate::domain::identifier::OperationId;
+use crate::domain::reason::Reason;
+
+type Label = [(&'static str, &'static str); 1];
+
+const SECONDS: [f64; 14] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
+
+/// Present from the start, so that `increase()` sees each one's first step.
+const UNAUDITED_CAUSES: [&str; 7] = [
+    "public",
+    "invalid_request",
+    "route_not_found",
+    "authentication_rate_limited",
+    "authentication_unavailable",
+    "audit_unavailable",
+    "overloaded",
+];
+
+#[derive(Clone, Copy)]
+pub enum Stage {
+    /// What needs no database: parsing a key, verifying a token.
+    Credential,
+    Lookup,
+    Audit,
+    Total,
+}
+
+#[derive(Clone)]
+pub struct AdmissionMetrics {
+    decisions: Family<DecisionLabels, Counter>,
+    unaudited: Family<Label, Counter>,
+    stages: Family<Label, Histogram>,
+}
+
+impl AdmissionMetrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            decisions: Family::default(),
+            unaudited: Family::default(),
+            stages: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+        };
+        for cause in UNAUDITED_CAUSES {
+            drop(metrics.unaudited.get_or_create(&[("cause", cause)]));
+        }
+        registry.register("decisions", "Decisions whose audit row committed", metrics.decisions.clone());
+        registry.register("unaudited", "Checks answered with no audit row", metrics.unaudited.clone());
+        registry.register("stage_seconds", "Time in each stage of a protected check", metrics.stages.clone());
+        metrics
+    }
+
+    pub(super) fn count_decision(&self, operation: &OperationId, reason: Reason, enforced: bool) {
+        self.decisions.get_or_create(&DecisionLabels { operation: operation.clone(), reason, enforced }).inc();
+    }
+
+    pub(super) fn count_if_unaudited(&self, ruling: &Ruling) {
+        let cause = match ruling {
+            Ruling::Public => "public",
+            Ruling::Refused(refusal, None) => refusal.on_the_wire().1,
+            Ruling::Admitted(_) | Ruling::Refused(_, Some(_)) => return,
+        };
+        self.unaudited.get_or_create(&[("cause", cause)]).inc();
+    }
+
+    pub(super) fn time(&self, stage: Stage, since: Instant) {
+        let name = match stage {
+            Stage::Credential => "credential",
+            Stage::Lookup => "lookup",
+            Stage::Audit => "audit",
+            Stage::Total => "total",
+        };
+        self.stages.get_or_create(&[("stage", name)]).observe(since.elapsed().as_secs_f64());
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct DecisionLabels {
+    operation: OperationId,
+    reason: Reason,
+    enforced: bool,
+}
+
+impl EncodeLabelSet for DecisionLabels {
+    fn encode(&self, encoder: &mut LabelSetEncoder) -> std::fmt::Result {
+        [
+            ("operation", self.operation.as_str()),
+            ("outcome", self.reason.outcome().as_str()),
+            ("reason", self.reason.as_str()),
+            ("enforced", if self.enforced { "true" } else { "false" }),
+        ]
+        .iter()
+        .try_for_each(|label| label.encode(encoder.encode_label()))
+    }
+}

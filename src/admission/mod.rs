@@ -1,0 +1,185 @@
+//! The pipeline: shape, route, authenticate, authorize, commit the audit row, answer.
+
+mod answer;
+mod budget;
+pub mod judge;
+pub mod metrics;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+
+pub use answer::{Admission, Answer, Refusal, Ruling};
+use budget::FailureBudget;
+use judge::{Judge, Verdict};
+use metrics::{AdmissionMetrics, Stage};
+
+use crate::authn::Authorization;
+use crate::config::serve::{Mode, ServeSettings};
+use crate::domain::access::Access;
+use crate::domain::audit::{AuditEvent, Outcome, RequestId};
+use crate::domain::reason::Reason;
+use crate::routes::{Registry, RequestLine, Resolved, Unrouted};
+use crate::store::audit_log::AuditLog;
+use crate::throttle::Throttle;
+
+const LOGGED_PATH_CHARS: usize = 200;
+
+/// What the gate needs of a request beyond its request line.
+pub struct Call {
+    pub authorization: Authorization,
+    pub request_id: Option<RequestId>,
+    /// The peer address that Envoy reports, never a header.
+    pub source: Option<IpAddr>,
+    pub arrived: Instant,
+    /// How long the proxy will wait.
+    pub patience: Option<Duration>,
+}
+
+pub struct Gate {
+    registry: Registry,
+    judge: Judge,
+    audit: AuditLog,
+    metrics: AdmissionMetrics,
+    mode: Mode,
+    forward_authorization: bool,
+    check_timeout: Duration,
+    max_in_flight: u32,
+    in_flight: Arc<Semaphore>,
+    rejected_budget: FailureBudget,
+    unavailable_budget: FailureBudget,
+    unrouted_log: Throttle,
+}
+
+impl Gate {
+    /// `line` is `None` for a check with no HTTP attributes.
+    pub async fn check(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> Answer {
+        let (ruling, route) = match self.find_route(line) {
+            Err(refusal) => (Ruling::unrecorded(refusal), None),
+            Ok(resolved) => {
+                let route = resolved.route.clone();
+                (self.rule(resolved, call).await, Some(route))
+            }
+        };
+        self.metrics.count_if_unaudited(&ruling);
+        Answer {
+            ruling,
+            enforced: self.mode == Mode::Enforce && !route.as_ref().is_some_and(|route| route.shadow),
+            forward_authorization: self.forward_authorization || route.is_some_and(|route| route.forward_authorization),
+        }
+    }
+
+    async fn rule(self: &Arc<Self>, resolved: Resolved, call: Call) -> Ruling {
+        if resolved.is_preflight || resolved.route.access == Access::Public {
+            return Ruling::Public;
+        }
+        let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
+            return Ruling::unrecorded(Refusal::Overloaded);
+        };
+        // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
+        let gate = self.clone();
+        let decided = tokio::spawn(async move {
+            let arrived = call.arrived;
+            let ruling = gate.decide_and_record(resolved, call).await;
+            gate.metrics.time(Stage::Total, arrived);
+            drop(slot);
+            ruling
+        });
+        decided.await.unwrap_or(Ruling::unrecorded(Refusal::AuditUnavailable))
+    }
+
+    async fn decide_and_record(&self, Resolved { route, project, .. }: Resolved, call: Call) -> Ruling {
+        let Access::Protected(requirement) = &route.access else { return Ruling::Public };
+        // A tenth of the proxy's time is left for the way back, and a quarter of ours for the row.
+        let time = call.patience.map_or(self.check_timeout, |patience| self.check_timeout.min(patience * 9 / 10));
+
+        let judged = self.judge.judge(&call.authorization, requirement, project.as_ref());
+        let verdict = timeout_at(call.arrived + time * 3 / 4, judged).await.unwrap_or(Verdict::Unauthenticated(Reason::Cancelled));
+        let reason = verdict.reason();
+        if let Err(refusal) = self.spend_budget(reason, call.source) {
+            return Ruling::unrecorded(refusal);
+        }
+
+        let enforced = self.mode == Mode::Enforce && !route.shadow;
+        let event = AuditEvent {
+            id: Uuid::now_v7(),
+            request_id: call.request_id,
+            operation: route.operation.clone(),
+            project: project.clone(),
+            actor: verdict.actor().cloned(),
+            reason,
+            fence: verdict.fence(),
+            enforced,
+        };
+        let committing = Instant::now();
+        let Ok(receipt) = self.audit.commit(event, call.arrived + time).await else {
+            return Ruling::unrecorded(Refusal::AuditUnavailable);
+        };
+        self.metrics.time(Stage::Audit, committing);
+        self.metrics.count_decision(&route.operation, reason, enforced);
+        tracing::debug!(event_id = %receipt.event_id(), operation = %route.operation, %reason, enforced, "decided");
+
+        Ruling::recorded(verdict, receipt, route.operation.clone(), project)
+    }
+
+    fn find_route(&self, line: Option<RequestLine<'_>>) -> Result<Resolved, Refusal> {
+        let line = line.ok_or(Refusal::InvalidRequest)?;
+        self.registry.resolve(&line).map_err(|unrouted| {
+            let (refusal, why) = match unrouted {
+                Unrouted::Invalid(why) => (Refusal::InvalidRequest, why),
+                Unrouted::NotFound => (Refusal::RouteNotFound, "the registry has no such route"),
+            };
+            if self.mode == Mode::Shadow && self.unrouted_log.is_due() {
+                // The query stays out of the log: clients put tokens there.
+                let shown = |text: &str| text.chars().take_while(|c| !"?#;".contains(*c)).take(LOGGED_PATH_CHARS).collect::<String>();
+                tracing::warn!(method = shown(line.method), path = shown(line.target), why, "shadow mode passed a request that enforcing would refuse");
+            }
+            refusal
+        })
+    }
+
+    /// Only a failure spends any, so a good credential is never refused for its neighbours' sake.
+    fn spend_budget(&self, reason: Reason, source: Option<IpAddr>) -> Result<(), Refusal> {
+        match reason.outcome() {
+            Outcome::AuthenticationRejected => {
+                self.rejected_budget.spend(source, Instant::now()).map_err(|retry_after| Refusal::RateLimited { retry_after })
+            }
+            Outcome::AuthenticationUnavailable => self.unavailable_budget.spend(source, Instant::now()).map_err(|_| {
+                if self.audit.is_recording() { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn new(settings: &ServeSettings, registry: Registry, judge: Judge, audit: AuditLog, metrics: AdmissionMetrics) -> Self {
+        let limits = settings.limits;
+        let budget = || FailureBudget::new(limits.failures_per_source, limits.failures_total);
+        Self {
+            registry,
+            judge,
+            audit,
+            metrics,
+            mode: settings.mode,
+            forward_authorization: settings.forward_authorization,
+            check_timeout: limits.check_timeout,
+            max_in_flight: limits.max_in_flight,
+            in_flight: Arc::new(Semaphore::new(limits.max_in_flight as usize)),
+            rejected_budget: budget(),
+            unavailable_budget: budget(),
+            unrouted_log: Throttle::every(Duration::from_secs(1)),
+        }
+    }
+
+    pub fn in_flight(&self) -> usize {
+        (self.max_in_flight as usize).saturating_sub(self.in_flight.available_permits())
+    }
+
+    /// Waits for the last audit writes, each of which has a deadline.
+    pub async fn finish(&self) {
+        drop(self.in_flight.acquire_many(self.max_in_flight).await);
+    }
+}

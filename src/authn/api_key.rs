@@ -1,0 +1,77 @@
+//! Holding an API key against its stored credential.
+
+use std::time::Duration;
+
+use super::{Identity, check_subject};
+use crate::domain::access::CredentialKind;
+use crate::domain::api_key::ApiKey;
+use crate::domain::audit::Actor;
+use crate::domain::facts::{Facts, GrantState, StoredKey};
+use crate::domain::pepper::{Digest, Pepper, Peppers};
+use crate::domain::reason::Reason;
+use crate::throttle::Throttle;
+
+pub struct KeyVerifier {
+    peppers: Peppers,
+    decoy: Pepper,
+    unknown_pepper_log: Throttle,
+}
+
+impl KeyVerifier {
+    pub fn new(peppers: Peppers) -> Self {
+        Self { peppers, decoy: Pepper::decoy(), unknown_pepper_log: Throttle::every(Duration::from_secs(10)) }
+    }
+
+    pub fn verify(&self, key: &ApiKey, facts: &Facts) -> Result<Identity, Reason> {
+        let stored = facts.key.as_ref().ok().and_then(Option::as_ref);
+        let pepper = stored.and_then(|stored| self.peppers.find(&stored.pepper_fingerprint));
+        // Hashed and compared before any early return, so that an unknown id costs the same.
+        let digest = key.digest(pepper.unwrap_or(&self.decoy));
+        let is_match = std::hint::black_box(digest.matches(stored.map_or(&Digest::zero(), |stored| &stored.digest)));
+
+        let stored = stored.ok_or(if facts.key.is_ok() { Reason::KeyUnknown } else { Reason::CredentialCorrupt })?;
+        if pepper.is_some() && !is_match {
+            return Err(Reason::KeySecretMismatch);
+        }
+        // Before the pepper: retiring one must not turn its dead keys into an outage.
+        check_alive(stored, facts)?;
+        if pepper.is_none() {
+            self.report_unknown_pepper(key, stored);
+            return Err(Reason::PepperUnknown);
+        }
+        Ok(Identity {
+            actor: Actor {
+                subject: stored.subject.clone(),
+                authentication_id: format!("api_credential:{}:{}", key.id(), stored.version).into(),
+            },
+            credential: CredentialKind::ApiKey,
+            valid_until: stored.expires_at,
+        })
+    }
+
+    fn report_unknown_pepper(&self, key: &ApiKey, stored: &StoredKey) {
+        if self.unknown_pepper_log.is_due() {
+            tracing::error!(
+                key = key.id().as_str(),
+                made_with = stored.pepper_fingerprint,
+                held = self.peppers.iter().map(Pepper::fingerprint).collect::<Vec<_>>().join(","),
+                "a key was made with a pepper that this gate does not hold; add that pepper to TOLLBOOK_PEPPER"
+            );
+        }
+    }
+}
+
+fn check_alive(stored: &StoredKey, facts: &Facts) -> Result<(), Reason> {
+    if stored.state == GrantState::Revoked {
+        Err(Reason::KeyRevoked)
+    } else if stored.expires_at.is_some_and(|end| end <= facts.now) {
+        Err(Reason::KeyExpired)
+    } else if facts.now < stored.not_before {
+        Err(Reason::KeyNotYetValid)
+    } else if facts.subject == Ok(None) {
+        // Unlike a token's subject, a key's always has a row.
+        Err(Reason::CredentialCorrupt)
+    } else {
+        check_subject(facts)
+    }
+}

@@ -1,0 +1,48 @@
+//! `envoy.service.auth.v3.Authorization/Check`
+
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::service::auth::v3::authorization_server::Authorization;
+use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
+use tokio::time::Instant;
+use tonic::{Request, Response, Status};
+
+use super::incoming::{self, Incoming};
+use super::outgoing;
+use super::traces::{CheckSpan, Traces};
+use crate::admission::{Answer, Gate, Ruling};
+
+pub struct CheckService {
+    pub gate: Arc<Gate>,
+    pub traces: Option<Arc<Traces>>,
+}
+
+#[tonic::async_trait]
+impl Authorization for CheckService {
+    /// Never an RPC error, which a proxy that is set to fail open would take for an allow.
+    async fn check(&self, request: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
+        let arrived = Instant::now();
+        let (metadata, _, request) = request.into_parts();
+        let span = self.traces.as_ref().map(|traces| traces.start(&metadata, |name| incoming::header(&request, name)));
+        let mut incoming = Incoming::parse(request);
+        let call = incoming.take_call(&metadata, arrived);
+        drop(metadata);
+        let answer = self.gate.check(incoming.line(), call).await;
+        if let Some(span) = span {
+            finish(span, &answer);
+        }
+        Ok(Response::new(outgoing::response(&answer, incoming.reserved_headers)))
+    }
+}
+
+fn finish(span: CheckSpan, answer: &Answer) {
+    let ((status, result), receipt) = match &answer.ruling {
+        Ruling::Public => ((200, "public"), None),
+        Ruling::Admitted(admission) => ((200, "allowed"), Some(&admission.receipt)),
+        Ruling::Refused(refusal, receipt) => (refusal.on_the_wire(), receipt.as_ref()),
+    };
+    let event_id = receipt.map(|receipt| receipt.event_id().to_string());
+    let mut attributes = vec![("tollbook.result", result), ("tollbook.enforced", if answer.enforced { "true" } else { "false" })];
+    attributes.extend(event_id.as_deref().map(|id| ("tollbook.event_id", id)));
+    span.finish(&attributes, status >= 500);
+}

@@ -1,0 +1,121 @@
+//! The primary as the gate sees it: a few checked connections, replaced when one of them fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool::managed::{BuildError, Object, Pool, Status};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+use tokio_postgres::error::{Severity, SqlState};
+
+use super::connect::Connector;
+use super::describe;
+use super::pool::Connections;
+
+pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// One for lookups, one for audit writes and one for readiness checks.
+const MAX_CONNECTIONS: usize = 3;
+
+/// How old a passed readiness check may be when traffic, or a probe, prompts another.
+const RECHECK_FOR_TRAFFIC: Duration = Duration::from_secs(30);
+const RECHECK_FOR_PROBES: Duration = Duration::from_secs(2);
+
+/// Well inside the second that Kubernetes gives a probe.
+const PROBE_WAIT: Duration = Duration::from_millis(400);
+
+/// The statement failed, or its result is unknown. The cause is in the log.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("the database is unavailable")]
+pub struct Unavailable;
+
+pub(super) type Lease = Object<Connections>;
+
+#[derive(Clone)]
+pub struct Database {
+    pool: Pool<Connections>,
+    /// Held while a check runs, so there is only ever one.
+    last_check: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Database {
+    /// Connects on first use, and only to a database that passes the readiness checks.
+    pub fn checked(connector: Connector) -> Result<Self, BuildError> {
+        Self::new(Connections::new(connector, true))
+    }
+
+    /// For tools that look facts up under another role and admit nothing.
+    pub fn unchecked(connector: Connector) -> Result<Self, BuildError> {
+        Self::new(Connections::new(connector, false))
+    }
+
+    fn new(connections: Connections) -> Result<Self, BuildError> {
+        Ok(Self { pool: Pool::builder(connections).max_size(MAX_CONNECTIONS).build()?, last_check: Arc::default() })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.pool.manager().is_ready()
+    }
+
+    /// Checks again if it is time to, but answers promptly even if the database does not.
+    pub async fn probe(&self) -> bool {
+        self.recheck_if_older_than(if self.is_ready() { RECHECK_FOR_PROBES } else { Duration::ZERO });
+        drop(timeout(PROBE_WAIT, self.last_check.lock()).await);
+        self.is_ready()
+    }
+
+    pub(super) fn status(&self) -> Status {
+        self.pool.status()
+    }
+
+    pub(super) async fn lease(&self) -> Result<Lease, Unavailable> {
+        self.recheck_if_older_than(RECHECK_FOR_TRAFFIC);
+        self.pool.get().await.map_err(|_| Unavailable)
+    }
+
+    /// Ends a lease with what its statement returned; `None` if that took too long.
+    pub(super) fn settle<T>(&self, lease: Lease, result: Option<Result<T, tokio_postgres::Error>>) -> Result<T, Unavailable> {
+        let connections = self.pool.manager();
+        match result {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(error)) => {
+                if spares_the_connection(&error) {
+                    self.recheck_if_older_than(RECHECK_FOR_PROBES);
+                } else {
+                    // Whatever befell this one, a failover say, has most likely befallen the rest.
+                    connections.retire_all();
+                }
+                Err(connections.report_outage(&describe(&error)))
+            }
+            None => {
+                connections.retire_all();
+                connections.connector.abandon(Object::take(lease).connection);
+                Err(connections.report_outage(&format!("no answer in {STATEMENT_TIMEOUT:?}")))
+            }
+        }
+    }
+
+    fn recheck_if_older_than(&self, age: Duration) {
+        let Ok(mut last_check) = self.last_check.clone().try_lock_owned() else { return };
+        if last_check.is_some_and(|at| at.elapsed() < age) {
+            return;
+        }
+        let pool = self.pool.clone();
+        tokio::spawn(async move {
+            // A connection that is new has only just been checked.
+            if let Ok(lease) = pool.get().await
+                && Object::metrics(&lease).recycled.is_some()
+                && pool.manager().check_readiness(&lease.connection).await.is_err()
+            {
+                drop(Object::take(lease));
+            }
+            *last_check = Some(Instant::now());
+        });
+    }
+}
+
+fn spares_the_connection(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|error| {
+        error.parsed_severity() == Some(Severity::Error) && *error.code() != SqlState::READ_ONLY_SQL_TRANSACTION
+    })
+}

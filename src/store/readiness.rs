@@ -1,0 +1,99 @@
+//! Whether this database, under this login, can keep the gate's promises.
+//!
+//! Every statement here is unnamed, so that it works through a transaction-mode pooler.
+
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Error};
+
+use super::describe;
+use super::migrate::{self, describe_drift};
+
+/// The version of each capability that this release was written for.
+const NEEDED_CAPABILITIES: [(&str, i32); 3] = [("api_credential", 1), ("project_policy", 1), ("security_audit", 1)];
+const RIGHTS_SHOWN: usize = 4;
+const RUNTIME_LOGIN: &str = "log in as a user that is IN ROLE tollbook_runtime and has no other right in ql3";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    /// `durability`, `schema`, `checksums`, `capabilities`, `catalog` or `rights`.
+    pub check: &'static str,
+    /// The cause and the fix.
+    pub problem: String,
+}
+
+pub struct Report {
+    pub server_version: i32,
+    pub faults: Vec<Fault>,
+}
+
+/// An error means that nothing could be found out, which is an outage and not a fault.
+pub async fn check(client: &Client) -> Result<Report, Error> {
+    let server = client.query_typed_one(include_str!("sql/server_settings.sql"), &[]).await?;
+    let mut faults = Vec::new();
+    let mut note = |check, found: Result<Option<String>, Error>| {
+        let problem = match found {
+            Ok(problem) => problem,
+            Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                let problem = format!("{}; {RUNTIME_LOGIN}", describe(&error));
+                if !faults.iter().any(|fault: &Fault| fault.check == "rights") {
+                    faults.push(Fault { check: "rights", problem });
+                }
+                return Ok(());
+            }
+            // Class 42: something that the statement names is not there.
+            Err(error) if error.code().is_some_and(|code| code.code().starts_with("42")) => {
+                Some(format!("{}; restore what the migrations made", describe(&error)))
+            }
+            Err(error) => return Err(error),
+        };
+        faults.extend(problem.map(|problem| Fault { check, problem }));
+        Ok(())
+    };
+
+    for setting in ["synchronous_commit", "fsync"] {
+        let is_off = server.try_get::<_, &str>(setting)? == "off";
+        note("durability", Ok(is_off.then(|| format!("{setting} is off, so a crash could lose audit rows; turn it on"))))?;
+    }
+    if server.try_get("is_migrated")? {
+        note("checksums", checksums(client).await)?;
+        note("capabilities", capabilities(client).await)?;
+        note("catalog", catalog(client).await)?;
+        note("rights", rights(client).await)?;
+    } else {
+        note("schema", Ok(Some("this database has no Tollbook schema; run `tollbook migrate`".to_owned())))?;
+    }
+    Ok(Report { server_version: server.try_get("server_version")?, faults })
+}
+
+async fn checksums(client: &Client) -> Result<Option<String>, Error> {
+    Ok(migrate::pending(&migrate::history(client).await?).err())
+}
+
+async fn capabilities(client: &Client) -> Result<Option<String>, Error> {
+    let rows = client.query_typed("SELECT name, compatible_since, version FROM ql3.schema_capabilities", &[]).await?;
+    let offered = rows
+        .iter()
+        .map(|row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?)))
+        .collect::<Result<Vec<(&str, i32, i32)>, Error>>()?;
+    Ok(NEEDED_CAPABILITIES.iter().find_map(|&(name, needed)| match offered.iter().find(|offer| offer.0 == name) {
+        Some(&(_, since, version)) if (since..=version).contains(&needed) => None,
+        Some(&(_, since, _)) if since > needed => Some(format!("{name} is too new for this release; upgrade Tollbook")),
+        _ => Some(format!("{name} version {needed} is missing; run `tollbook migrate`")),
+    }))
+}
+
+async fn catalog(client: &Client) -> Result<Option<String>, Error> {
+    let drift = migrate::drift(client).await?;
+    Ok((!drift.is_empty()).then(|| describe_drift(&drift)))
+}
+
+async fn rights(client: &Client) -> Result<Option<String>, Error> {
+    let row = client.query_typed_one(include_str!("sql/compare_rights.sql"), &[]).await?;
+    let login: &str = row.try_get("login")?;
+    let differences = [("has too many rights", row.try_get("extra")?), ("lacks rights", row.try_get("missing")?)];
+    Ok(differences.into_iter().find(|(_, rights): &(_, Vec<&str>)| !rights.is_empty()).map(|(how, mut rights)| {
+        let more = if rights.len() > RIGHTS_SHOWN { ", and more" } else { "" };
+        rights.truncate(RIGHTS_SHOWN);
+        format!("{login} {how} ({}{more}); {RUNTIME_LOGIN}", rights.join(", "))
+    }))
+}
