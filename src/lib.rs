@@ -3,14 +3,17 @@
 //! The product is the `tollbook` binary; this library has no interface but [`run`].
 
 mod admin;
+mod admission;
 mod authn;
 mod cli;
 mod config;
 mod domain;
 mod envoy_config;
+mod logging;
 mod pem_file;
 mod routes;
 mod server;
+mod shutdown;
 mod store;
 mod text_file;
 mod throttle;

@@ -50,7 +50,12 @@ impl Ruling {
         Self::Refused(refusal, None)
     }
 
-    pub(super) fn recorded(verdict: Verdict, receipt: Receipt, operation: OperationId, project: Option<ProjectId>) -> Self {
+    pub(super) fn recorded(
+        verdict: Verdict,
+        receipt: Receipt,
+        operation: OperationId,
+        project: Option<ProjectId>,
+    ) -> Self {
         match (Refusal::for_outcome(verdict.reason().outcome()), verdict) {
             (None, Verdict::Decided(principal, decision)) => {
                 Self::Admitted(Admission { principal, receipt, operation, grant: project.zip(decision.role) })

@@ -52,11 +52,17 @@ impl Judge {
         Self { authenticator, lookup, metrics }
     }
 
-    pub async fn judge(&self, authorization: &Authorization, requirement: &Requirement, project: Option<&ProjectId>) -> Verdict {
+    pub async fn judge(
+        &self,
+        authorization: &Authorization,
+        requirement: &Requirement,
+        project: Option<&ProjectId>,
+    ) -> Verdict {
         match self.authenticate(authorization, project).await {
             Err(reason) => Verdict::Unauthenticated(reason),
             Ok((principal, facts)) => {
-                let decision = policy::decide(requirement, principal.credential(), principal.actor().subject.kind(), &facts);
+                let decision =
+                    policy::decide(requirement, principal.credential(), principal.actor().subject.kind(), &facts);
                 Verdict::Decided(principal, decision)
             }
         }
@@ -75,7 +81,11 @@ impl Judge {
         Ok(policy::decide(requirement, credential, subject.kind(), &facts))
     }
 
-    async fn authenticate(&self, authorization: &Authorization, project: Option<&ProjectId>) -> Result<(Principal, Facts), Reason> {
+    async fn authenticate(
+        &self,
+        authorization: &Authorization,
+        project: Option<&ProjectId>,
+    ) -> Result<(Principal, Facts), Reason> {
         let started = Instant::now();
         let claim = self.authenticator.present(authorization).await;
         self.metrics.time(Stage::Credential, started);

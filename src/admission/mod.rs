@@ -98,7 +98,9 @@ impl Gate {
         let time = call.patience.map_or(self.check_timeout, |patience| self.check_timeout.min(patience * 9 / 10));
 
         let judged = self.judge.judge(&call.authorization, requirement, project.as_ref());
-        let verdict = timeout_at(call.arrived + time * 3 / 4, judged).await.unwrap_or(Verdict::Unauthenticated(Reason::Cancelled));
+        let verdict = timeout_at(call.arrived + time * 3 / 4, judged)
+            .await
+            .unwrap_or(Verdict::Unauthenticated(Reason::Cancelled));
         let reason = verdict.reason();
         if let Err(refusal) = self.spend_budget(reason, call.source) {
             return Ruling::unrecorded(refusal);
@@ -135,8 +137,15 @@ impl Gate {
             };
             if self.mode == Mode::Shadow && self.unrouted_log.is_due() {
                 // The query stays out of the log: clients put tokens there.
-                let shown = |text: &str| text.chars().take_while(|c| !"?#;".contains(*c)).take(LOGGED_PATH_CHARS).collect::<String>();
-                tracing::warn!(method = shown(line.method), path = shown(line.target), why, "shadow mode passed a request that enforcing would refuse");
+                let shown = |text: &str| {
+                    text.chars().take_while(|c| !"?#;".contains(*c)).take(LOGGED_PATH_CHARS).collect::<String>()
+                };
+                tracing::warn!(
+                    method = shown(line.method),
+                    path = shown(line.target),
+                    why,
+                    "shadow mode passed a request that enforcing would refuse"
+                );
             }
             refusal
         })
@@ -145,9 +154,10 @@ impl Gate {
     /// Only a failure spends any, so a good credential is never refused for its neighbours' sake.
     fn spend_budget(&self, reason: Reason, source: Option<IpAddr>) -> Result<(), Refusal> {
         match reason.outcome() {
-            Outcome::AuthenticationRejected => {
-                self.rejected_budget.spend(source, Instant::now()).map_err(|retry_after| Refusal::RateLimited { retry_after })
-            }
+            Outcome::AuthenticationRejected => self
+                .rejected_budget
+                .spend(source, Instant::now())
+                .map_err(|retry_after| Refusal::RateLimited { retry_after }),
             Outcome::AuthenticationUnavailable => self.unavailable_budget.spend(source, Instant::now()).map_err(|_| {
                 if self.audit.is_recording() { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
             }),
@@ -155,7 +165,13 @@ impl Gate {
         }
     }
 
-    pub fn new(settings: &ServeSettings, registry: Registry, judge: Judge, audit: AuditLog, metrics: AdmissionMetrics) -> Self {
+    pub fn new(
+        settings: &ServeSettings,
+        registry: Registry,
+        judge: Judge,
+        audit: AuditLog,
+        metrics: AdmissionMetrics,
+    ) -> Self {
         let limits = settings.limits;
         let budget = || FailureBudget::new(limits.failures_per_source, limits.failures_total);
         Self {

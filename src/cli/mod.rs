@@ -3,6 +3,7 @@
 mod envoy_config;
 mod failure;
 mod migrate;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
     Migrate(migrate::Args),
     EnvoyConfig(envoy_config::Args),
 }
@@ -34,6 +36,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<(), Failure> {
         match self {
+            Self::Serve(args) => args.run().await,
             Self::Migrate(args) => args.run().await,
             Self::EnvoyConfig(args) => args.run(),
         }

@@ -10,7 +10,9 @@ use crate::{logging, server};
 /// TOLLBOOK_PEPPER, TOLLBOOK_TOKEN and the TOLLBOOK_OIDC_* variables. It listens on TOLLBOOK_LISTEN
 /// (gRPC, 127.0.0.1:9191) and TOLLBOOK_OPS_LISTEN (probes and metrics, 127.0.0.1:9192).
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  TOLLBOOK_DATABASE_URL=postgres://gate@db/tollbook TOLLBOOK_PEPPER_FILE=pepper tollbook serve")]
+#[command(
+    after_help = "Example:\n  TOLLBOOK_DATABASE_URL=postgres://gate@db/tollbook TOLLBOOK_PEPPER_FILE=pepper tollbook serve"
+)]
 pub struct Args {}
 
 impl Args {

@@ -22,33 +22,34 @@ pub struct StaticTokenSettings {
 impl StaticTokenSettings {
     pub fn from_env() -> Result<Self, SettingError> {
         let mut taken: Vec<(&str, Secret)> = Vec::new();
-        let mut token = |variable| {
-            let Some(found) = env::secret(variable)? else { return Ok(None) };
-            let advice = "choose another; `tollbook pepper generate` prints a suitable random value";
-            if !bearer::is_presentable(found.value()) {
-                return Err(
-                    found.error(format!("must be at most 16 KiB of visible ASCII with no comma or space; {advice}"))
-                );
-            }
-            // As if OIDC were on, so that turning it on later cannot silently retire a token.
-            match BearerPath::of(found.value(), true) {
-                BearerPath::Static => {}
-                BearerPath::ApiKey => {
-                    return Err(found.error(format!("starts with ql3c_, so it would be taken for an API key; {advice}")));
+        let mut token =
+            |variable| {
+                let Some(found) = env::secret(variable)? else { return Ok(None) };
+                let advice = "choose another; `tollbook pepper generate` prints a suitable random value";
+                if !bearer::is_presentable(found.value()) {
+                    return Err(found
+                        .error(format!("must be at most 16 KiB of visible ASCII with no comma or space; {advice}")));
                 }
-                BearerPath::Oidc => {
-                    return Err(
-                        found.error(format!("is shaped like a JWT, so it would be taken for an OIDC token; {advice}"))
-                    );
+                // As if OIDC were on, so that turning it on later cannot silently retire a token.
+                match BearerPath::of(found.value(), true) {
+                    BearerPath::Static => {}
+                    BearerPath::ApiKey => {
+                        return Err(
+                            found.error(format!("starts with ql3c_, so it would be taken for an API key; {advice}"))
+                        );
+                    }
+                    BearerPath::Oidc => {
+                        return Err(found
+                            .error(format!("is shaped like a JWT, so it would be taken for an OIDC token; {advice}")));
+                    }
                 }
-            }
-            if let Some((other, _)) = taken.iter().find(|(_, token)| token.expose() == found.value()) {
-                return Err(found.error(format!("is equal to {other}; {advice}")));
-            }
-            let secret = Secret::from(found.value());
-            taken.push((variable, secret.clone()));
-            Ok(Some(secret))
-        };
+                if let Some((other, _)) = taken.iter().find(|(_, token)| token.expose() == found.value()) {
+                    return Err(found.error(format!("is equal to {other}; {advice}")));
+                }
+                let secret = Secret::from(found.value());
+                taken.push((variable, secret.clone()));
+                Ok(Some(secret))
+            };
         Ok(Self {
             read: token("TOLLBOOK_TOKEN")?,
             previous: token("TOLLBOOK_TOKEN_PREVIOUS")?,

@@ -42,7 +42,8 @@ fn finish(span: CheckSpan, answer: &Answer) {
         Ruling::Refused(refusal, receipt) => (refusal.on_the_wire(), receipt.as_ref()),
     };
     let event_id = receipt.map(|receipt| receipt.event_id().to_string());
-    let mut attributes = vec![("tollbook.result", result), ("tollbook.enforced", if answer.enforced { "true" } else { "false" })];
+    let mut attributes =
+        vec![("tollbook.result", result), ("tollbook.enforced", if answer.enforced { "true" } else { "false" })];
     attributes.extend(event_id.as_deref().map(|id| ("tollbook.event_id", id)));
     span.finish(&attributes, status >= 500);
 }

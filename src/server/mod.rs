@@ -110,14 +110,17 @@ fn assemble(settings: &ServeSettings) -> anyhow::Result<Ops> {
         );
     }
 
-    let judge = Judge::new(authenticator, FactLookup::start(database.clone(), &store_metrics), admission_metrics.clone());
+    let judge =
+        Judge::new(authenticator, FactLookup::start(database.clone(), &store_metrics), admission_metrics.clone());
     let audit = AuditLog::start(database.clone(), &store_metrics);
     let gate = Arc::new(Gate::new(settings, registry, judge, audit, admission_metrics));
     Ok(Ops { health: Health::new(database.clone(), settings.mode), gate, database, store_metrics, metrics })
 }
 
 pub async fn bind(address: SocketAddr, variable: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("{variable}: cannot listen on {address}; free it or choose another address"))
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("{variable}: cannot listen on {address}; free it or choose another address"))
 }
 
 async fn serve_grpc(
@@ -138,7 +141,9 @@ async fn serve_grpc(
     let go_away = go_away.cancelled_owned();
     match tls {
         Some(tls) => router.serve_with_incoming_shutdown(tls.accept(listener), go_away).boxed(),
-        None => router.serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), go_away).boxed(),
+        None => {
+            router.serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), go_away).boxed()
+        }
     }
     .await
 }

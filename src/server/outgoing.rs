@@ -52,7 +52,9 @@ fn starts_like(name: &str, prefix: &str) -> bool {
 /// `reserved_headers` are those that the request had.
 pub fn response(answer: &Answer, reserved_headers: Vec<String>) -> CheckResponse {
     let event_id = match &answer.ruling {
-        Ruling::Admitted(Admission { receipt, .. }) | Ruling::Refused(_, Some(receipt)) => Some(receipt.event_id().to_string()),
+        Ruling::Admitted(Admission { receipt, .. }) | Ruling::Refused(_, Some(receipt)) => {
+            Some(receipt.event_id().to_string())
+        }
         Ruling::Public | Ruling::Refused(_, None) => None,
     };
     let identity = match (&answer.ruling, &event_id) {
@@ -103,7 +105,11 @@ fn pass(identity: Vec<(Field, String)>, headers_to_remove: Vec<String>, event_id
         response_headers_to_add: event_id.map(|id| header(EVENT_ID.0, id)).into_iter().collect(),
         ..OkHttpResponse::default()
     };
-    CheckResponse { status: Some(status(Code::Ok)), dynamic_metadata, http_response: Some(HttpResponse::OkResponse(ok)) }
+    CheckResponse {
+        status: Some(status(Code::Ok)),
+        dynamic_metadata,
+        http_response: Some(HttpResponse::OkResponse(ok)),
+    }
 }
 
 fn refuse(refusal: Refusal, event_id: Option<String>) -> CheckResponse {
@@ -112,7 +118,9 @@ fn refuse(refusal: Refusal, event_id: Option<String>) -> CheckResponse {
     headers.extend(event_id.clone().map(|id| header(EVENT_ID.0, id)));
     match refusal {
         Refusal::AuthenticationRequired => headers.push(header("www-authenticate", "Bearer")),
-        Refusal::RateLimited { retry_after } => headers.push(header("retry-after", retry_after.as_secs_f64().ceil().to_string())),
+        Refusal::RateLimited { retry_after } => {
+            headers.push(header("retry-after", retry_after.as_secs_f64().ceil().to_string()))
+        }
         _ => {}
     }
     let code = match http_status {
@@ -149,6 +157,7 @@ fn header(name: &str, value: impl Into<String>) -> HeaderValueOption {
 }
 
 fn metadata(fields: impl IntoIterator<Item = (Field, String)>) -> Option<Struct> {
-    let fields = fields.into_iter().map(|(field, text)| (field.1.to_owned(), Value { kind: Some(Kind::StringValue(text)) }));
+    let fields =
+        fields.into_iter().map(|(field, text)| (field.1.to_owned(), Value { kind: Some(Kind::StringValue(text)) }));
     Some(Struct { fields: fields.collect() }).filter(|metadata| !metadata.fields.is_empty())
 }

@@ -30,7 +30,10 @@ pub struct AuditLog {
 
 impl AuditLog {
     pub fn start(database: Database, metrics: &StoreMetrics) -> Self {
-        Self { writes: Batcher::start(database, metrics.batch_sizes("audit")), last_write_committed: AtomicBool::new(false) }
+        Self {
+            writes: Batcher::start(database, metrics.batch_sizes("audit")),
+            last_write_committed: AtomicBool::new(false),
+        }
     }
 
     pub async fn commit(&self, event: AuditEvent, deadline: tokio::time::Instant) -> Result<Receipt, Unavailable> {

@@ -74,7 +74,11 @@ impl Database {
     }
 
     /// Ends a lease with what its statement returned; `None` if that took too long.
-    pub(super) fn settle<T>(&self, lease: Lease, result: Option<Result<T, tokio_postgres::Error>>) -> Result<T, Unavailable> {
+    pub(super) fn settle<T>(
+        &self,
+        lease: Lease,
+        result: Option<Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Unavailable> {
         let connections = self.pool.manager();
         match result {
             Some(Ok(value)) => Ok(value),

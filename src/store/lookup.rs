@@ -71,7 +71,9 @@ fn read_facts(row: &Row) -> Result<Facts, Error> {
             })
         }),
         subject: versioned(row, "subject_version", |_| word(row, "subject_state")),
-        project: versioned(row, "project_version", |version| Ok(Project { version, state: word(row, "project_state")? })),
+        project: versioned(row, "project_version", |version| {
+            Ok(Project { version, state: word(row, "project_state")? })
+        }),
         binding: versioned(row, "binding_version", |version| {
             Ok(Binding { version, state: word(row, "binding_state")?, role: word(row, "binding_role")? })
         }),

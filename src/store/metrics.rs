@@ -17,7 +17,8 @@ pub struct StoreMetrics {
 
 impl StoreMetrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let batch_sizes: Family<Label, Histogram> = Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 2.0, 9)));
+        let batch_sizes: Family<Label, Histogram> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 2.0, 9)));
         let connections = Family::default();
         registry.register("batch_size", "Requests that shared one statement", batch_sizes.clone());
         registry.register("pool_connections", "Connections to PostgreSQL", connections.clone());

@@ -88,7 +88,8 @@ pub fn pending(history: &[(i32, String)]) -> Result<&'static [Migration], String
 
 /// Versions and checksums, oldest first.
 pub async fn history(client: &impl GenericClient) -> Result<Vec<(i32, String)>, tokio_postgres::Error> {
-    let rows = client.query_typed("SELECT version, checksum FROM ql3.tollbook_migrations ORDER BY version", &[]).await?;
+    let rows =
+        client.query_typed("SELECT version, checksum FROM ql3.tollbook_migrations ORDER BY version", &[]).await?;
     rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
@@ -100,7 +101,6 @@ pub async fn drift(client: &impl GenericClient) -> Result<Vec<String>, tokio_pos
 pub fn describe_drift(drift: &[String]) -> String {
     format!("the catalog has drifted from what the migrations made; undo this: {}", drift.join("; "))
 }
-
 
 async fn find_pending(client: &impl GenericClient) -> Result<&'static [Migration], MigrateError> {
     let found = client.query_one(include_str!("sql/find_schema.sql"), &[]).await?;

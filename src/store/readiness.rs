@@ -52,7 +52,10 @@ pub async fn check(client: &Client) -> Result<Report, Error> {
 
     for setting in ["synchronous_commit", "fsync"] {
         let is_off = server.try_get::<_, &str>(setting)? == "off";
-        note("durability", Ok(is_off.then(|| format!("{setting} is off, so a crash could lose audit rows; turn it on"))))?;
+        note(
+            "durability",
+            Ok(is_off.then(|| format!("{setting} is off, so a crash could lose audit rows; turn it on"))),
+        )?;
     }
     if server.try_get("is_migrated")? {
         note("checksums", checksums(client).await)?;
