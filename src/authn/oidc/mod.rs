@@ -153,3 +153,6 @@ fn check_distinct(first: &Issuer, second: &Issuer) -> Result<(), SettingError> {
 pub fn excerpt(text: &str) -> String {
     text.chars().take(200).collect()
 }
+
+#[cfg(test)]
+mod tests;

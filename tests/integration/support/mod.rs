@@ -22,6 +22,7 @@ mod cli;
 mod envoy;
 mod gate;
 mod http;
+mod issuer;
 #[path = "../../../src/demo/local/mod.rs"]
 pub mod local;
 mod postgres;
@@ -36,6 +37,7 @@ pub use self::cli::*;
 pub use self::envoy::*;
 pub use self::gate::*;
 pub use self::http::*;
+pub use self::issuer::*;
 pub use self::local::port::Port;
 pub use self::local::process::{Process, Scratch};
 pub use self::postgres::*;
