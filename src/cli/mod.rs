@@ -1,9 +1,19 @@
 //! The command line: one file for each command. This one only dispatches.
 
+mod completions;
 mod envoy_config;
 mod failure;
+mod history;
+mod key;
+mod manage;
 mod migrate;
+mod output;
+mod pepper;
+mod project;
+mod role;
 mod serve;
+mod subject;
+mod when;
 
 use std::process::ExitCode;
 
@@ -30,6 +40,13 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Migrate(migrate::Args),
+    Pepper(pepper::Args),
+    Project(project::Args),
+    Subject(subject::Args),
+    Key(key::Args),
+    Role(role::Args),
+    History(history::Args),
+    Completions(completions::Args),
     EnvoyConfig(envoy_config::Args),
 }
 
@@ -38,6 +55,13 @@ impl Command {
         match self {
             Self::Serve(args) => args.run().await,
             Self::Migrate(args) => args.run().await,
+            Self::Pepper(args) => args.run().await,
+            Self::Project(args) => args.run().await,
+            Self::Subject(args) => args.run().await,
+            Self::Key(args) => args.run().await,
+            Self::Role(args) => args.run().await,
+            Self::History(args) => args.run().await,
+            Self::Completions(args) => args.run(),
             Self::EnvoyConfig(args) => args.run(),
         }
     }

@@ -1,0 +1,78 @@
+//! Why a change or a listing did not happen. Each message names the fix.
+
+use tokio_postgres::error::SqlState;
+
+use crate::config::database::URL;
+use crate::domain::Invalid;
+use crate::store::connect::ConnectError;
+use crate::store::describe;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    /// The request could never succeed.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    AlreadyExists(String),
+    /// The thing's present state rules the change out.
+    #[error("{0}")]
+    Refused(String),
+    /// The thing is not at the expected version.
+    #[error("{0}")]
+    Stale(String),
+    /// Nothing was changed, and trying again may work.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(
+        "the commit was not confirmed ({0}), so the change may or may not have been made; \
+         look at its history, or repeat it with the same idempotency key"
+    )]
+    Unconfirmed(String),
+    /// Nothing was changed, and an operator has something to put right.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<tokio_postgres::Error> for AdminError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let cause = describe(&error);
+        match error.code() {
+            Some(&SqlState::INVALID_SCHEMA_NAME | &SqlState::UNDEFINED_TABLE) => Self::Failed(format!(
+                "this database has not been migrated: {cause}; check {URL}, or run `tollbook migrate` as its owner"
+            )),
+            Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Self::Failed(format!(
+                "{cause}; set {URL} to a login in the role tollbook_admin \
+                 (CREATE ROLE name LOGIN PASSWORD '…' IN ROLE tollbook_admin)"
+            )),
+            Some(&SqlState::LOCK_NOT_AVAILABLE) => Self::Unavailable(
+                "another change or a migration has held its lock for too long; nothing was changed, so try again"
+                    .into(),
+            ),
+            // Lost connections, exhausted resources, cancellations and shutdowns.
+            code if code.is_none_or(|code| ["08", "53", "57"].iter().any(|class| code.code().starts_with(class))) => {
+                Self::Unavailable(format!("{cause}; nothing was changed, so try again"))
+            }
+            _ => Self::Failed(cause),
+        }
+    }
+}
+
+impl From<ConnectError> for AdminError {
+    fn from(error: ConnectError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for AdminError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Failed(format!("a stored row makes no sense ({error}); repair it as the database's owner"))
+    }
+}
+
+impl From<getrandom::Error> for AdminError {
+    fn from(error: getrandom::Error) -> Self {
+        Self::Failed(format!("the system has no randomness to give: {error}"))
+    }
+}

@@ -1,0 +1,139 @@
+//! API keys: what is known of one, and finding them. No digest is ever read back from the database.
+
+mod changes;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use self::changes::{Expiry, IssueKey, RevokeAllKeys, RevokeKey, RotateKey};
+use super::AdminError;
+use super::ledger::Entry;
+use super::page::{Page, PageRequest};
+use super::session::Session;
+use crate::domain::api_key::ApiKey;
+use crate::domain::identifier::KeyId;
+use crate::domain::subject::Subject;
+use crate::domain::{Invalid, vocabulary};
+
+/// A [`KeyRecord`], from `ql3.api_credentials k`.
+const COLUMNS: &str = include_str!("../sql/key_columns.sql");
+const IS_LATEST: &str = "NOT EXISTS (SELECT FROM ql3.api_credentials later \
+                         WHERE later.credential_id = k.credential_id AND later.version > k.version)";
+/// Works now or may yet, as when its subject is enabled again.
+const IS_LIVE: &str = "(k.state = 'active' AND coalesce(k.expires_at > statement_timestamp(), true))";
+
+vocabulary!(
+    /// Whether a key works, or else the most lasting reason why not.
+    KeyStatus, "a key's status" {
+        Active = "active",
+        NotYetValid = "not_yet_valid",
+        SubjectDisabled = "subject_disabled",
+        Expired = "expired",
+        Revoked = "revoked",
+    }
+);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KeyRecord {
+    pub credential_id: String,
+    pub subject: String,
+    pub status: KeyStatus,
+    pub version: u32,
+    pub not_before: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub pepper_fingerprint: String,
+}
+
+/// A whole token can be a well-formed id. It is turned away, so that no message or ledger row repeats it.
+pub fn parse_id(text: &str) -> Result<KeyId, Invalid> {
+    match ApiKey::parse(text) {
+        Some(key) => Err(Invalid(format!("that is a whole token, secret and all; its key id is {}", key.id()))),
+        None => text.parse(),
+    }
+}
+
+pub async fn get(session: &Session, id: &KeyId) -> Result<KeyRecord, AdminError> {
+    find(session, id)
+        .await?
+        .ok_or_else(|| AdminError::NotFound(format!("there is no key {id}; see `tollbook key list`")))
+}
+
+#[derive(Default)]
+pub struct Filter {
+    pub subject: Option<Subject>,
+    pub expires_by: Option<Timestamp>,
+    pub pepper_fingerprint: Option<String>,
+    /// Revoked and expired keys too.
+    pub include_ended: bool,
+}
+
+pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Result<Page<KeyRecord>, AdminError> {
+    let after: Option<KeyId> = page.position(|text| text.parse().ok())?;
+    let sql = format!(
+        "SELECT {COLUMNS} FROM ql3.api_credentials k WHERE {IS_LATEST} AND ($1 OR {IS_LIVE}) \
+           AND ($2::text IS NULL OR (subject_type = $2 AND subject_id = $3)) \
+           AND ($4::timestamptz IS NULL OR expires_at <= $4) \
+           AND ($5::text IS NULL OR pepper_fingerprint = $5) \
+           AND credential_id > $6 \
+         ORDER BY credential_id LIMIT $7"
+    );
+    let keys = session
+        .records(
+            &sql,
+            &[
+                &filter.include_ended,
+                &filter.subject.as_ref().map(|subject| subject.kind().as_str()),
+                &filter.subject.as_ref().map(Subject::id),
+                &filter.expires_by,
+                &filter.pepper_fingerprint,
+                &after.as_ref().map_or("", KeyId::as_str),
+                &page.rows_to_fetch(),
+            ],
+        )
+        .await?;
+    Ok(page.of(keys, |key: &KeyRecord| key.credential_id.clone()))
+}
+
+/// How many live keys a pepper made.
+#[derive(Debug, Deserialize)]
+pub struct PepperUse {
+    pub pepper_fingerprint: String,
+    pub live_keys: u64,
+    /// When the last of them expires, unless one never does.
+    pub needed_until: Option<Timestamp>,
+}
+
+pub async fn pepper_use(session: &Session) -> Result<Vec<PepperUse>, AdminError> {
+    let sql = format!(
+        "SELECT pepper_fingerprint, count(*) AS live_keys, \
+                CASE WHEN every(expires_at IS NOT NULL) THEN max(expires_at) END AS needed_until \
+         FROM ql3.api_credentials k WHERE {IS_LATEST} AND {IS_LIVE} GROUP BY 1 ORDER BY 1"
+    );
+    session.records(&sql, &[]).await
+}
+
+async fn find(session: &Session, id: &KeyId) -> Result<Option<KeyRecord>, AdminError> {
+    let sql = format!("SELECT {COLUMNS} FROM ql3.api_credentials k WHERE credential_id = $1 AND {IS_LATEST}");
+    Ok(session.records(&sql, &[&id.as_str()]).await?.pop())
+}
+
+fn entry(action: &str, before: Option<&KeyRecord>, after: &KeyRecord) -> Entry {
+    let fields = |key: &KeyRecord| {
+        json!({
+            "state": if key.status == KeyStatus::Revoked { "revoked" } else { "active" },
+            "not_before": key.not_before,
+            "expires_at": key.expires_at,
+            "pepper_fingerprint": key.pepper_fingerprint,
+        })
+    };
+    Entry {
+        action: action.to_owned(),
+        project_id: None,
+        subject: Some(after.subject.clone()),
+        credential_id: Some(after.credential_id.clone()),
+        version: after.version,
+        before: before.map(fields),
+        after: fields(after),
+    }
+}

@@ -1,0 +1,44 @@
+//! Keyset pages: a page starts after the last item of the one before, so changes made in between
+//! neither repeat an item nor skip one.
+
+use serde::Serialize;
+
+use crate::domain::Invalid;
+
+pub const DEFAULT_LIMIT: u16 = 100;
+pub const MAX_LIMIT: u16 = 1_000;
+
+pub struct PageRequest {
+    pub limit: u16,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Absent on the last page.
+    pub next: Option<String>,
+}
+
+impl PageRequest {
+    pub fn first(limit: u16) -> Self {
+        Self { limit, after: None }
+    }
+
+    pub(super) fn position<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Invalid> {
+        let not_ours = || Invalid::new("that is not a position in this list; use the one that the page before gave");
+        self.after.as_deref().map(|text| parse(text).ok_or_else(not_ours)).transpose()
+    }
+
+    /// One more than is shown, which tells whether another page follows.
+    pub(super) fn rows_to_fetch(&self) -> i64 {
+        i64::from(self.limit) + 1
+    }
+
+    pub(super) fn of<T>(&self, mut items: Vec<T>, position: impl Fn(&T) -> String) -> Page<T> {
+        let more = items.len() > self.limit.into();
+        items.truncate(self.limit.into());
+        Page { next: items.last().filter(|_| more).map(position), items }
+    }
+}

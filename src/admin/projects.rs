@@ -1,0 +1,112 @@
+//! Projects. An archived one keeps its roles, which then grant only what is read-only.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::AdminError;
+use super::change::{Change, Edit};
+use super::ledger::Entry;
+use super::page::{Page, PageRequest};
+use super::session::Session;
+use crate::domain::facts::ProjectState;
+use crate::domain::identifier::ProjectId;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProjectRecord {
+    pub project_id: String,
+    pub state: ProjectState,
+    pub version: u32,
+    pub created_at: Timestamp,
+}
+
+pub struct CreateProject(pub ProjectId);
+
+impl Change for CreateProject {
+    type Record = ProjectRecord;
+
+    fn request(&self) -> Value {
+        json!(["project.create", self.0])
+    }
+
+    async fn make(self, edit: &mut Edit) -> Result<ProjectRecord, AdminError> {
+        let id = self.0;
+        let found = find(&edit.session, &id).await?;
+        edit.check_version(found.as_ref().map(|project| project.version))?;
+        match found {
+            Some(project) if project.state == ProjectState::Active => Ok(project),
+            Some(_) => Err(AdminError::AlreadyExists(format!(
+                "project {id} exists and is archived; `tollbook project restore` brings it back with its roles"
+            ))),
+            None => {
+                let sql = "INSERT INTO ql3.projects (project_id) VALUES ($1) RETURNING *";
+                let project = edit.session.record(sql, &[&id.as_str()]).await?;
+                edit.entries.push(entry("project.create", None, &project));
+                Ok(project)
+            }
+        }
+    }
+}
+
+/// Archives or restores.
+pub struct SetProjectState(pub ProjectId, pub ProjectState);
+
+impl Change for SetProjectState {
+    type Record = ProjectRecord;
+
+    fn request(&self) -> Value {
+        json!(["project.set_state", self.0, self.1])
+    }
+
+    async fn make(self, edit: &mut Edit) -> Result<ProjectRecord, AdminError> {
+        let Self(id, state) = self;
+        let before = get(&edit.session, &id).await?;
+        edit.check_version(Some(before.version))?;
+        if before.state == state {
+            return Ok(before);
+        }
+        let sql = "UPDATE ql3.projects SET state = $2, version = version + 1 WHERE project_id = $1 RETURNING *";
+        let after = edit.session.record(sql, &[&id.as_str(), &state.as_str()]).await?;
+        let action = match state {
+            ProjectState::Active => "project.restore",
+            ProjectState::Archived => "project.archive",
+        };
+        edit.entries.push(entry(action, Some(&before), &after));
+        Ok(after)
+    }
+}
+
+pub async fn get(session: &Session, id: &ProjectId) -> Result<ProjectRecord, AdminError> {
+    find(session, id).await?.ok_or_else(|| {
+        AdminError::NotFound(format!("there is no project {id}; see `tollbook project list`, or create it first"))
+    })
+}
+
+pub async fn list(
+    session: &Session,
+    state: Option<ProjectState>,
+    page: &PageRequest,
+) -> Result<Page<ProjectRecord>, AdminError> {
+    let after: Option<ProjectId> = page.position(|text| text.parse().ok())?;
+    let sql = "SELECT * FROM ql3.projects WHERE ($1::text IS NULL OR state = $1) AND project_id > $2 \
+               ORDER BY project_id LIMIT $3";
+    let after = after.as_ref().map_or("", ProjectId::as_str);
+    let projects = session.records(sql, &[&state.map(ProjectState::as_str), &after, &page.rows_to_fetch()]).await?;
+    Ok(page.of(projects, |project: &ProjectRecord| project.project_id.clone()))
+}
+
+async fn find(session: &Session, id: &ProjectId) -> Result<Option<ProjectRecord>, AdminError> {
+    Ok(session.records("SELECT * FROM ql3.projects WHERE project_id = $1", &[&id.as_str()]).await?.pop())
+}
+
+fn entry(action: &str, before: Option<&ProjectRecord>, after: &ProjectRecord) -> Entry {
+    let fields = |project: &ProjectRecord| json!({ "state": project.state });
+    Entry {
+        action: action.to_owned(),
+        project_id: Some(after.project_id.clone()),
+        version: after.version,
+        before: before.map(fields),
+        after: fields(after),
+        ..Entry::default()
+    }
+}

@@ -1,0 +1,103 @@
+//! One transaction on a connection of its own, in which every wait is bounded.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Row};
+
+use super::AdminError;
+use crate::store::connect::{Connection, Connector};
+
+/// For a server that has stopped answering, and so cannot enforce the limits below.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
+
+/// A client that stalls while it holds the lock is cut off before those behind it give up.
+const LIMITS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '15s'; \
+                      SET LOCAL statement_timeout = '30s'; SET LOCAL jit = off";
+
+pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+/// Dropping it rolls it back.
+pub struct Session(Connection);
+
+impl Session {
+    /// All that is read through it comes from one snapshot.
+    pub async fn read(connector: &Connector) -> Result<Self, AdminError> {
+        Self::begin(connector, "ISOLATION LEVEL REPEATABLE READ READ ONLY").await
+    }
+
+    /// Returns once every earlier change has ended. The isolation level is spelt out so that what
+    /// they did is seen, whatever the database's default.
+    pub(super) async fn write(connector: &Connector) -> Result<Self, AdminError> {
+        let session = Self::begin(connector, "ISOLATION LEVEL READ COMMITTED").await?;
+        bounded(session.0.batch_execute(include_str!("sql/begin_change.sql"))).await?;
+        Ok(session)
+    }
+
+    async fn begin(connector: &Connector, mode: &str) -> Result<Self, AdminError> {
+        let connection = connector.connect().await?;
+        bounded(connection.batch_execute(&format!("BEGIN {mode}; {LIMITS}"))).await?;
+        Ok(Self(connection))
+    }
+
+    /// The database's clock, by which the gate also judges a key's dates.
+    pub async fn now(&self) -> Result<Timestamp, AdminError> {
+        Ok(self.row("SELECT clock_timestamp()", &[]).await?.try_get(0)?)
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        &self.0
+    }
+
+    pub(super) async fn execute(&self, sql: &str, parameters: Parameters<'_>) -> Result<(), AdminError> {
+        bounded(self.0.execute(sql, parameters)).await.map(drop)
+    }
+
+    pub(super) async fn row(&self, sql: &str, parameters: Parameters<'_>) -> Result<Row, AdminError> {
+        bounded(self.0.query_one(sql, parameters)).await
+    }
+
+    /// Each row of a query, or of a statement with `RETURNING`, as the struct whose fields are
+    /// named like its columns.
+    pub(super) async fn records<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<T>, AdminError> {
+        let sql = format!("WITH found AS ({sql}\n) SELECT to_json(found) FROM found");
+        let rows = bounded(self.0.query(&sql, parameters)).await?;
+        rows.iter().map(|row| Ok(serde_json::from_value(row.try_get(0)?)?)).collect()
+    }
+
+    pub(super) async fn record<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<T, AdminError> {
+        let record = self.records(sql, parameters).await?.pop();
+        record.ok_or_else(|| AdminError::Failed("the database dropped a row; look for a trigger or rule in ql3".into()))
+    }
+
+    /// Ends a transaction that has nothing to commit, so that the server logs no lost client.
+    pub async fn close(self) {
+        let _ = bounded(self.0.batch_execute("ROLLBACK")).await;
+    }
+
+    pub(super) async fn commit(self) -> Result<(), AdminError> {
+        match tokio::time::timeout(ANSWER_TIMEOUT, self.0.batch_execute("COMMIT")).await {
+            Ok(result) => result.map_err(|error| AdminError::Unconfirmed(crate::store::describe(&error))),
+            Err(_) => Err(AdminError::Unconfirmed(format!("no answer in {ANSWER_TIMEOUT:?}"))),
+        }
+    }
+}
+
+pub(super) async fn bounded<T, E: Into<AdminError>>(call: impl Future<Output = Result<T, E>>) -> Result<T, AdminError> {
+    let silent = |_| {
+        AdminError::Unavailable(format!(
+            "PostgreSQL gave no answer in {ANSWER_TIMEOUT:?}; nothing was changed, so try again"
+        ))
+    };
+    tokio::time::timeout(ANSWER_TIMEOUT, call).await.map_err(silent)?.map_err(Into::into)
+}

@@ -1,0 +1,9 @@
+k.credential_id, k.subject_type || ':' || k.subject_id AS subject, k.version, k.not_before, k.expires_at,
+k.pepper_fingerprint,
+CASE WHEN k.state = 'revoked' THEN 'revoked'
+     WHEN k.expires_at <= statement_timestamp() THEN 'expired'
+     WHEN (SELECT s.state FROM ql3.identity_subjects s
+           WHERE (s.subject_type, s.subject_id) = (k.subject_type, k.subject_id)) = 'disabled' THEN 'subject_disabled'
+     WHEN k.not_before > statement_timestamp() THEN 'not_yet_valid'
+     ELSE 'active'
+END AS status

@@ -1,0 +1,122 @@
+//! `tollbook history`, and the history that each `show` ends with.
+
+use std::io;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::manage::{self, ListOptions, quoted};
+use super::{Failure, output};
+use crate::admin::ledger::{self, Entry, Filter, Row};
+use crate::admin::page::{Page, PageRequest};
+use crate::admin::session::Session;
+use crate::admin::{AdminError, keys};
+use crate::domain::identifier::ProjectId;
+use crate::domain::subject::Subject;
+
+const CHANGES_SHOWN: u16 = 20;
+
+/// List who changed which project, subject, key or role, newest first
+///
+/// This reads the change ledger alone, so a login in tollbook_auditor may run it too.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook history
+  tollbook history --key billing-prod
+  tollbook history --project payments --subject user:sso:ada --json")]
+pub struct Args {
+    /// Only this project and its roles
+    #[arg(long, value_name = "ID")]
+    project: Option<ProjectId>,
+    /// Only this subject, its keys and its roles
+    #[arg(long, value_name = "TYPE:ID")]
+    subject: Option<Subject>,
+    /// Only this key
+    #[arg(long, value_name = "ID")]
+    key: Option<String>,
+    #[command(flatten)]
+    list: ListOptions,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let Self { project, subject, key, list } = self;
+        let page = manage::read(async |session| {
+            let filter = Filter { project, subject, key: key.as_deref().map(keys::parse_id).transpose()? };
+            ledger::history(session, &filter, &list.page()).await
+        });
+        list.print("changes", &page.await?, table)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ShowOptions {
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl ShowOptions {
+    /// Prints one thing and its latest changes.
+    pub async fn show<T: Serialize>(
+        self,
+        filter: Filter,
+        get: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
+        fields: impl FnOnce(T) -> Vec<(&'static str, String)>,
+    ) -> Result<(), Failure> {
+        #[derive(Serialize)]
+        struct Shown<T> {
+            #[serde(flatten)]
+            record: T,
+            history: Page<Row>,
+        }
+        let shown = manage::read(async |session| {
+            let history = ledger::history(session, &filter, &PageRequest::first(CHANGES_SHOWN)).await?;
+            Ok(Shown { record: get(session).await?, history })
+        });
+        let shown = shown.await?;
+        if self.json {
+            return Ok(output::json(&shown)?);
+        }
+        output::fields(fields(shown.record))?;
+        if !shown.history.items.is_empty() {
+            output::line("")?;
+            table(&shown.history.items)?;
+        }
+        if let Some(next) = shown.history.next {
+            output::say(format_args!("For earlier changes: tollbook history {} --after {next}", options(&filter)));
+        }
+        Ok(())
+    }
+}
+
+fn options(filter: &Filter) -> String {
+    let options = [
+        filter.project.as_ref().map(|project| format!("--project {project}")),
+        filter.subject.as_ref().map(|subject| format!("--subject {}", quoted(&subject.to_string()))),
+        filter.key.as_ref().map(|key| format!("--key {key}")),
+    ];
+    options.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn table(rows: &[Row]) -> io::Result<()> {
+    let cells = |Row { changed_at, actor, entry, .. }: &Row| {
+        [output::time(*changed_at), actor.clone(), entry.action.clone(), entry.version.to_string(), describe(entry)]
+    };
+    output::table(["WHEN", "WHO", "ACTION", "VERSION", "WHAT"], rows.iter().map(cells))
+}
+
+fn describe(entry: &Entry) -> String {
+    let role = |fields: &Value| output::or_dash(fields.get("role").and_then(Value::as_str));
+    match (&entry.project_id, &entry.subject, &entry.credential_id) {
+        (Some(project), Some(subject), _) => {
+            let was_held = |before: &&Value| before.get("state").is_some_and(|state| state == "active");
+            let replaced = entry.before.as_ref().filter(was_held).map(role).filter(|old| *old != role(&entry.after));
+            let replaced = replaced.map(|old| format!(" (was {old})")).unwrap_or_default();
+            format!("{subject} as {} in {project}{replaced}", role(&entry.after))
+        }
+        (_, Some(subject), Some(key)) => format!("{key} of {subject}"),
+        (project, subject, _) => output::or_dash(project.as_ref().or(subject.as_ref())),
+    }
+}

@@ -1,0 +1,201 @@
+//! `tollbook key`
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+
+use super::history::ShowOptions;
+use super::manage::{self, ChangeOptions, ListOptions, Wording};
+use super::when::{Future, When};
+use super::{Failure, output, pepper};
+use crate::admin::change::{Change, Effect};
+use crate::admin::keys::{self, Expiry, IssueKey, KeyRecord, RevokeAllKeys, RevokeKey, RotateKey};
+use crate::admin::ledger;
+use crate::domain::Invalid;
+use crate::domain::identifier::KeyId;
+use crate::domain::subject::Subject;
+
+/// Issue, rotate, revoke and list API keys
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook key issue api_app:billing --id billing-prod
+  tollbook key list --expiring 14d
+  tollbook key revoke billing-prod")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+// Key ids are taken as text, because clap would print a token that was pasted in place of one.
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make a key and print its token, once
+    ///
+    /// The token alone goes to stdout. It is stored nowhere. Needs TOLLBOOK_PEPPER.
+    #[command(after_help = "\
+Examples:
+  token=$(tollbook key issue api_app:billing)
+  tollbook key issue agent:triage --id triage-1 --expires 12h")]
+    Issue {
+        /// Whose key it is: a user, api_app, mcp_client or agent, which is added if it is new
+        #[arg(value_name = "TYPE:ID")]
+        subject: Subject,
+        /// The key's public name, which is part of its token [default: a random one]
+        #[arg(long)]
+        id: Option<String>,
+        /// A duration (12h, 2w, 1y), a date or time (2027-01-31 is its first moment, in UTC), or never [default: 90d]
+        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        expires: Option<Expiry>,
+        #[command(flatten)]
+        options: ChangeOptions,
+    },
+    /// Print a new token with the same lifetime, and end the old one at once
+    ///
+    /// For an overlap, issue a second key and then revoke the first. Needs TOLLBOOK_PEPPER.
+    #[command(after_help = "Example:\n  token=$(tollbook key rotate billing-prod)")]
+    Rotate(Target),
+    /// End a key for good, from its next request on
+    #[command(after_help = "Example:\n  tollbook key revoke billing-prod")]
+    Revoke(Target),
+    /// Revoke all of a subject's keys at once
+    ///
+    /// To keep it from getting new ones too, disable the subject. The expected version is the subject's.
+    #[command(after_help = "Example:\n  tollbook key revoke-all api_app:billing")]
+    RevokeAll {
+        /// Whose keys to revoke
+        #[arg(value_name = "TYPE:ID")]
+        subject: Subject,
+        #[command(flatten)]
+        options: ChangeOptions,
+    },
+    /// List the keys that are neither revoked nor expired
+    #[command(after_help = "\
+Examples:
+  tollbook key list --subject api_app:billing --all
+  tollbook key list --expiring 14d --json")]
+    List(List),
+    /// Show a key, when it was last used, and the latest changes to it
+    #[command(after_help = "Example:\n  tollbook key show billing-prod")]
+    Show {
+        /// The key's id
+        id: String,
+        #[command(flatten)]
+        options: ShowOptions,
+    },
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// The key's id: the ID in ql3c_ID_SECRET
+    id: String,
+    #[command(flatten)]
+    options: ChangeOptions,
+}
+
+#[derive(clap::Args)]
+struct List {
+    /// Only this subject's keys
+    #[arg(long, value_name = "TYPE:ID")]
+    subject: Option<Subject>,
+    /// Only keys that expire within this time (14d) or by this date
+    #[arg(long, value_name = "WHEN")]
+    expiring: Option<Future>,
+    /// Only keys made with this pepper; `tollbook pepper status` lists the fingerprints
+    #[arg(long, value_name = "FINGERPRINT")]
+    pepper: Option<String>,
+    /// Revoked and expired keys too
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    options: ListOptions,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        match self.command {
+            Command::Issue { subject, id, expires, options } => {
+                let (id, expiry) = (id.as_deref().map(key_id).transpose()?, expires.unwrap_or_default());
+                hand_over(options, "Issued", IssueKey { subject, id, expiry, pepper: pepper::current()? }).await
+            }
+            Command::Rotate(Target { id, options }) => {
+                hand_over(options, "Rotated", RotateKey { id: key_id(&id)?, pepper: pepper::current()? }).await
+            }
+            Command::Revoke(Target { id, options }) => {
+                let wording = |key: &KeyRecord| Wording {
+                    changed: format!("Revoked key {id} of {}.", key.subject),
+                    unchanged: format!("Key {id} is already revoked."),
+                };
+                options.run(RevokeKey(key_id(&id)?), wording).await
+            }
+            Command::RevokeAll { subject, options } => {
+                let revocation = options.run(RevokeAllKeys(subject), |keys| Wording {
+                    changed: format!("Revoked every key of {}: {}.", keys.subject, keys.revoked.join(", ")),
+                    unchanged: format!("{} has no key left to revoke.", keys.subject),
+                });
+                revocation.await
+            }
+            Command::List(list) => list.run().await,
+            Command::Show { id, options } => show(key_id(&id)?, options).await,
+        }
+    }
+}
+
+/// The token is printed only once its key is committed, so whoever reads it can use it at once.
+async fn hand_over(options: ChangeOptions, done: &str, change: impl Change<Record = KeyRecord>) -> Result<(), Failure> {
+    let outcome = options.apply(change).await?;
+    let KeyRecord { credential_id: id, subject, expires_at, .. } = &outcome.record;
+    let expiry = expires_at.map_or("never expires".to_owned(), |end| format!("expires at {}", output::time(end)));
+    let changed = format!("{done} key {id} of {subject}. It {expiry}. Keep the token: it is shown only once.");
+    options.report(&outcome, Wording { changed, unchanged: String::new() }).map_err(|error| {
+        anyhow!(
+            "key {id} is stored, but its token could not be printed ({error}); `tollbook key rotate {id}` makes another"
+        )
+    })?;
+    if outcome.effect == Effect::Replayed {
+        output::say(format_args!("The token is not shown again. If it was lost: tollbook key rotate {id}"));
+    }
+    Ok(())
+}
+
+impl List {
+    async fn run(self) -> Result<(), Failure> {
+        let Self { subject, expiring, pepper, all, options } = self;
+        let page = manage::read(async |session| {
+            let now = session.now().await?;
+            let expires_by = expiring.map(|when| when.resolve(now));
+            let filter = keys::Filter { subject, expires_by, pepper_fingerprint: pepper, include_ended: all };
+            keys::list(session, &filter, &options.page()).await
+        });
+        options.print("keys", &page.await?, |keys| {
+            output::table(["KEY", "SUBJECT", "STATUS", "VERSION", "EXPIRES"], keys.iter().map(cells))
+        })
+    }
+}
+
+async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
+    let filter = ledger::Filter { key: Some(id.clone()), ..Default::default() };
+    let fields = |key: KeyRecord| {
+        let listed = ["Key", "Subject", "Status", "Version", "Expires"].into_iter().zip(cells(&key));
+        listed.chain([("Valid from", output::time(key.not_before)), ("Pepper", key.pepper_fingerprint)]).collect()
+    };
+    options.show(filter, async |session| keys::get(session, &id).await, fields).await
+}
+
+fn cells(key: &KeyRecord) -> [String; 5] {
+    let expires = key.expires_at.map_or("never".to_owned(), output::time);
+    [key.credential_id.clone(), key.subject.clone(), key.status.to_string(), key.version.to_string(), expires]
+}
+
+fn key_id(text: &str) -> Result<KeyId, Failure> {
+    keys::parse_id(text).map_err(|invalid| Failure::Usage(invalid.0))
+}
+
+fn expiry(text: &str) -> Result<Expiry, Invalid> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        return Ok(Expiry::Never);
+    }
+    match text.parse().map_err(|rule| Invalid(format!("{rule}, or never")))? {
+        Future(When::FromNow(span)) => Ok(Expiry::After(span)),
+        date => Ok(Expiry::At(date.resolve(Timestamp::now()))),
+    }
+}

@@ -1,0 +1,149 @@
+//! What `project`, `subject`, `key` and `role` share: their options, and how they tell of a change.
+
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
+
+use super::{Failure, output};
+use crate::admin::AdminError;
+use crate::admin::change::{self, Caller, Change, Conditions, Effect, IdempotencyKey, Outcome};
+use crate::admin::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
+use crate::admin::session::Session;
+use crate::domain::Invalid;
+use crate::store::connect::{Connector, Target};
+
+#[derive(clap::Args)]
+pub struct ChangeOptions {
+    /// Refuse unless the thing is at this version (0: it must not exist yet)
+    #[arg(long, value_name = "N")]
+    expected_version: Option<u32>,
+    /// Make a retry safe: a second run with this key changes nothing and shows no secret
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<IdempotencyKey>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// How to tell a person of a change's result.
+pub struct Wording {
+    pub changed: String,
+    pub unchanged: String,
+}
+
+impl ChangeOptions {
+    pub async fn run<C: Change>(self, change: C, wording: impl FnOnce(&C::Record) -> Wording) -> Result<(), Failure> {
+        let outcome = self.apply(change).await?;
+        self.report(&outcome, wording(&outcome.record)).map_err(Failure::from)
+    }
+
+    pub async fn apply<C: Change>(&self, change: C) -> Result<Outcome<C::Record>, Failure> {
+        let conditions =
+            Conditions { expected_version: self.expected_version, idempotency_key: self.idempotency_key.clone() };
+        let connector = Connector::from_env(Target::Primary)?;
+        change::apply(&connector, Caller::CommandLine, conditions, change).await.map_err(failure)
+    }
+
+    pub fn report<T: Serialize>(&self, outcome: &Outcome<T>, wording: Wording) -> std::io::Result<()> {
+        #[derive(Serialize)]
+        struct Printed<'a, T> {
+            effect: Effect,
+            #[serde(flatten)]
+            record: &'a T,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            token: Option<&'a str>,
+        }
+        output::say(match outcome.effect {
+            Effect::Changed => wording.changed,
+            Effect::Unchanged => format!("{} Nothing changed.", wording.unchanged),
+            Effect::Replayed => "This request was made before under that idempotency key. Nothing changed.".to_owned(),
+        });
+        outcome.notes.iter().for_each(|note| output::say(format_args!("note: {note}")));
+        let token = outcome.token.as_ref().map(|token| token.expose());
+        if self.json {
+            output::json(&Printed { effect: outcome.effect, record: &outcome.record, token })
+        } else {
+            token.map_or(Ok(()), output::line)
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ListOptions {
+    /// The most to show
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT,
+          value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_LIMIT)))]
+    limit: u16,
+    /// Go on from where the page before ended
+    #[arg(long, value_name = "POSITION")]
+    after: Option<String>,
+    /// Print {"items": [...], "next": POSITION or null}
+    #[arg(long)]
+    json: bool,
+}
+
+impl ListOptions {
+    pub fn page(&self) -> PageRequest {
+        PageRequest { limit: self.limit, after: self.after.clone() }
+    }
+
+    /// `things` is a plural, such as "keys".
+    pub fn print<T: Serialize>(
+        &self,
+        things: &str,
+        page: &Page<T>,
+        table: impl FnOnce(&[T]) -> std::io::Result<()>,
+    ) -> Result<(), Failure> {
+        if self.json {
+            return Ok(output::json(page)?);
+        }
+        if page.items.is_empty() {
+            output::say(format_args!("No {things} found."));
+            return Ok(());
+        }
+        table(&page.items)?;
+        if let Some(next) = &page.next {
+            output::say(format_args!("There are more {things}: add --after {}", quoted(next)));
+        }
+        Ok(())
+    }
+}
+
+/// Reads from one snapshot, which has ended before anything is printed to a reader that may be slow.
+pub async fn read<T>(reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>) -> Result<T, Failure> {
+    let session = Session::read(&Connector::from_env(Target::Primary)?).await.map_err(failure)?;
+    let found = reading(&session).await.map_err(failure)?;
+    session.close().await;
+    Ok(found)
+}
+
+pub fn failure(error: AdminError) -> Failure {
+    let message = output::safe(&error.to_string());
+    match error {
+        AdminError::Invalid(_) => Failure::Usage(message),
+        AdminError::NotFound(_) | AdminError::AlreadyExists(_) | AdminError::Refused(_) | AdminError::Stale(_) => {
+            Failure::Refused(message)
+        }
+        AdminError::Unavailable(_) | AdminError::Unconfirmed(_) | AdminError::Failed(_) => {
+            Failure::Failed(anyhow::Error::msg(message))
+        }
+    }
+}
+
+/// Parses a word of a vocabulary, which `--help` and the completions then list.
+pub fn one_of<T>(words: &'static [T], spelling: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = Invalid> + Copy + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words.iter().copied().map(spelling)).try_map(|word| word.parse::<T>())
+}
+
+/// As one word of a shell command, for a hint that is meant to be pasted.
+pub fn quoted(text: &str) -> String {
+    if text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._:-/@".contains(&b)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

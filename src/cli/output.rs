@@ -1,0 +1,81 @@
+//! What commands print: results on stdout, talk on stderr. A closed pipe is an error here, where
+//! `println!` would panic.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+/// One line of a result.
+pub fn line(text: impl Display) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    writeln!(stdout, "{text}")?;
+    stdout.flush()
+}
+
+/// Talk, made [`safe`]. Nothing depends on its being heard.
+pub fn say(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", safe(&text.to_string()));
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
+/// Aligned columns under a heading. Every cell is made [`safe`].
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    aligned(std::iter::once(heading.map(str::to_owned)).chain(rows))
+}
+
+/// One thing's fields, a line each. Every value is made [`safe`].
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> io::Result<()> {
+    aligned(fields.into_iter().map(|(name, value)| [format!("{name}:"), value]))
+}
+
+fn aligned<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
+    let mut columns = TabWriter::new(io::stdout().lock());
+    for row in rows {
+        writeln!(columns, "{}", row.map(|cell| safe(&cell)).join("\t"))?;
+    }
+    columns.flush()?;
+    io::stdout().flush()
+}
+
+/// RFC 3339 to the second, which every option that takes a time reads back.
+pub fn time(moment: Timestamp) -> String {
+    format!("{moment:.0}")
+}
+
+/// A cell that may have nothing in it.
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// Spells out the characters that could drive a terminal, reorder a line, or make two names look alike
+/// by being invisible.
+pub fn safe(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let invisible = matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+        if c.is_control() || invisible {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_drive_the_terminal() {
+        assert_eq!(safe("a\u{1b}[2J\tb\n\u{202e}c\u{9b}"), r"a\u{1b}[2J\tb\n\u{202e}c\u{9b}");
+        assert_eq!(safe("user:Zoë O'Neil 青龙"), "user:Zoë O'Neil 青龙");
+    }
+}
