@@ -6,7 +6,7 @@ import { empty } from "./panels.js";
 /** @import { Fleet, FleetNode } from "./control-plane.js" */
 
 export const SILENT_NODES_NOTE = "Nodes silent for ten minutes are not listed.";
-export const REJECTIONS_NOTE = "A bounded history: some may be resolved, and old ones drop off.";
+export const REJECTIONS_NOTE = "A bounded history. Some may be resolved by now.";
 
 /** @param {Fleet} fleet */
 export function onOtherGeneration({ nodes, generation }) {

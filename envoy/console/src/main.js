@@ -50,10 +50,7 @@ function start() {
 function lock(problem) {
   running.abort();
   forgetLogin();
-  const sso = ssoClient.then(
-    (client) => client && (() => leaveForIssuer(Date.now() + LOGIN_LIFETIME_MS)),
-    () => undefined,
-  );
+  const sso = ssoClient.then((client) => client && (() => leaveForIssuer(Date.now() + LOGIN_LIFETIME_MS)));
   show(signInPage({ problem, sso, connect: connectWithToken }));
 }
 

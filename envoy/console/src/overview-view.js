@@ -83,7 +83,7 @@ function tokensByKind({ rows }) {
 }
 
 function noUsage() {
-  return empty("No usage this month", "It appears here once a data plane reports it.");
+  return empty("No usage reported this month", "It appears here once a data plane sends it.");
 }
 
 /** @param {Fleet} fleet */

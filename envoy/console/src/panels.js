@@ -105,7 +105,8 @@ export function timeAgo(timestamp) {
   const seconds = (Date.parse(timestamp) - Date.now()) / 1000;
   if (Number.isNaN(seconds)) return el("span", { class: "muted" }, "Unknown");
   const [unit, size] = TIME_UNITS.find(([, length]) => Math.abs(seconds) >= length) ?? ["second", 1];
-  return el("time", { datetime: timestamp, title: timestamp }, AGO.format(Math.trunc(seconds / size), unit));
+  const text = Math.abs(seconds) < 2 ? "just now" : AGO.format(Math.trunc(seconds / size), unit);
+  return el("time", { datetime: timestamp, title: timestamp }, text);
 }
 
 /**

@@ -1,6 +1,6 @@
 // The only two writes: a PUT after a review of the document, and a DELETE after its name is typed.
 
-import { button, field, form, input, notice, submitButton } from "./controls.js";
+import { button, field, form, input, messageOf, notice, submitButton } from "./controls.js";
 import { openDialog } from "./dialog.js";
 import { el } from "./dom.js";
 import { formatUsd, MICRO_PER_MILLI } from "./money.js";
@@ -80,7 +80,7 @@ export function confirmDelete(context, { name, policy }) {
  * Asks a token login for the policy-write token, unless one is held. Single sign-on writes as itself.
  * @param {Context} context
  */
-function writeAuthority({ writeToken }) {
+function writeAuthority({ writeToken, changed }) {
   const token = input("", { type: "password" });
   const element = field(
     "Policy-write token",
@@ -95,7 +95,15 @@ function writeAuthority({ writeToken }) {
     async use(write) {
       if (!element.hidden) writeToken?.set(token.value);
       token.value = "";
-      await write().finally(askIfNeeded);
+      try {
+        await write();
+      } catch (error) {
+        // The dialog may have been closed meanwhile, and a failed write must not go unseen.
+        if (!element.isConnected) changed(messageOf(error), "danger");
+        throw error;
+      } finally {
+        askIfNeeded();
+      }
     },
   };
 }

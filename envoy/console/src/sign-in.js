@@ -1,6 +1,6 @@
 // The locked page.
 
-import { brand, button, field, form, input, notice, submitButton, themeButton } from "./controls.js";
+import { brand, button, field, form, input, messageOf, notice, submitButton, themeButton } from "./controls.js";
 import { el } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
@@ -15,20 +15,22 @@ export function signInPage({ problem, sso, connect }) {
   // The field has no name, so that no submission can ever put the token in a URL.
   const token = input("", { type: "password" });
   const submit = submitButton("Connect");
-  const hint = "It stays in this page's memory until you disconnect or reload.";
+  const hint = "Kept in memory until you disconnect or reload.";
   const tokenForm = form([field("Access token", token, hint)], [submit], () => connect(token.value));
 
-  void sso.then((begin) => {
-    if (!begin) return;
-    submit.className = "";
-    tokenForm.before(
-      button("Sign in with SSO", begin, { kind: "primary" }),
-      el("p", { class: "divider" }, "or use a token"),
-    );
-  });
+  void sso
+    .then((begin) => {
+      if (!begin) return;
+      submit.className = "";
+      tokenForm.before(
+        button("Sign in with SSO", begin, { kind: "primary" }),
+        el("p", { class: "divider" }, "or use a token"),
+      );
+    })
+    .catch((error) => tokenForm.before(notice("warning", messageOf(error))));
   return lockedPage(
     "Sign in",
-    el("p", { class: "lead" }, "Spend, budgets and policies for your LLM gateway."),
+    el("p", { class: "lead" }, "Your LLM gateway's spend and policies."),
     problem && notice("danger", problem),
     tokenForm,
   );

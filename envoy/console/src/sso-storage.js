@@ -18,6 +18,7 @@ export function saveAttempt({ verifier, state, nonce }) {
  * @returns {Attempt | undefined}
  */
 export function takeAttempt() {
+  if (isStorageBlocked()) return undefined;
   const verifier = sessionStorage.getItem("ip_sso_verifier");
   const state = sessionStorage.getItem("ip_sso_state");
   const nonce = sessionStorage.getItem("ip_sso_nonce");
@@ -49,6 +50,17 @@ export function readMarker() {
 }
 
 export function forgetLogin() {
+  if (isStorageBlocked()) return;
   takeAttempt();
   sessionStorage.removeItem("ip_sso_session");
+}
+
+/** A browser that blocks site data throws at any touch of it. A pasted token must still work there. */
+export function isStorageBlocked() {
+  try {
+    sessionStorage.getItem("ip_sso_session");
+    return false;
+  } catch {
+    return true;
+  }
 }

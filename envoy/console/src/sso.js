@@ -2,7 +2,7 @@
 
 import { acceptFirstToken } from "./id-token.js";
 import { discover, refusal, requestTokens } from "./issuer.js";
-import { readMarker, saveAttempt, saveMarker, takeAttempt } from "./sso-storage.js";
+import { isStorageBlocked, readMarker, saveAttempt, saveMarker, takeAttempt } from "./sso-storage.js";
 
 /** @import { IdToken } from "./id-token.js" */
 /** @import { Client, Provider } from "./issuer.js" */
@@ -22,6 +22,7 @@ const BASE64URL = { alphabet: "base64url", omitPadding: true };
  */
 export async function beginLogin(client, { endsAt, view }, signal) {
   if (!isSecureContext) throw new Error("Single sign-on needs the console to be served over https, or from localhost.");
+  if (isStorageBlocked()) throw new Error("Single sign-on needs session storage. Allow site data, or paste a token.");
   saveMarker({ expiresAt: endsAt, inProgress: true });
   const url = (await discover(client, signal)).authorizationEndpoint;
   const attempt = { verifier: randomText(), state: `${randomText()}.${view}`, nonce: randomText() };

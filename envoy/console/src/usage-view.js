@@ -130,7 +130,7 @@ function showModels({ plane, host }, { range, grouping }, key) {
  * @param {HTMLInputElement} [box]
  */
 function usageTable(grouping, rows, name, box) {
-  if (!rows.length) return empty("No usage on these days", "Try a longer range.");
+  if (!rows.length) return empty("No usage reported for these days", "Try a longer range.");
   return dataTable({
     label: `Usage by ${grouping}`,
     look: "figures",

@@ -10,6 +10,7 @@ import { policiesView } from "./policies-view.js";
 import { usageView } from "./usage-view.js";
 
 /** @import { ControlPlane } from "./control-plane.js" */
+/** @import { Tone } from "./controls.js" */
 /** @import { Credentials, Session } from "./credentials.js" */
 /** @import { Child } from "./dom.js" */
 
@@ -19,7 +20,7 @@ import { usageView } from "./usage-view.js";
  * @property {Credentials["writeToken"]} writeToken
  * @property {AbortSignal} signal Aborted by the lock.
  * @property {HTMLElement} host Where dialogs go.
- * @property {(message: string) => void} changed Announces a write, and reads the view's data again.
+ * @property {(message: string, tone?: Tone) => void} changed Announces how a write ended, and reads the view's data again.
  */
 
 /**
@@ -125,9 +126,9 @@ function page({ title, lead, open }, context) {
     fill(content, news, draw());
   }
 
-  /** @param {string} message */
-  function changed(message) {
-    refresh(notice("success", message));
+  /** @type {Context["changed"]} */
+  function changed(message, tone = "success") {
+    refresh(notice(tone, message));
     heading.focus();
   }
 
