@@ -1,0 +1,116 @@
+{{/* What the pods share. A template that takes a list is called with (list $ "COMPONENT"). */}}
+
+{{- define "tollbook.podLabels" -}}
+{{- $root := first . -}}
+{{- $labels := include "tollbook.labels" . | fromYaml -}}
+{{- if and (has (last .) (list "migrate" "maintain" "cli")) (not $root.Values.jobs.meshSidecar) -}}
+{{- $_ := set $labels "sidecar.istio.io/inject" "false" -}}
+{{- end -}}
+{{- if and (eq (last .) "gate") $root.Values.istio.enabled -}}
+{{- /* A check that passed through an enforcing waypoint would itself be checked. */ -}}
+{{- $_ := set $labels "istio.io/use-waypoint" "none" -}}
+{{- end -}}
+{{- merge $labels $root.Values.pods.labels | toYaml -}}
+{{- end -}}
+
+{{/* For a pod that has to finish. Kubernetes stops a native sidecar once the command has ended. */}}
+{{- define "tollbook.jobPodMetadata" -}}
+{{- $root := first . -}}
+labels: {{- include "tollbook.podLabels" . | nindent 2 }}
+annotations: {{- merge (dict "sidecar.istio.io/nativeSidecar" "true") $root.Values.pods.annotations | toYaml | nindent 2 }}
+{{- end -}}
+
+{{- define "tollbook.serviceAccount" -}}
+apiVersion: v1
+kind: ServiceAccount
+automountServiceAccountToken: false
+metadata: {{- include "tollbook.metadata" . | nindent 2 }}
+{{- end -}}
+
+{{- define "tollbook.pod" -}}
+{{- $values := (first .).Values -}}
+serviceAccountName: {{ include "tollbook.name" . }}
+automountServiceAccountToken: false
+{{- /* Links to a Service named tollbook would be TOLLBOOK_* variables. */}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- with $values.pods.user }}
+  runAsUser: {{ int64 . }}
+  runAsGroup: {{ int64 . }}
+  fsGroup: {{ int64 . }}
+  fsGroupChangePolicy: OnRootMismatch
+  {{- end }}
+{{- with $values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $values.pods $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollbook.spread" -}}
+{{- range $key := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+- topologyKey: {{ $key }}
+  maxSkew: 1
+  whenUnsatisfiable: ScheduleAnyway
+  matchLabelKeys: [pod-template-hash]
+  labelSelector:
+    matchLabels: {{- include "tollbook.selector" $ | nindent 6 }}
+{{- end }}
+{{- end -}}
+
+{{- define "tollbook.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "tollbook.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "tollbook.selector" . | nindent 6 }}
+{{- end -}}
+
+{{- define "tollbook.restricted" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end -}}
+
+{{/* A container of Tollbook's image: (list $ RESOURCES). */}}
+{{- define "tollbook.container" -}}
+{{- $root := first . -}}
+{{- with $root.Values.image -}}
+image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $root.Chart.AppVersion }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+resources: {{- last . | toYaml | nindent 2 }}
+{{ include "tollbook.restricted" . }}
+{{- end -}}
+
+{{- define "tollbook.logEnv" -}}
+- {name: TOLLBOOK_LOG, value: {{ .Values.log.level }}}
+- {name: TOLLBOOK_LOG_FORMAT, value: {{ .Values.log.format }}}
+{{- end -}}
+
+{{- define "tollbook.oidcEnv" -}}
+{{- with .Values.oidc -}}
+{{- $settings := dict
+  "ISSUER" .issuer "CLIENT_ID" .clientId "GROUPS_CLAIM" .groupsClaim "CA_FILE" .caFile
+  "ALLOWED_GROUPS" (join "," .allowedGroups) "WRITE_GROUPS" (join "," .writeGroups)
+  "LOGIN_ORIGINS" (join "," .loginOrigins) -}}
+{{- range $name, $value := $settings }}
+{{- if $value }}
+- {name: TOLLBOOK_OIDC_{{ $name }}, value: {{ quote $value }}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}

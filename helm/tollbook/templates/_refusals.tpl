@@ -1,0 +1,109 @@
+{{/* Impossible combinations that span sections or compare values. values.schema.json has the rest. */}}
+
+{{- define "tollbook.refusals" -}}
+{{- include "tollbook.refuse.settings" . -}}
+{{- include "tollbook.refuse.sharedLogins" . -}}
+{{- include "tollbook.refuse.secondHop" . -}}
+{{- include "tollbook.refuse.checkingTheGate" . -}}
+{{- include "tollbook.refuse.idlePolicies" . -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.settings" -}}
+{{- with .Values -}}
+{{- if not (or .credentials.pepper .credentials.token .credentials.policyWriteToken .oidc) -}}
+  {{- fail "the gate could admit nobody: set credentials.pepper, credentials.token or oidc" -}}
+{{- end -}}
+{{- if and .adminApi.enabled (not .credentials.pepper) -}}
+  {{- fail "adminApi issues API keys: set credentials.pepper" -}}
+{{- end -}}
+{{- if eq (int .gate.port) (int .gate.opsPort) -}}
+  {{- fail "gate.port and gate.opsPort must differ" -}}
+{{- end -}}
+{{- if and .gate.autoscaling.enabled (lt (int .gate.autoscaling.maxReplicas) (int .gate.replicas)) -}}
+  {{- fail "gate.autoscaling.maxReplicas must be at least gate.replicas" -}}
+{{- end -}}
+{{- if and .gate.tls .istio.enabled -}}
+  {{- fail "Istio calls the gate in plain HTTP/2 inside its own mutual TLS: remove gate.tls" -}}
+{{- end -}}
+{{- if and .frontEnvoy.enabled (ne (empty .gate.tls) (empty .frontEnvoy.gateTlsSecret)) -}}
+  {{- fail "the front Envoy could not talk to the gate: set both gate.tls and frontEnvoy.gateTlsSecret, or neither" -}}
+{{- end -}}
+{{- if and .frontEnvoy.enabled (gt (int .gate.checkTimeoutSeconds) 4) -}}
+  {{- fail "the front Envoy waits five seconds for a check: set gate.checkTimeoutSeconds to 4 or less" -}}
+{{- end -}}
+{{- end -}}
+{{- range $own := include "tollbook.gateEnv" . | fromYamlArray -}}
+{{- range $.Values.gate.extraEnv -}}
+{{- if eq (trimSuffix "_FILE" .name) (trimSuffix "_FILE" $own.name) -}}
+  {{- fail (printf "the chart sets %s: remove it from gate.extraEnv and use its value in values.yaml" .name) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.sharedLogins" -}}
+{{- $seen := dict -}}
+{{- range $role, $login := .Values.database -}}
+{{- $place := print $login.secret "/" $login.urlKey -}}
+{{- with get $seen $place -}}
+  {{- fail (printf "database.%s and database.%s name the same login: give each role a login of its own" . $role) -}}
+{{- end -}}
+{{- $_ := set $seen $place $role -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.secondHop" -}}
+{{- $hops := list -}}
+{{- range .Values.istio.targets }}{{ $hops = append $hops (print "an Istio " .at) | uniq }}{{ end -}}
+{{- if .Values.envoyGateway.enabled }}{{ $hops = append $hops "Envoy Gateway" }}{{ end -}}
+{{- if .Values.frontEnvoy.enabled }}{{ $hops = append $hops "the front Envoy" }}{{ end -}}
+{{- if and (gt (len $hops) 1) (not .Values.proxiesAreDisjoint) -}}
+  {{- fail (printf "%s would each check, and a second check finds no bearer: enforce at one hop, or set proxiesAreDisjoint if no request passes through two" (join " and " $hops)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A policy on the gate would make each check wait for another. */}}
+{{- define "tollbook.refuse.checkingTheGate" -}}
+{{- $labels := include "tollbook.podLabels" (list . "gate") | fromYaml -}}
+{{- $_ := set $labels "service.istio.io/canonical-name" "tollbook" -}}
+{{- $onAnyPod := list "security.istio.io/tlsMode" "service.istio.io/canonical-revision" "topology.istio.io/network" "pod-template-hash" -}}
+{{- range $entry := concat .Values.istio.targets .Values.backends -}}
+{{- $selectsTheGate := not (empty $entry.selector) -}}
+{{- range $key, $value := $entry.selector -}}
+  {{- if not (or (has $key $onAnyPod) (eq (get $labels $key) $value)) }}{{ $selectsTheGate = false }}{{ end -}}
+{{- end -}}
+{{- if and (eq $entry.namespace $.Release.Namespace) (has (dict "kind" "Service" "name" (include "tollbook.fullname" $)) ($entry.targetRefs | default list)) -}}
+  {{- $selectsTheGate = true -}}
+{{- end -}}
+{{- if $selectsTheGate -}}
+  {{- fail (printf "%q could select the gate itself: name the backend by a label or a Service that only it has" $entry.name) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.idlePolicies" -}}
+{{- range $list, $entries := dict "istio.targets" .Values.istio.targets "envoyGateway.targets" .Values.envoyGateway.targets "backends" .Values.backends -}}
+{{- $seen := list -}}
+{{- range $entries -}}
+{{- $name := print .namespace "/" .name -}}
+{{- if has $name $seen }}{{ fail (printf "%s names %s twice, and one policy would replace the other: rename one" $list $name) }}{{ end -}}
+{{- $seen = append $seen $name -}}
+{{- end -}}
+{{- end -}}
+{{- range .Values.backends -}}
+{{- if not (or .principals .from $.Values.frontEnvoy.enabled) -}}
+  {{- fail (printf "backend %q does not say who may reach it: give it `principals` or `from`" .name) -}}
+{{- end -}}
+{{- if and .principals (not $.Values.istio.enabled) -}}
+  {{- fail (printf "backend %q lists principals, which only Istio enforces: set istio.enabled, or use `from`" .name) -}}
+{{- end -}}
+{{- end -}}
+{{- with .Values.networkPolicy -}}
+{{- if and .enabled (not .checkFrom) (not $.Values.frontEnvoy.enabled) -}}
+  {{- fail "networkPolicy would let no proxy call the gate: list them in networkPolicy.checkFrom" -}}
+{{- end -}}
+{{- if and .enabled $.Values.monitoring.serviceMonitor (not .metricsFrom) -}}
+  {{- fail "networkPolicy would block the ServiceMonitor's scrapes: list Prometheus in networkPolicy.metricsFrom" -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,70 @@
+{{/*
+Secrets reach a pod as files, in one volume that holds only the keys that its component needs. No
+mount uses subPath, so a renewed certificate or password arrives without a restart.
+
+Each template is called with (list $ "COMPONENT").
+*/}}
+
+{{/* A map from each variable to the Secret and key that its file holds. */}}
+{{- define "tollbook.secretFiles" -}}
+{{- $values := (first .).Values -}}
+{{- $component := last . -}}
+{{- $role := get (dict "gate" "runtime" "migrate" "owner" "maintain" "archivist" "admin" "admin" "cli" "admin") $component -}}
+{{- $login := get $values.database $role -}}
+{{- $files := dict "TOLLBOOK_DATABASE_URL_FILE" (dict "secret" $login.secret "key" $login.urlKey) -}}
+{{- with $login.passwordKey -}}
+  {{- $_ := set $files "TOLLBOOK_DATABASE_PASSWORD_FILE" (dict "secret" $login.secret "key" .) -}}
+{{- end -}}
+
+{{- $credentials := dict -}}
+{{- if has $role (list "runtime" "admin") -}}
+  {{- $_ := set $credentials "PEPPER" $values.credentials.pepper -}}
+{{- end -}}
+{{- if eq $component "gate" -}}
+  {{- $_ := set $credentials "TOKEN" $values.credentials.token -}}
+  {{- $_ := set $credentials "TOKEN_PREVIOUS" $values.credentials.previousToken -}}
+  {{- $_ := set $credentials "POLICY_WRITE_TOKEN" $values.credentials.policyWriteToken -}}
+{{- end -}}
+{{- with get (dict "gate" $values.gate.tls "admin" $values.adminApi.tls) $component -}}
+  {{- $prefix := eq $component "gate" | ternary "TLS" "ADMIN_TLS" -}}
+  {{- $_ := set $credentials (print $prefix "_CERT") (dict "secret" .secret "key" "tls.crt") -}}
+  {{- $_ := set $credentials (print $prefix "_KEY") (dict "secret" .secret "key" "tls.key") -}}
+  {{- $_ := set $credentials (print $prefix "_CLIENT_CA") .clientCa -}}
+{{- end -}}
+{{- range $name, $source := $credentials -}}
+  {{- if $source }}{{ $_ := set $files (printf "TOLLBOOK_%s_FILE" $name) $source }}{{ end -}}
+{{- end -}}
+{{- toYaml $files -}}
+{{- end -}}
+
+{{- define "tollbook.secretFileName" -}}
+{{ trimPrefix "TOLLBOOK_" . | trimSuffix "_FILE" | lower | replace "_" "-" }}
+{{- end -}}
+
+{{- define "tollbook.secretEnv" -}}
+{{- range $variable, $_ := include "tollbook.secretFiles" . | fromYaml }}
+- {name: {{ $variable }}, value: /etc/tollbook/secrets/{{ include "tollbook.secretFileName" $variable }}}
+{{- end }}
+{{- end -}}
+
+{{- define "tollbook.secretMounts" -}}
+- {name: secrets, mountPath: /etc/tollbook/secrets, readOnly: true}
+{{- if (first .).Values.caConfigMap }}
+- {name: ca, mountPath: /etc/tollbook/ca, readOnly: true}
+{{- end }}
+{{- end -}}
+
+{{- define "tollbook.secretVolumes" -}}
+- name: secrets
+  projected:
+    defaultMode: 288  # 0440
+    sources:
+      {{- range $variable, $source := include "tollbook.secretFiles" . | fromYaml }}
+      - secret:
+          name: {{ quote $source.secret }}
+          items: [{key: {{ quote $source.key }}, path: {{ include "tollbook.secretFileName" $variable }}}]
+      {{- end }}
+{{- with (first .).Values.caConfigMap }}
+- {name: ca, configMap: {name: {{ quote . }}}}
+{{- end }}
+{{- end -}}

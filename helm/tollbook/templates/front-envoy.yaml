@@ -1,0 +1,90 @@
+{{- $it := list . "envoy" -}}
+{{- $envoy := .Values.frontEnvoy -}}
+{{- if $envoy.enabled -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "tollbook.metadata" $it | nindent 2 }}
+spec:
+  replicas: {{ $envoy.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "tollbook.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "tollbook.podLabels" $it | nindent 8 }}
+      annotations: {{- toYaml .Values.pods.annotations | nindent 8 }}
+    spec:
+      {{- include "tollbook.pod" $it | nindent 6 }}
+      topologySpreadConstraints: {{- include "tollbook.spread" $it | trim | nindent 8 }}
+      initContainers:
+        - name: envoy-config
+          {{- include "tollbook.container" (list . $envoy.resources) | nindent 10 }}
+          args:
+            - envoy-config
+            - --listen={{ .Values.bindAddress }}:{{ $envoy.port }}
+            - --authz={{ include "tollbook.host" . }}:{{ .Values.gate.port }}
+            - {{ print "--usage-backend=" $envoy.usageBackend | quote }}
+            - {{ print "--api-backend=" $envoy.apiBackend | quote }}
+            - --out=/etc/envoy
+            {{- with .Values.gate.tls }}
+            - --authz-ca=/etc/tollbook/gate-tls/ca.crt
+            {{- if .clientCa }}
+            - --authz-cert=/etc/tollbook/gate-tls/tls.crt
+            - --authz-key=/etc/tollbook/gate-tls/tls.key
+            {{- end }}
+            {{- end }}
+          {{- with include "tollbook.oidcEnv" . }}
+          env: {{- trim . | nindent 12 }}
+          {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/envoy}
+      containers:
+        - name: envoy
+          image: {{ quote $envoy.image }}
+          resources: {{- toYaml $envoy.resources | nindent 12 }}
+          {{- include "tollbook.restricted" . | nindent 10 }}
+          {{- /* Left alone, Envoy starts a worker for each of the node's cores. */}}
+          args: [--config-path, /etc/envoy/envoy.yaml, --disable-hot-restart, --concurrency, "2"]
+          ports:
+            - {name: http, containerPort: {{ $envoy.port }}}
+          readinessProbe:
+            tcpSocket: {port: http}
+            periodSeconds: 2
+          lifecycle:
+            {{- /* Envoy exits at once on SIGTERM, so it first waits for traffic to stop. */}}
+            preStop: {sleep: {seconds: 15}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/envoy, readOnly: true}
+            {{- if $envoy.gateTlsSecret }}
+            - {name: gate-tls, mountPath: /etc/tollbook/gate-tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: config, emptyDir: {sizeLimit: 16Mi}}
+        {{- with $envoy.gateTlsSecret }}
+        - name: gate-tls
+          projected:
+            defaultMode: 288  # 0440
+            sources:
+              - secret:
+                  name: {{ quote . }}
+                  items:
+                    - {key: ca.crt, path: ca.crt}
+                    {{- if $.Values.gate.tls.clientCa }}
+                    - {key: tls.crt, path: tls.crt}
+                    - {key: tls.key, path: tls.key}
+                    {{- end }}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "tollbook.metadata" $it | nindent 2 }}
+spec:
+  selector: {{- include "tollbook.selector" $it | nindent 4 }}
+  ports:
+    - {name: http, appProtocol: http, port: {{ $envoy.port }}, targetPort: http}
+---
+{{ include "tollbook.serviceAccount" $it }}
+---
+{{ include "tollbook.disruptionBudget" $it }}
+{{- end }}

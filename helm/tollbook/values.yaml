@@ -1,0 +1,191 @@
+# docs/deployment.md walks through an installation, and ci/ holds complete examples.
+# A value that is commented out is off. No secret is a value: each is a reference to a Secret.
+
+image:
+  repository: tollbook  # build the Dockerfile and push it to a registry of your own
+  # tag: 0.1.0          # default: the chart's appVersion
+  # digest: sha256:…    # wins over the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One login for each workload. `urlKey` holds a libpq URL. Add `passwordKey` for a password that is
+# kept apart from it: that file is read again for each new connection.
+database:
+  runtime: {secret: tollbook-runtime, urlKey: url}      # the gate
+  owner: {secret: tollbook-owner, urlKey: url}          # the migration Job
+  archivist: {secret: tollbook-archivist, urlKey: url}  # the maintenance CronJob
+  admin: {secret: tollbook-admin, urlKey: url}          # the admin API and the one-off pod
+
+# A ConfigMap of PEM files, mounted at /etc/tollbook/ca beside each login: name them in a URL's
+# `sslrootcert`, in `oidc.caFile` or in the registry.
+# caConfigMap: tollbook-ca
+
+# The gate reads these once, at start. At least one of them, or `oidc`, is needed.
+credentials:
+  pepper: {secret: tollbook-pepper, key: pepper}  # null turns API keys off
+  # token: {secret: tollbook-tokens, key: token}
+  # previousToken: {secret: tollbook-tokens, key: previous}
+  # policyWriteToken: {secret: tollbook-tokens, key: policy-write}
+
+# oidc:
+#   issuer: https://login.example.com
+#   clientId: console
+#   allowedGroups: [platform]
+#   writeGroups: [platform-admins]
+#   groupsClaim: groups
+#   loginOrigins: [https://login.example.com]
+#   caFile: /etc/tollbook/ca/issuer.pem
+
+# The registry, as YAML here or from a file with `--set-file routes=routes.yaml`. Left out, the
+# built-in one is used. It is checked before anything is changed, and a change rolls the gate.
+# routes:
+
+mode: enforce  # `shadow` lets every request pass: only for backends that still authenticate
+forwardAuthorization: false
+
+log:
+  level: info
+  format: json
+
+gate:
+  replicas: 2
+  port: 9191
+  opsPort: 9192
+  checkTimeoutSeconds: 3  # proxies are told to wait two seconds longer
+  drainSeconds: 5         # the grace period follows from this and the timeout
+  # maxInFlight: 1024
+  # failuresPerSource: 300
+  # failuresTotal: 1200
+  # TLS on the gRPC port, for use without a mesh. Renewals need no restart.
+  # tls:
+  #   secret: tollbook-tls                            # with tls.crt and tls.key
+  #   clientCa: {secret: tollbook-tls, key: ca.crt}   # demands client certificates
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  autoscaling:
+    enabled: false
+    maxReplicas: 6   # `replicas` is the minimum
+    targetCpu: 600m  # a replica runs on one thread, so it cannot use much more than 1000m
+  podDisruptionBudget: true
+  topologySpreadConstraints: []  # empty: prefer different nodes and zones
+  extraEnv: []                   # OTEL_* and any setting that has no value here
+  extraVolumes: []
+  extraVolumeMounts: []
+
+jobs:
+  # A sidecar that outlives the command would keep a Job from finishing, so Jobs opt out of Istio's.
+  # Turn this on if the database can be reached only through the mesh: they then get a native one.
+  meshSidecar: false
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+migration:
+  enabled: true  # off, run `tollbook migrate` yourself; the registry is still checked
+
+# Seals the audit and makes partitions ahead.
+maintenance:
+  enabled: true
+  schedule: "17 * * * *"
+  # retain: 400d                    # archives and then drops older partitions
+  # archiveClaim: tollbook-archive  # an existing PersistentVolumeClaim; `retain` needs it
+
+istio:
+  enabled: false
+  provider: tollbook  # the name in meshConfig.extensionProviders; the notes print the entry
+  rootNamespace: istio-system
+  # A CUSTOM AuthorizationPolicy for each.
+  targets: []
+  # - name: api
+  #   namespace: shop
+  #   at: sidecar             # or gateway, or waypoint
+  #   selector: {app: api}    # a sidecar or a gateway
+  #   targetRefs: [{kind: Service, name: api}]  # a waypoint (Service or Gateway) or a gateway (Gateway)
+  #   hosts: [api.example.com]                  # a gateway only; other hosts go unchecked
+  #   uncheckedPorts: [9090]  # the pod's ports, not the Service's: metrics, or plain TCP
+  # The only identities that may call Check. Empty: any. The gate must be in the mesh.
+  callers: []
+  # - cluster.local/ns/shop/sa/api
+
+envoyGateway:
+  enabled: false
+  # A SecurityPolicy for each.
+  targets: []
+  # - name: api
+  #   namespace: shop
+  #   targetRefs: [{kind: HTTPRoute, name: api}]  # or GRPCRoute, or Gateway
+
+# An Envoy that serves the console and enforces in front of its two backends.
+frontEnvoy:
+  enabled: false
+  # usageBackend: usage.console.svc.cluster.local:8080
+  # apiBackend: api.console.svc.cluster.local:8080
+  # With gate.tls: a Secret with ca.crt, and with tls.crt and tls.key if the gate demands them. Envoy
+  # reads it at start, and expects the gate's certificate to name the Service in full.
+  # gateTlsSecret: tollbook-envoy-tls
+  image: envoyproxy/envoy:distroless-v1.40.2
+  replicas: 2
+  port: 8080
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+# The first check removes the bearer, so a second one refuses the request. Enforcing at more than one
+# kind of proxy is refused until you state here that no request passes through two of them.
+proxiesAreDisjoint: false
+
+# Backends with no auth code, which only the enforcing proxy may reach.
+backends: []
+# - name: api
+#   namespace: shop
+#   selector: {app: api}
+#   principals: [cluster.local/ns/istio-ingress/sa/istio-ingress]  # an Istio DENY policy for all others
+#   from: [{namespaceSelector: …, podSelector: …}]  # a NetworkPolicy; the front Envoy is added to it
+
+# Helm leaves the policies on targets and backends in place when they, or the release, are removed,
+# so that an uninstall closes a backend and does not open it. Delete them with kubectl.
+keepPolicies: true
+
+adminApi:
+  enabled: false
+  # tls:
+  #   secret: tollbook-admin-tls
+  #   clientCa: {secret: tollbook-admin-tls, key: ca.crt}
+  # allowedClients: [spiffe://example.com/portal]
+  replicas: 1
+  port: 9193
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
+# Ingress to the gate and the admin API. Each list holds NetworkPolicy peers; an empty one admits nobody.
+networkPolicy:
+  enabled: false
+  checkFrom: []  # the front Envoy is added
+  metricsFrom: []
+  adminFrom: []
+
+# For the Prometheus Operator. `labels` are those that your Prometheus selects by.
+monitoring:
+  serviceMonitor: false
+  alerts: false  # needs serviceMonitor
+  interval: 30s
+  labels: {}
+
+# For `helm template --show-only templates/cli-pod.yaml`: a pod in which to run admin commands.
+cliPod: false
+
+# For every pod.
+pods:
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # priorityClassName: high
+  user: 65532  # null where the platform assigns one, as OpenShift does
+
+bindAddress: 0.0.0.0  # "[::]" in an IPv6 cluster
+clusterDomain: cluster.local
+# fullnameOverride: tollbook
