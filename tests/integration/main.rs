@@ -3,6 +3,8 @@
 // A failed assumption should end a test at once, in its helpers too.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::string_slice, clippy::panic)]
 
+mod contract;
+mod database;
 mod envoy;
 mod harness;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]

@@ -8,9 +8,14 @@ use crate::support::*;
 
 #[tokio::test]
 async fn an_allow_is_recorded_in_full() {
-    let stack = Stack::builder().patch_envoy(|config| config.connection_manager()["preserve_external_request_id"] = true.into()).start().await;
+    let stack = Stack::builder()
+        .patch_envoy(|config| config.connection_manager()["preserve_external_request_id"] = true.into())
+        .start()
+        .await;
     let key = member(&stack, "api_app:ci", "ci-key", "viewer").await;
-    let ask = |request_id: String| stack.request("GET", &format!("{RUNS}?limit=5")).bearer_auth(&key).header("x-request-id", request_id).reply();
+    let ask = |request_id: String| {
+        stack.request("GET", &format!("{RUNS}?limit=5")).bearer_auth(&key).header("x-request-id", request_id).reply()
+    };
 
     let reply = ask("trace-7".to_owned()).await;
 
@@ -60,7 +65,16 @@ async fn the_backend_hears_nothing_until_the_row_has_committed() {
 async fn bad_shapes_unknown_routes_and_public_routes_leave_no_row() {
     let stack = Stack::start().await;
     let bearer = format!("authorization: Bearer {STATIC_TOKEN}");
-    let invalid = ["/ui/%2e%2e/x", "/a%2fb", "//x", "/a/..;/b", "/ui/../v1alpha1/usage", "/a%zz", "/%75i/", &format!("{RUNS}?debug=1")];
+    let invalid = [
+        "/ui/%2e%2e/x",
+        "/a%2fb",
+        "//x",
+        "/a/..;/b",
+        "/ui/../v1alpha1/usage",
+        "/a%zz",
+        "/%75i/",
+        &format!("{RUNS}?debug=1"),
+    ];
     let unknown = ["/secret?x=/ui/", "/v1alpha1/usage/", "/"];
 
     for target in invalid {
@@ -77,7 +91,9 @@ async fn bad_shapes_unknown_routes_and_public_routes_leave_no_row() {
     assert_eq!(stack.get("/ui/", "a-bad-token").await.status, 200);
 
     assert_eq!((stack.audit_count().await, stack.backend.request_count()), (0, 0));
-    for (cause, count) in [("invalid_request", invalid.len() + 1), ("route_not_found", unknown.len() + 1), ("public", 2)] {
+    for (cause, count) in
+        [("invalid_request", invalid.len() + 1), ("route_not_found", unknown.len() + 1), ("public", 2)]
+    {
         let counted = stack.gate.metric("tollbook_unaudited_total", &[&format!(r#"cause="{cause}""#)]).await;
         assert_eq!(counted, count as f64, "{cause}");
     }

@@ -76,7 +76,8 @@ async fn the_backend_and_the_access_log_learn_who_called() {
 async fn forged_headers_never_arrive_in_either_header_mode() {
     for is_raw in [false, true] {
         let builder = Stack::builder().routes(ROUTES);
-        let stack = builder.patch_envoy(move |config| config.ext_authz()["encode_raw_headers"] = is_raw.into()).start().await;
+        let stack =
+            builder.patch_envoy(move |config| config.ext_authz()["encode_raw_headers"] = is_raw.into()).start().await;
         let bearer = format!("authorization: Bearer {STATIC_TOKEN}");
         let headers = [&FORGED[..], &[&bearer, "x-tollbooth: kept"]].concat();
 

@@ -29,8 +29,10 @@ async fn recorded(stack: &Stack, reply: &Reply) -> String {
 
 /// Changes a row as no command would, and past any CHECK, while the catalog ends up as it was.
 async fn corrupt(stack: &Stack, table: &str, assignment: &str) {
-    let set_checks = |count: &str| format!("UPDATE pg_class SET relchecks = {count} WHERE oid = 'ql3.{table}'::regclass;");
-    let all = format!("(SELECT count(*) FROM pg_constraint WHERE conrelid = 'ql3.{table}'::regclass AND contype = 'c')");
+    let set_checks =
+        |count: &str| format!("UPDATE pg_class SET relchecks = {count} WHERE oid = 'ql3.{table}'::regclass;");
+    let all =
+        format!("(SELECT count(*) FROM pg_constraint WHERE conrelid = 'ql3.{table}'::regclass AND contype = 'c')");
     let statements = format!("{} UPDATE ql3.{table} SET {assignment}; {}", set_checks("0"), set_checks(&all));
     stack.postgres.execute(&statements).await;
 }

@@ -91,8 +91,12 @@ async fn an_inferplaned_environment_works_unchanged() {
 
     assert_eq!(stack.get(USAGE, "an-inherited-token").await.status, 200);
     assert_eq!(stack.send("PUT", POLICY, POLICY_WRITE_TOKEN).await.status, 200);
-    assert_eq!(recorded(&stack, &stack.get(USAGE, "aaaa.bbbb.cccc").await).await, "authentication_rejected: token_malformed");
-    let sign_in: serde_json::Value = serde_json::from_str(&stack.envoy.get_anonymously("/ui/auth/config").await.body).unwrap();
+    assert_eq!(
+        recorded(&stack, &stack.get(USAGE, "aaaa.bbbb.cccc").await).await,
+        "authentication_rejected: token_malformed"
+    );
+    let sign_in: serde_json::Value =
+        serde_json::from_str(&stack.envoy.get_anonymously("/ui/auth/config").await.body).unwrap();
     assert_eq!(sign_in, serde_json::json!({ "sso": true, "issuer": origin, "client_id": "console" }));
 }
 
@@ -101,7 +105,9 @@ async fn secrets_come_from_files_as_people_save_them() {
     let (postgres, files) = (Postgres::start().await, scratch());
     let mut builder = Stack::builder();
     for (name, value) in postgres.gate_variables().0 {
-        builder = builder.without_env(&name).env(&format!("{name}_FILE"), files.write(&name, format!("\u{feff}{value}\r\n\r\n")));
+        builder = builder
+            .without_env(&name)
+            .env(&format!("{name}_FILE"), files.write(&name, format!("\u{feff}{value}\r\n\r\n")));
     }
     let stack = builder.start_on(postgres).await;
     let key = member(&stack, "api_app:ci", "ci", "viewer").await;

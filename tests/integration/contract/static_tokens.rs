@@ -17,7 +17,10 @@ async fn each_token_opens_its_own_routes_only() {
         let reply = stack.send(method, path, token).await;
         let row = stack.audit_row(reply.event_id()).await;
         assert_eq!(reply.status, status, "{method} {path}");
-        assert_eq!((row.subject().as_deref(), row.authentication_id.as_deref()), (Some(subject), Some(authentication_id)));
+        assert_eq!(
+            (row.subject().as_deref(), row.authentication_id.as_deref()),
+            (Some(subject), Some(authentication_id))
+        );
     }
 
     stack.admin(&["subject", "disable", "system:static-token"]).await;
@@ -28,7 +31,8 @@ async fn each_token_opens_its_own_routes_only() {
 async fn there_is_exactly_one_bearer_in_either_header_mode() {
     for is_raw in [false, true] {
         let builder = Stack::builder().env("TOLLBOOK_POLICY_WRITE_TOKEN", "");
-        let stack = builder.patch_envoy(move |config| config.ext_authz()["encode_raw_headers"] = is_raw.into()).start().await;
+        let stack =
+            builder.patch_envoy(move |config| config.ext_authz()["encode_raw_headers"] = is_raw.into()).start().await;
         let good = format!("authorization: Bearer {STATIC_TOKEN}");
 
         for (headers, row) in [

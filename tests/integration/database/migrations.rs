@@ -54,7 +54,9 @@ async fn a_schema_that_it_did_not_make_or_that_was_edited_is_refused() {
 async fn a_migration_demands_its_exact_predecessor() {
     let postgres = Postgres::start().await;
     let owner = postgres.connect(Role::Owner).await;
-    let record = |version, predecessor| format!("INSERT INTO ql3.tollbook_migrations VALUES ({version}, {predecessor}, 'next', 'sum')");
+    let record = |version, predecessor| {
+        format!("INSERT INTO ql3.tollbook_migrations VALUES ({version}, {predecessor}, 'next', 'sum')")
+    };
 
     assert!(super::attempt(&owner, &record(3, 1)).await.is_some());
     assert!(super::attempt(&owner, &record(3, 2)).await.is_some());

@@ -24,18 +24,54 @@ async fn assert_recovers(gate: &Gate) {
 async fn each_fault_is_named_and_mending_it_needs_no_restart() {
     let postgres = Postgres::start().await;
     for (harm, mend, logged) in [
-        ("GRANT SELECT ON ql3.security_audit_events TO tollbook_runtime", "REVOKE SELECT ON ql3.security_audit_events FROM tollbook_runtime", "too many rights (SELECT ql3.security_audit_events)"),
-        ("GRANT UPDATE (state) ON ql3.projects TO PUBLIC", "REVOKE UPDATE (state) ON ql3.projects FROM PUBLIC", "UPDATE ql3.projects.state"),
-        ("ALTER ROLE gate NOINHERIT; GRANT tollbook_auditor TO gate", "ALTER ROLE gate INHERIT; REVOKE tollbook_auditor FROM gate", "rights"),
+        (
+            "GRANT SELECT ON ql3.security_audit_events TO tollbook_runtime",
+            "REVOKE SELECT ON ql3.security_audit_events FROM tollbook_runtime",
+            "too many rights (SELECT ql3.security_audit_events)",
+        ),
+        (
+            "GRANT UPDATE (state) ON ql3.projects TO PUBLIC",
+            "REVOKE UPDATE (state) ON ql3.projects FROM PUBLIC",
+            "UPDATE ql3.projects.state",
+        ),
+        (
+            "ALTER ROLE gate NOINHERIT; GRANT tollbook_auditor TO gate",
+            "ALTER ROLE gate INHERIT; REVOKE tollbook_auditor FROM gate",
+            "rights",
+        ),
         ("ALTER ROLE gate SUPERUSER", "ALTER ROLE gate NOSUPERUSER", "too many rights"),
-        ("REVOKE SELECT ON ql3.projects FROM tollbook_runtime", "GRANT SELECT ON ql3.projects TO tollbook_runtime", "lacks rights (SELECT ql3.projects)"),
+        (
+            "REVOKE SELECT ON ql3.projects FROM tollbook_runtime",
+            "GRANT SELECT ON ql3.projects TO tollbook_runtime",
+            "lacks rights (SELECT ql3.projects)",
+        ),
         ("REVOKE tollbook_runtime FROM gate", "GRANT tollbook_runtime TO gate", "IN ROLE tollbook_runtime"),
         ("ALTER ROLE gate SET synchronous_commit = off", "ALTER ROLE gate RESET ALL", "synchronous_commit is off"),
-        ("UPDATE ql3.tollbook_migrations SET checksum = reverse(checksum)", "UPDATE ql3.tollbook_migrations SET checksum = reverse(checksum)", "another checksum"),
-        ("UPDATE ql3.schema_capabilities SET version = 0", "UPDATE ql3.schema_capabilities SET version = 1", "version 1 is missing"),
-        ("UPDATE ql3.schema_capabilities SET version = 2, compatible_since = 2", "UPDATE ql3.schema_capabilities SET compatible_since = 1", "too new"),
-        ("ALTER TABLE ql3.projects ALTER state DROP NOT NULL", "ALTER TABLE ql3.projects ALTER state SET NOT NULL", "column projects.state was changed"),
-        ("ALTER TABLE ql3.identity_subjects ENABLE ROW LEVEL SECURITY", "ALTER TABLE ql3.identity_subjects DISABLE ROW LEVEL SECURITY", "row-secured table identity_subjects"),
+        (
+            "UPDATE ql3.tollbook_migrations SET checksum = reverse(checksum)",
+            "UPDATE ql3.tollbook_migrations SET checksum = reverse(checksum)",
+            "another checksum",
+        ),
+        (
+            "UPDATE ql3.schema_capabilities SET version = 0",
+            "UPDATE ql3.schema_capabilities SET version = 1",
+            "version 1 is missing",
+        ),
+        (
+            "UPDATE ql3.schema_capabilities SET version = 2, compatible_since = 2",
+            "UPDATE ql3.schema_capabilities SET compatible_since = 1",
+            "too new",
+        ),
+        (
+            "ALTER TABLE ql3.projects ALTER state DROP NOT NULL",
+            "ALTER TABLE ql3.projects ALTER state SET NOT NULL",
+            "column projects.state was changed",
+        ),
+        (
+            "ALTER TABLE ql3.identity_subjects ENABLE ROW LEVEL SECURITY",
+            "ALTER TABLE ql3.identity_subjects DISABLE ROW LEVEL SECURITY",
+            "row-secured table identity_subjects",
+        ),
         (
             "CREATE TRIGGER hush BEFORE UPDATE ON ql3.security_audit_events FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
             "DROP TRIGGER hush ON ql3.security_audit_events",
@@ -54,7 +90,9 @@ async fn each_fault_is_named_and_mending_it_needs_no_restart() {
 async fn a_gate_that_starts_before_the_migration_waits_for_it() {
     let postgres = Postgres::unmigrated().await;
     postgres.execute(&format!("CREATE ROLE early LOGIN PASSWORD '{}'", postgres.cluster.password)).await;
-    let gate = Gate::start_unready(&postgres.gate_variables().with("TOLLBOOK_DATABASE_URL", postgres.cluster.url("early"))).await;
+    let gate =
+        Gate::start_unready(&postgres.gate_variables().with("TOLLBOOK_DATABASE_URL", postgres.cluster.url("early")))
+            .await;
     assert_not_ready(&gate, "run `tollbook migrate`").await;
 
     postgres.migrate().await;
