@@ -58,7 +58,9 @@ static_resources:
                         retry_policy:
                           retry_on: connect-failure,refused-stream,reset-before-request
                           num_retries: 3
-                          retry_back_off: { base_interval: 0.01s }
+                          # Envoy also takes max_interval, by default ten times the base, for the
+                          # timeout of each try.
+                          retry_back_off: { base_interval: 0.01s, max_interval: 5s }
                           host_selection_retry_max_attempts: 5
                           retry_host_predicate:
                             - name: envoy.retry_host_predicates.previous_hosts

@@ -62,7 +62,8 @@ impl DatabaseSettings {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
         let (login, hosts) = authority.split_at(authority.find('@').map_or(0, |at| at + 1));
-        if hosts.contains('@') || database.contains('@') {
+        // The driver would end the login at any later `@`.
+        if hosts.contains('@') || database.contains('@') || (login.is_empty() && query.contains('@')) {
             return Err(malformed());
         }
 
