@@ -50,9 +50,9 @@ static_resources:
                       status_on_error: { code: ServiceUnavailable }
                       grpc_service:
                         envoy_grpc: { cluster_name: tollbook }
-                        # Longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT, 3s), so that
-                        # the gate says why it failed. The default is 200ms.
-                        timeout: 5s
+                        # Longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT), so that the
+                        # gate says why it failed. Envoy's default is 200ms.
+                        timeout: ${check_timeout}
                         # Only a Check that no gate has started on is sent again, so one request
                         # never leaves two audit rows.
                         retry_policy:
@@ -60,12 +60,9 @@ static_resources:
                           num_retries: 3
                           # Envoy also takes max_interval, by default ten times the base, for the
                           # timeout of each try.
-                          retry_back_off: { base_interval: 0.01s, max_interval: 5s }
-                          host_selection_retry_max_attempts: 5
-                          retry_host_predicate:
-                            - name: envoy.retry_host_predicates.previous_hosts
-                              typed_config:
-                                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                          retry_back_off:
+                            base_interval: 0.01s
+                            max_interval: ${check_timeout}
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -124,6 +121,7 @@ static_resources:
                           direct_response: { status: 301 }
                           response_headers_to_add:
                             - header: { key: location, value: /ui/ }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
 
                         # The default timeout of 15s would cut an export or a stream short. One
                         # that is silent for five minutes is still closed.
@@ -194,6 +192,15 @@ static_resources:
           timeout: 2s
           healthy_threshold: 1
           unhealthy_threshold: 1
+      # A gate that dies is left out at once, until its health check passes. Without this a retry
+      # could go to it again, since Envoy ignores `retry_host_predicate` for gRPC services.
+      outlier_detection:
+        split_external_local_origin_errors: true
+        consecutive_local_origin_failure: 2
+        max_ejection_percent: 100
+        enforcing_consecutive_5xx: 0
+        enforcing_success_rate: 0
+        enforcing_local_origin_success_rate: 0
       # Unready gates are asked only when none is ready, as they still admit public routes.
       common_lb_config:
         healthy_panic_threshold: { value: 1 }

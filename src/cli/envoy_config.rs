@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use super::Failure;
 use crate::config::oidc::OidcSettings;
+use crate::config::serve::check_timeout;
 use crate::envoy_config::{EnvoyConfig, GateTls, KeyPairFiles, Upstream};
 
 /// Write a configuration for Envoy, and the console's files
 ///
-/// Every request goes through the gate, and is refused with 503 if the gate does not answer. The
-/// console's sign-in comes from the same TOLLBOOK_OIDC_* variables as `serve` reads. No secret is
-/// needed or written.
+/// Every request goes through the gate, and is refused with 503 if the gate does not answer. It
+/// reads TOLLBOOK_OIDC_* and TOLLBOOK_CHECK_TIMEOUT as `serve` does. No secret is needed or written.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -66,6 +66,7 @@ impl Args {
             admin: self.admin,
             gates: self.authz,
             gate_tls: self.authz_ca.map(|ca| GateTls { ca, client: key_pair(self.authz_cert, self.authz_key) }),
+            gate_timeout: check_timeout()?,
             usage_backend: self.usage_backend,
             api_backend: self.api_backend,
             oidc: OidcSettings::from_env()?,

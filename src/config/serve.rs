@@ -47,7 +47,7 @@ impl ServeSettings {
             mode: env::parsed("TOLLBOOK_MODE", Mode::Enforce, "enforce or shadow")?,
             forward_authorization: env::parsed("TOLLBOOK_FORWARD_AUTHORIZATION", false, "true or false")?,
             limits: Limits {
-                check_timeout: duration("TOLLBOOK_CHECK_TIMEOUT", 3_000, 10, 60_000)?,
+                check_timeout: check_timeout()?,
                 max_in_flight: env::number("TOLLBOOK_MAX_IN_FLIGHT", 1_024, 1..=65_536)?,
                 failures_per_source: env::number("TOLLBOOK_FAILURES_PER_SOURCE", 300, 1..=1_000_000)?,
                 failures_total: env::number("TOLLBOOK_FAILURES_TOTAL", 1_200, 1..=1_000_000)?,
@@ -56,6 +56,10 @@ impl ServeSettings {
             database: DatabaseSettings::from_env()?,
         })
     }
+}
+
+pub fn check_timeout() -> Result<Duration, SettingError> {
+    duration("TOLLBOOK_CHECK_TIMEOUT", 3_000, 10, 60_000)
 }
 
 /// `default_port` is on loopback.

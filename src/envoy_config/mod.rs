@@ -9,6 +9,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::{self, Path, PathBuf};
 use std::slice;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -19,12 +20,18 @@ use crate::config::oidc::OidcSettings;
 
 const TEMPLATE: &str = include_str!("../../envoy/envoy.yaml");
 
+/// Envoy waits this much longer than the gate does, and never less than the minimum.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
+const MIN_TIMEOUT: Duration = Duration::from_secs(5);
+
 pub struct EnvoyConfig {
     pub listen: SocketAddr,
     pub listener_tls: Option<KeyPairFiles>,
     pub admin: Option<SocketAddr>,
     pub gates: Vec<Upstream>,
     pub gate_tls: Option<GateTls>,
+    /// The gate's own limit on a check.
+    pub gate_timeout: Duration,
     pub usage_backend: Upstream,
     pub api_backend: Upstream,
     pub oidc: Option<OidcSettings>,
@@ -47,10 +54,12 @@ impl EnvoyConfig {
     fn render(&self, directory: &Path) -> Result<String> {
         let usage_backend = slice::from_ref(&self.usage_backend);
         let api_backend = slice::from_ref(&self.api_backend);
+        let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
         let mut values = vec![
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
             ("listen", socket_address(self.listen)),
             ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
+            ("check_timeout", format!("{}s", check_timeout.as_secs_f64().ceil()).into()),
             ("content_security_policy", console::content_security_policy(self.oidc.as_ref())?.into()),
             ("sign_in_config", console::sign_in_config(self.oidc.as_ref())),
             ("tollbook.discovery", upstream::discovery(&self.gates).into()),

@@ -59,6 +59,17 @@ async fn no_route_to_a_backend_has_a_time_limit() {
 }
 
 #[tokio::test]
+async fn envoy_waits_longer_than_the_gate_does() {
+    let files = scratch();
+    for (gate, envoy) in [("", "5s"), ("100ms", "5s"), ("7500ms", "10s")] {
+        envoy_config(&files.file("")).env("TOLLBOOK_CHECK_TIMEOUT", gate).await.success();
+        let service = EnvoyConfig::read(files.file("envoy.yaml")).ext_authz()["grpc_service"].take();
+        assert_eq!(service["timeout"], envoy);
+        assert_eq!(service["retry_policy"]["retry_back_off"]["max_interval"], envoy, "the limit on each try");
+    }
+}
+
+#[tokio::test]
 async fn the_admin_port_opens_when_asked_for() {
     let (admin, nothing) = (free_port(), free_port());
     let builder = Envoy::builder().authz(nothing.address()).args(&["--admin", &admin.address().to_string()]);

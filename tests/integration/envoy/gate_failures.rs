@@ -1,9 +1,12 @@
 //! The shipped configuration when a gate is down, slow or stopping.
 
+use axum::Router;
+use axum::routing::post;
 use futures_util::future::join_all;
 
 use crate::support::*;
 
+const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 const USAGE: &str = "/v1alpha1/usage";
 
 #[tokio::test]
@@ -46,6 +49,24 @@ async fn a_check_that_reached_no_gate_goes_to_another_and_leaves_one_row() {
 
     assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200; 40]);
     assert_eq!(stack.audit_count().await - rows_before, 40);
+}
+
+#[tokio::test]
+async fn a_check_that_a_gate_may_have_recorded_is_not_sent_again() {
+    async fn hang_up() {
+        std::panic::resume_unwind(Box::new("as if the gate had died"));
+    }
+    let unavailable = async || [("content-type", "application/grpc"), ("grpc-status", "14")];
+    let backend = Backend::start().await;
+    for answer in [post(hang_up), post(unavailable)] {
+        let gate = Backend::serving(Router::new().route(CHECK, answer)).await;
+        let envoy = Envoy::start(gate.address, backend.address).await;
+
+        envoy.get(USAGE, STATIC_TOKEN).await.assert_refused(503, "audit_unavailable");
+
+        assert_eq!(gate.requests().iter().filter(|request| request.path == CHECK).count(), 1);
+    }
+    assert_eq!(backend.request_count(), 0);
 }
 
 #[tokio::test]

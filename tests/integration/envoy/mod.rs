@@ -4,3 +4,4 @@ mod command;
 mod console_files;
 mod gate_failures;
 mod proxying;
+mod tls;
