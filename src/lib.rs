@@ -7,6 +7,7 @@ mod admission;
 mod authn;
 mod cli;
 mod config;
+mod demo;
 mod domain;
 mod envoy_config;
 mod logging;

@@ -1,6 +1,7 @@
 //! The command line: one file for each command. This one only dispatches.
 
 mod completions;
+mod demo;
 mod envoy_config;
 mod failure;
 mod history;
@@ -39,6 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Demo(demo::Args),
     Migrate(migrate::Args),
     Pepper(pepper::Args),
     Project(project::Args),
@@ -54,6 +56,7 @@ impl Command {
     async fn run(self) -> Result<(), Failure> {
         match self {
             Self::Serve(args) => args.run().await,
+            Self::Demo(args) => args.run().await,
             Self::Migrate(args) => args.run().await,
             Self::Pepper(args) => args.run().await,
             Self::Project(args) => args.run().await,

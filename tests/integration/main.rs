@@ -5,6 +5,7 @@
 
 mod contract;
 mod database;
+mod demo;
 mod envoy;
 mod harness;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]

@@ -61,12 +61,12 @@ impl Cluster {
             .args(["--username", SUPERUSER, "--encoding=UTF8", "--no-locale", "--no-sync"])
             .args(["--auth-local=trust", "--auth-host=scram-sha-256"])
             .args(options);
-        let output = tokio::process::Command::from(initdb).kill_on_drop(true).output().await;
-        let output = output.with_context(|| {
+        let log = self.logs.path().join("initdb.log");
+        let initdb = Process::spawn("initdb", &mut initdb, &log, Signal::SIGTERM).with_context(|| {
             let user = self.account.as_ref().map_or("this user", |account| &account.name);
-            format!("{user} cannot run initdb in {}", self.programs.directory.display())
+            format!("{user} must be able to read and run {}", self.programs.directory.display())
         })?;
-        ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr));
+        ensure!(initdb.wait().await?.success(), "initdb failed: {}", initdb.log());
         Ok(())
     }
 

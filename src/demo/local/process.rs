@@ -71,6 +71,15 @@ impl Process {
         Ok(())
     }
 
+    /// Waits for the process to end.
+    pub async fn wait(&self) -> Result<ExitStatus> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.exit_status().is_none() && Instant::now() < deadline {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        self.exit_status().with_context(|| format!("{} has not ended. Its log ends:\n{}", self.name, self.log_tail()))
+    }
+
     pub fn ensure_running(&self) -> Result<()> {
         match self.exit_status() {
             None => Ok(()),
@@ -100,7 +109,7 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    fn log_tail(&self) -> String {
+    pub fn log_tail(&self) -> String {
         let log = self.log();
         let earlier = log.lines().count().saturating_sub(LOG_LINES_SHOWN);
         log.lines().skip(earlier).collect::<Vec<_>>().join("\n")

@@ -25,7 +25,7 @@ pub async fn eventually_some<T>(expected: &str, mut attempt: impl AsyncFnMut() -
 
 impl Process {
     pub async fn exited(&self) -> ExitStatus {
-        eventually_some("the process has ended", async || self.exit_status()).await
+        self.wait().await.unwrap()
     }
 
     /// Waits for a line of the log that contains `text`, and returns it.

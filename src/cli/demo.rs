@@ -1,0 +1,28 @@
+//! `tollbook demo`
+
+use super::Failure;
+use crate::demo::{self, PortNumbers};
+
+/// Run the whole system on this machine, with a short tour
+///
+/// Starts a private PostgreSQL, the gate, Envoy, and a sample backend and issuer, all on 127.0.0.1.
+/// It shows an allow, a deny and a revocation, and stays up until Ctrl-C, which removes everything.
+/// A port of 0 is any free one.
+///
+/// Envoy and PostgreSQL must be installed. To choose them, set TOLLBOOK_ENVOY to the binary and
+/// TOLLBOOK_POSTGRES_BIN to the directory that holds initdb.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tollbook demo --port 9000")]
+pub struct Args {
+    /// Stop after the tour
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    ports: PortNumbers,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        Ok(demo::run(self.ports, !self.once).await?)
+    }
+}

@@ -1,0 +1,64 @@
+//! `tollbook demo`: the whole system on loopback, a tour of it, and a place to try things.
+
+mod backend;
+mod cli;
+mod issuer;
+mod local;
+mod playground;
+mod stack;
+mod tour;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+pub use self::stack::PortNumbers;
+use self::stack::Stack;
+use crate::shutdown::StopSignals;
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Returning, for whatever reason, drops the stack, which stops every server and removes its files.
+pub async fn run(ports: PortNumbers, stay_up: bool) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    let out = &mut io::stdout();
+    let stack = tokio::select! {
+        biased;
+        _ = signals.next() => bail!("interrupted"),
+        stack = start_and_show(out, ports, stay_up) => stack?,
+    };
+    if stay_up {
+        tokio::select! {
+            _ = signals.next() => {}
+            result = watch(&stack) => result?,
+        }
+    }
+    drop(stack);
+    Ok(writeln!(out, "\nStopped. Nothing is left running, and the database is gone.")?)
+}
+
+async fn start_and_show(out: &mut impl Write, ports: PortNumbers, stay_up: bool) -> Result<Stack> {
+    let stack = Stack::start(out, ports).await?;
+    if let Err(error) = tour::give(out, &stack).await {
+        eprintln!("\nThe gate's log ends:\n{}\n", stack.gate.log_tail());
+        return Err(error);
+    }
+    if stay_up {
+        playground::open(out, &stack).await?;
+    }
+    Ok(stack)
+}
+
+/// Ends when Envoy does. Killing the gate or PostgreSQL is a fair way to see the gate fail closed.
+async fn watch(stack: &Stack) -> Result<()> {
+    let mut running = vec![&stack.gate, &stack.postgres];
+    loop {
+        stack.envoy.ensure_running()?;
+        running.retain(|server| {
+            let warn = |error: &_| eprintln!("\nwarning: {error}\n\nProtected routes now answer 503.");
+            server.ensure_running().inspect_err(warn).is_ok()
+        });
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}

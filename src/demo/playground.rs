@@ -1,0 +1,76 @@
+//! After the tour: more credentials, and lines to paste into another terminal.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+use super::local::postgres::ADMIN_LOGIN;
+use super::stack::Stack;
+use super::tour::{RUNS, START_TASK, USAGE};
+
+pub async fn open(out: &mut impl Write, stack: &Stack) -> Result<()> {
+    let key = operator_key(stack, "api_app:scheduler", "scheduler").await?;
+    let agent_key = operator_key(stack, "agent:assistant", "assistant").await?;
+    let shell_file = write_shell_file(stack, &key, &agent_key)?;
+    let [console, runs, start_task, usage] = ["/ui/", RUNS, START_TASK, USAGE].map(|path| stack.url(path));
+    Ok(write!(
+        out,
+        r#"
+Your turn. Open the console, and sign in with the token:
+
+   Console             {console}
+   Token               {token}
+   Policy-write token  {write_token}
+
+In another terminal, call the API. The backend echoes the identity that it was given:
+
+   curl -i {runs} -H "Authorization: Bearer {key}"
+
+For more, load the demo's keys and its administrator's login:
+
+   . {shell_file}
+   curl -X POST {start_task} -H "Authorization: Bearer $KEY"
+   curl -X POST {start_task} -H "Authorization: Bearer $AGENT_KEY"
+   curl "{usage}" -H "Authorization: Bearer $OIDC_TOKEN"
+   tollbook key revoke scheduler
+   curl {runs} -H "Authorization: Bearer $KEY"
+   tollbook history
+
+Metrics are at http://{ops}/metrics. The logs and envoy.yaml are in {directory}.
+Press Ctrl-C to stop.
+"#,
+        token = stack.secrets.static_token.expose(),
+        write_token = stack.secrets.policy_write_token.expose(),
+        shell_file = quoted(shell_file),
+        ops = stack.ops.address(),
+        directory = stack.files.path().display(),
+    )?)
+}
+
+async fn operator_key(stack: &Stack, subject: &str, id: &str) -> Result<String> {
+    stack.admin(&format!("subject add {subject}")).await?;
+    stack.admin(&format!("role grant acme {subject} operator")).await?;
+    stack.admin(&format!("key issue {subject} --id {id}")).await
+}
+
+fn write_shell_file(stack: &Stack, key: &str, agent_key: &str) -> Result<PathBuf> {
+    let binary = env::current_exe()?;
+    let script = format!(
+        "export TOLLBOOK_DATABASE_URL={url}\nexport TOLLBOOK_PEPPER={pepper}\nexport PATH={directory}:\"$PATH\"\n\
+         KEY={key}\nAGENT_KEY={agent_key}\nOIDC_TOKEN={id_token}\n",
+        url = stack.cluster.url(ADMIN_LOGIN),
+        pepper = stack.secrets.pepper.expose(),
+        directory = quoted(binary.parent().context("cannot find the tollbook binary")?),
+        id_token = stack.issuer.id_token("alice")?,
+    );
+    let path = stack.files.path().join("env.sh");
+    fs::write(&path, script)?;
+    Ok(path)
+}
+
+/// As one word of a shell command.
+fn quoted(path: impl AsRef<Path>) -> String {
+    format!("'{}'", path.as_ref().to_string_lossy().replace('\'', r"'\''"))
+}
