@@ -9,6 +9,8 @@ pub mod identifier;
 pub mod issuer;
 pub mod pepper;
 pub mod policy;
+#[cfg(test)]
+pub mod properties;
 pub mod reason;
 pub mod secret;
 pub mod subject;

@@ -1,5 +1,8 @@
+mod access_matrix;
 mod matching;
 mod mistakes;
+mod order_properties;
+mod path_properties;
 
 use super::{Registry, RequestLine, Resolved, Unrouted};
 

@@ -1,0 +1,118 @@
+//! Every kind of caller against every built-in route, so that widened access shows in a diff.
+
+use std::fmt::Write;
+
+use super::Registry;
+use crate::domain::access::{Access, ConsoleStanding, CredentialKind, Role};
+use crate::domain::audit::Outcome;
+use crate::domain::facts::{Binding, Facts, GrantState, Project, ProjectState};
+use crate::domain::policy::decide;
+use crate::domain::properties::facts;
+use crate::domain::reason::Reason;
+use crate::domain::subject::SubjectType;
+
+const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/routes/tests/access_matrix.txt");
+
+const MARKS: [(Reason, char); 14] = [
+    (Reason::RoleGrant, 'R'),
+    (Reason::ConsoleGroup, 'G'),
+    (Reason::StaticToken, 'S'),
+    (Reason::PolicyWriteToken, 'W'),
+    (Reason::AgentActionRequiresApproval, '?'),
+    (Reason::CredentialKindRefused, '.'),
+    (Reason::GroupNotAllowed, 'g'),
+    (Reason::GroupsClaimMissing, 'c'),
+    (Reason::GroupsOverage, 'o'),
+    (Reason::WriteGroupRequired, 'w'),
+    (Reason::ProjectNotFound, 'n'),
+    (Reason::SubjectUnbound, 'u'),
+    (Reason::ProjectArchived, 'a'),
+    (Reason::PermissionMissing, 'm'),
+];
+
+const CREDENTIALS: [(&str, CredentialKind); 8] = [
+    ("static token", CredentialKind::StaticToken),
+    ("policy-write token", CredentialKind::PolicyWriteToken),
+    ("API key", CredentialKind::ApiKey),
+    ("OIDC, may write", CredentialKind::Oidc(ConsoleStanding::Writer)),
+    ("OIDC, may not write", CredentialKind::Oidc(ConsoleStanding::Reader)),
+    ("OIDC, in no allowed group", CredentialKind::Oidc(ConsoleStanding::NotInGroups)),
+    ("OIDC, no groups claim", CredentialKind::Oidc(ConsoleStanding::GroupsClaimMissing)),
+    ("OIDC, too many groups", CredentialKind::Oidc(ConsoleStanding::GroupsOverage)),
+];
+
+#[test]
+fn access_is_what_the_committed_table_says() {
+    let rendered = render(&Registry::load(None).unwrap());
+    if std::env::var_os("UPDATE_ACCESS_MATRIX").is_some() {
+        std::fs::write(TABLE, &rendered).unwrap();
+        panic!("the table was rewritten; review its diff, and run again without UPDATE_ACCESS_MATRIX");
+    }
+    let committed = std::fs::read_to_string(TABLE).unwrap();
+    let hint = "access changed; if that is meant, run this test with UPDATE_ACCESS_MATRIX=1";
+    for (number, (now, before)) in (1..).zip(rendered.lines().zip(committed.lines())) {
+        assert_eq!(now, before, "line {number}: {hint}");
+    }
+    assert_eq!(rendered.lines().count(), committed.lines().count(), "{hint}");
+}
+
+fn render(registry: &Registry) -> String {
+    let mut text = "Who may call the built-in routes. Written by access_matrix.rs.\n\n".to_owned();
+    text += "A capital letter passes; every other mark is a 403.\n   P  public\n";
+    for (reason, mark) in MARKS {
+        writeln!(text, "{mark:>4}  {reason}").unwrap();
+    }
+    text += "\nRoutes\n";
+    for (number, route) in (1..).zip(registry.routes()) {
+        writeln!(text, "{number:>4}  {:<22}{:<8}{}", route.operation, route.method, route.path).unwrap();
+    }
+    text += "\nPermissions\n";
+    let mut permissions: Vec<_> = registry.permissions.iter().collect();
+    permissions.sort_by_key(|permission| (permission.lowest_role, &permission.name));
+    for permission in permissions {
+        let read_only = if permission.read_only { " (read-only)" } else { "" };
+        writeln!(text, "      {:<10}{}{read_only}", permission.lowest_role, permission.name).unwrap();
+    }
+
+    let numbers: String = (1..=registry.routes().len()).map(|number| format!("{number:>3}")).collect();
+    for (name, credential) in CREDENTIALS {
+        for subject in subjects(credential) {
+            writeln!(text, "\n{:<40}{numbers}", format!("{name}: {subject}")).unwrap();
+            for (standing, facts) in standings() {
+                let marks = registry.routes().iter().map(|route| mark(&route.access, credential, subject, &facts));
+                writeln!(text, "  {standing:<38}{}", marks.map(|mark| format!("{mark:>3}")).collect::<String>())
+                    .unwrap();
+            }
+        }
+    }
+    text
+}
+
+fn subjects(credential: CredentialKind) -> Vec<SubjectType> {
+    match credential {
+        CredentialKind::StaticToken | CredentialKind::PolicyWriteToken => vec![SubjectType::System],
+        _ => SubjectType::ALL.iter().copied().filter(|subject| subject.can_hold_credentials()).collect(),
+    }
+}
+
+fn standings() -> Vec<(String, Facts)> {
+    let binding = |state, role| Some(Binding { version: 1, state, role });
+    let mut bindings = vec![("unbound", None), ("revoked owner", binding(GrantState::Revoked, Role::Owner))];
+    bindings.extend(Role::ALL.iter().map(|&role| (role.as_str(), binding(GrantState::Active, role))));
+
+    let mut standings = vec![("no such project".to_owned(), facts(Ok(None), Ok(None)))];
+    for &state in ProjectState::ALL {
+        let project = Ok(Some(Project { version: 1, state }));
+        standings
+            .extend(bindings.iter().map(|&(name, row)| (format!("{state} project, {name}"), facts(project, Ok(row)))));
+    }
+    standings
+}
+
+fn mark(access: &Access, credential: CredentialKind, subject: SubjectType, facts: &Facts) -> char {
+    let Access::Protected(requirement) = access else { return 'P' };
+    let reason = decide(requirement, credential, subject, facts).reason;
+    let (_, mark) = MARKS.into_iter().find(|(known, _)| *known == reason).unwrap();
+    assert_eq!(mark.is_ascii_uppercase(), reason.outcome() == Outcome::Allowed, "{reason}");
+    mark
+}
