@@ -12,6 +12,7 @@ mod output;
 mod pepper;
 mod project;
 mod role;
+mod routes;
 mod serve;
 mod subject;
 mod when;
@@ -48,6 +49,7 @@ enum Command {
     Key(key::Args),
     Role(role::Args),
     History(history::Args),
+    Routes(routes::Args),
     Completions(completions::Args),
     EnvoyConfig(envoy_config::Args),
 }
@@ -64,6 +66,7 @@ impl Command {
             Self::Key(args) => args.run().await,
             Self::Role(args) => args.run().await,
             Self::History(args) => args.run().await,
+            Self::Routes(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::EnvoyConfig(args) => args.run(),
         }

@@ -6,6 +6,7 @@ mod file;
 mod host;
 mod issuers;
 mod mistake;
+pub mod openapi;
 mod pattern;
 mod route;
 mod source;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use route::{Method, ProjectSource, Route};
 pub use source::{BUILT_IN, LoadError};
 
+use crate::domain::access::Permission;
 use crate::domain::identifier::ProjectId;
 use crate::domain::issuer::Issuer;
 use table::Table;
@@ -28,6 +30,7 @@ use target::Target;
 pub struct Registry {
     routes: Vec<Arc<Route>>,
     table: Table,
+    permissions: Vec<Permission>,
     issuers: Vec<Issuer>,
 }
 

@@ -35,8 +35,9 @@ impl Registry {
         let routes = (0..MAX_ROUTES).zip(items(&file.routes)).filter_map(|(index, entry)| checker.route(index, entry));
         let routes = routes.map(Arc::new).collect();
 
-        let Checker { mistakes, table, .. } = checker;
-        if mistakes.is_empty() { Ok(Self { routes, table, issuers }) } else { Err(mistakes) }
+        let Checker { mistakes, table, permissions, .. } = checker;
+        let permissions = permissions.into_values().flatten().collect();
+        if mistakes.is_empty() { Ok(Self { routes, table, permissions, issuers }) } else { Err(mistakes) }
     }
 }
 

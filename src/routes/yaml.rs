@@ -1,7 +1,7 @@
 //! Reading YAML within bounds, so that aliases cannot blow a small file up.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{Error, Location, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
 
 use super::mistake::Mistakes;
 
@@ -20,6 +20,9 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistakes> {
             max_merge_keys: MAX_NODES,
             enforce_alias_anchor_ratio: false,
         },
+        // As in YAML 1.2, `no` and `on` are words; and an example's `.inf` is no reason to stop.
+        strict_booleans: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         emit_comments: false,
         with_snippet: false,
     };
@@ -33,6 +36,15 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistakes> {
 fn describe(error: &Error) -> String {
     match error {
         Error::NullIntoString { .. } => "this has no value; give it one, or remove it".to_owned(),
+        Error::Unexpected { expected: "sequence start", .. } => {
+            "this should be a list, such as `[a, b]` or `[]`".to_owned()
+        }
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "this should be a mapping of `name: value` pairs".to_owned()
+        }
+        Error::Unexpected { expected: "string scalar", .. } => {
+            "this should be one value, not a list or a mapping".to_owned()
+        }
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             "the document is too large or too deeply nested once its aliases are expanded".to_owned()
         }

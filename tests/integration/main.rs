@@ -8,5 +8,7 @@ mod database;
 mod demo;
 mod envoy;
 mod harness;
+mod routes;
+mod routes_cli;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
 mod support;

@@ -89,12 +89,6 @@ fn a_listed_query_admits_only_its_names() {
 }
 
 #[test]
-fn a_query_left_blank_admits_no_name() {
-    let text = "version: 1\nroutes:\n  - operation: a\n    method: GET\n    path: /a\n    access: public\n    query:\n";
-    assert_gets(&Registry::parse(text).unwrap(), &[("/a", "a"), ("/a?x", "400")]);
-}
-
-#[test]
 fn head_uses_the_get_route_and_methods_are_exact() {
     let registry = registry(&["read GET /a", "probe HEAD /b"]);
     for (method, path, expected) in [

@@ -55,6 +55,8 @@ fn a_route_says_who_may_call_it_in_one_way() {
         ("access: public, host: 'a.example:80'", "no scheme, port or wildcard"),
         ("access: public, host: '*.example'", "no scheme, port or wildcard"),
         ("access: public, host: ", "has no value"),
+        ("access: public, query: ", "should be a list"),
+        ("access: [public]", "should be one value"),
         ("access: public, query: ['a%5B%5D']", "a query name is"),
         ("access: public, access: console", "duplicate"),
     ] {

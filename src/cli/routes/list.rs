@@ -1,0 +1,127 @@
+//! `tollbook routes list`
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Source;
+use crate::cli::{Failure, output};
+use crate::domain::access::{Access, ConsoleLevel, Permission, Requirement, Role};
+use crate::domain::identifier::{OperationId, PermissionName, ProjectId};
+use crate::routes::{Method, ProjectSource, Route};
+
+/// Show who can call what
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tollbook routes list routes.yaml")]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Print a JSON array, with every field of each route
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<(), Failure> {
+        let (registry, _) = self.source.load()?;
+        let routes = registry.routes().iter().map(AsRef::as_ref);
+        if self.json {
+            output::json(&routes.map(Listed::from).collect::<Vec<_>>())?;
+        } else {
+            output::table(["METHOD", "PATH", "OPERATION", "WHO CAN CALL IT"], routes.map(row))?;
+        }
+        Ok(())
+    }
+}
+
+fn row(route: &Route) -> [String; 4] {
+    let mut callers = callers(route);
+    if route.shadow {
+        callers = format!("anyone (SHADOW MODE); once enforced: {callers}");
+    }
+    if route.cors_preflight {
+        callers += "; preflights pass";
+    }
+    if route.forward_authorization {
+        callers += "; authorization is forwarded";
+    }
+    let path = format!("{}{}", route.host.as_deref().unwrap_or_default(), route.path);
+    [route.method.to_string(), path, route.operation.to_string(), callers]
+}
+
+fn callers(route: &Route) -> String {
+    let by_role = |permission: &Permission| {
+        let project = match &route.project {
+            Some(ProjectSource::Fixed(project)) => project.to_string(),
+            Some(ProjectSource::Parameter(name)) => format!("{{{name}}}"),
+            None => String::new(),
+        };
+        let or_higher = if permission.lowest_role == Role::Owner { "" } else { " or higher" };
+        let agents = if permission.read_only { "" } else { ", but no agent" };
+        format!("{}{or_higher} in {project}{agents} ({})", permission.lowest_role, permission.name)
+    };
+    match &route.access {
+        Access::Public => "anyone".to_owned(),
+        Access::Protected(Requirement::Project(permission)) => by_role(permission),
+        Access::Protected(Requirement::Console { level, keys_pass_by }) => {
+            let console = match level {
+                ConsoleLevel::Read => "static token, console users",
+                ConsoleLevel::Write => "policy-write token, console writers",
+            };
+            let keys = keys_pass_by.as_ref().map(|permission| format!(", API keys of {}", by_role(permission)));
+            format!("{console}{}", keys.unwrap_or_default())
+        }
+    }
+}
+
+/// The registry's own field names, with each permission's definition beside it.
+#[derive(Serialize)]
+struct Listed<'a> {
+    operation: &'a OperationId,
+    method: Method,
+    host: Option<&'a str>,
+    path: String,
+    access: Option<&'static str>,
+    permission: Option<&'a PermissionName>,
+    role: Option<Role>,
+    read_only: Option<bool>,
+    project: Option<&'a ProjectId>,
+    project_param: Option<&'a str>,
+    query: Option<&'a BTreeSet<String>>,
+    cors_preflight: bool,
+    forward_authorization: bool,
+    mode: &'static str,
+}
+
+impl<'a> From<&'a Route> for Listed<'a> {
+    fn from(route: &'a Route) -> Self {
+        let (access, permission) = match &route.access {
+            Access::Public => (Some("public"), None),
+            Access::Protected(Requirement::Project(permission)) => (None, Some(permission)),
+            Access::Protected(Requirement::Console { level, keys_pass_by }) => {
+                (Some(if *level == ConsoleLevel::Read { "console" } else { "console_write" }), keys_pass_by.as_ref())
+            }
+        };
+        let (project, project_param) = match &route.project {
+            Some(ProjectSource::Fixed(project)) => (Some(project), None),
+            Some(ProjectSource::Parameter(name)) => (None, Some(name.as_str())),
+            None => (None, None),
+        };
+        Self {
+            operation: &route.operation,
+            method: route.method,
+            host: route.host.as_deref(),
+            path: route.path.to_string(),
+            access,
+            permission: permission.map(|permission| &permission.name),
+            role: permission.map(|permission| permission.lowest_role),
+            read_only: permission.map(|permission| permission.read_only),
+            project,
+            project_param,
+            query: route.query.as_ref(),
+            cors_preflight: route.cors_preflight,
+            forward_authorization: route.forward_authorization,
+            mode: if route.shadow { "shadow" } else { "enforce" },
+        }
+    }
+}

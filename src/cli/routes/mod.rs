@@ -1,0 +1,58 @@
+//! `tollbook routes`
+
+mod check;
+mod from_openapi;
+mod list;
+
+use std::path::PathBuf;
+
+use super::{Failure, output};
+use crate::routes::{BUILT_IN, LoadError, Registry};
+
+/// Check, list or write a route registry
+///
+/// None of these needs a database.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Check(check::Args),
+    List(list::Args),
+    FromOpenapi(from_openapi::Args),
+    /// Print the built-in registry, to start one of your own from
+    #[command(after_help = "Example:\n  tollbook routes built-in > routes.yaml")]
+    BuiltIn,
+}
+
+impl Args {
+    pub fn run(self) -> Result<(), Failure> {
+        match self.command {
+            Command::Check(args) => args.run(),
+            Command::List(args) => args.run(),
+            Command::FromOpenapi(args) => args.run(),
+            Command::BuiltIn => Ok(output::line(BUILT_IN.trim_end())?),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct Source {
+    /// The registry [default: the file in TOLLBOOK_ROUTES, or else the built-in registry]
+    file: Option<PathBuf>,
+}
+
+impl Source {
+    /// With its path, unless it is the built-in one.
+    fn load(self) -> Result<(Registry, Option<PathBuf>), Failure> {
+        let path = self.file.map_or_else(Registry::path_from_env, |file| Ok(Some(file)))?;
+        match Registry::load(path.as_deref()) {
+            Ok(registry) => Ok((registry, path)),
+            Err(error @ LoadError::Mistaken { .. }) => Err(Failure::Refused(error.to_string())),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A registry for review, from an OpenAPI 3 or Swagger 2 description.
+//!
+//! `document` follows `$ref`s, `operations` lists what the API serves, `path`, `names` and
+//! `permissions` translate the parts, and `render` writes the routes that are left.
+
+mod document;
+mod names;
+mod notes;
+mod operations;
+mod path;
+mod permissions;
+mod query;
+mod render;
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+
+use super::pattern::Pattern;
+use super::table::Table;
+use super::tree::Conflict;
+use super::validate::AccessWord;
+use super::{Method, ProjectSource, Registry};
+use crate::domain::identifier::ProjectId;
+use document::Documents;
+use names::Names;
+use notes::Notes;
+use operations::Operation;
+use permissions::{Demand, Permissions};
+
+/// Gives the text of the description, and of each file that it refers to.
+pub type ReadFile<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
+
+pub struct Options {
+    /// For every route whose path does not have `project_param`.
+    pub project: ProjectId,
+    pub project_param: Option<String>,
+    /// In place of the description's own.
+    pub base_path: Option<String>,
+    pub strict_query: bool,
+}
+
+pub struct Import {
+    pub registry: String,
+    pub route_count: usize,
+    /// What was not carried over as it was.
+    pub notes: Notes,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    Mistaken(String),
+    #[error("the routes made from this description do not load:\n{0}")]
+    Unloadable(String),
+}
+
+/// A route to be.
+struct Draft {
+    /// `METHOD PATH`, as the description has them.
+    label: String,
+    given_id: Option<String>,
+    summary: Option<String>,
+    name: String,
+    method: Method,
+    path: Pattern,
+    is_widened: bool,
+    demand: Demand,
+    project: Option<ProjectSource>,
+    query: Option<Vec<String>>,
+}
+
+pub fn import(file: &Path, read: ReadFile<'_>, options: &Options) -> Result<Import, ImportError> {
+    let documents = Documents::new(read);
+    let root = documents.open(file)?;
+    let mistaken = |why: String| ImportError::Mistaken(format!("{}: {why}", file.display()));
+    let mut notes = Notes::default();
+
+    let operations = operations::list(&documents, &root, options, &mut notes).map_err(mistaken)?;
+    let mut permissions = Permissions::declared_in(&root).map_err(mistaken)?;
+    let mut drafts = Vec::new();
+    for operation in &operations {
+        let demand = permissions.demand_of(operation, &mut notes).map_err(mistaken)?;
+        drafts.extend(draft(operation, demand, &documents, options, &mut notes));
+    }
+    let mut drafts = without_conflicts(drafts, &permissions, &mut notes);
+    check_outcome(&drafts, options, &notes).map_err(mistaken)?;
+    Names::assign(&mut drafts, &mut notes);
+
+    let registry = render::registry(&root, &drafts, &permissions);
+    Registry::parse(&registry).map_err(|mistakes| ImportError::Unloadable(mistakes.report(Path::new("output"))))?;
+    Ok(Import { registry, route_count: drafts.len(), notes })
+}
+
+fn draft(
+    operation: &Operation,
+    demand: Demand,
+    documents: &Documents<'_>,
+    options: &Options,
+    notes: &mut Notes,
+) -> Option<Draft> {
+    let label = &operation.label;
+    let translated = path::translate(&operation.path, options.project_param.as_deref());
+    let path = translated.text.parse().map_err(|why| notes.add(format!("left out: {why}"), label)).ok()?;
+    if demand.access == Some(AccessWord::Public) && !translated.losses.is_empty() {
+        notes.add("left out: no route has exactly this path, and a wider one would make more public than asked", label);
+        return None;
+    }
+    for loss in &translated.losses {
+        notes.add(loss, label);
+    }
+    let project = demand.permission.as_ref().map(|_| match (translated.project_param, &options.project_param) {
+        (Some(parameter), _) => ProjectSource::Parameter(parameter),
+        (None, wanted) => {
+            if let Some(wanted) = wanted {
+                notes.add(
+                    format!("no segment is `{{{wanted}}}`, so roles in project `{}` decide", options.project),
+                    label,
+                );
+            }
+            ProjectSource::Fixed(options.project.clone())
+        }
+    });
+    Some(Draft {
+        label: label.clone(),
+        given_id: operation.fields.text("operationId"),
+        summary: operation.fields.text("summary"),
+        name: String::new(),
+        method: operation.method,
+        path,
+        is_widened: !translated.losses.is_empty(),
+        demand,
+        project,
+        query: options.strict_query.then(|| query::names(operation, documents, notes)).flatten(),
+    })
+}
+
+/// Of operations that match the same requests, the one that demands most decides for them all.
+fn without_conflicts(drafts: Vec<Draft>, permissions: &Permissions, notes: &mut Notes) -> Vec<Draft> {
+    let mut by_priority: Vec<_> = drafts.iter().enumerate().collect();
+    by_priority.sort_by_key(|(_, draft)| {
+        (draft.method == Method::Head, Reverse(permissions.strictness(&draft.demand)), draft.is_widened)
+    });
+    let mut table = Table::default();
+    let mut dropped = HashSet::new();
+    for (index, draft) in by_priority {
+        let Err(conflict) = table.insert(None, draft.method, &draft.path, index) else { continue };
+        dropped.insert(index);
+        let (Conflict::SameRequests(winner) | Conflict::OverlappingSuffix(winner)) = conflict;
+        let Some(winner) = drafts.get(winner) else { continue };
+        // HEAD uses the GET route, so nothing is lost.
+        if winner.method != draft.method && winner.demand == draft.demand {
+            continue;
+        }
+        let note = match conflict {
+            Conflict::SameRequests(_) => "left out: another route matches the same requests, and decides those",
+            Conflict::OverlappingSuffix(_) => "left out: one suffix ends another, as `.gz` does `.tar.gz`",
+        };
+        notes.add(note, &format!("{} (see {})", draft.label, winner.label));
+    }
+    drafts.into_iter().enumerate().filter(|(index, _)| !dropped.contains(index)).map(|(_, draft)| draft).collect()
+}
+
+fn check_outcome(drafts: &[Draft], options: &Options, notes: &Notes) -> Result<(), String> {
+    if drafts.is_empty() {
+        let lines = std::iter::once("no operation under `paths` could become a route".to_owned()).chain(notes.lines());
+        return Err(lines.collect::<Vec<_>>().join("\n"));
+    }
+    let names_project = |draft: &Draft| matches!(draft.project, Some(ProjectSource::Parameter(_)));
+    match &options.project_param {
+        Some(name) if !drafts.iter().any(names_project) => {
+            Err(format!("no protected path has the segment `{{{name}}}`; check the spelling of --project-param"))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,139 @@
+//! The operations that a description says its API serves, with their full paths.
+
+use serde_json::Value;
+
+use super::Options;
+use super::document::{self, Documents, Object};
+use super::notes::Notes;
+use crate::routes::Method;
+use crate::routes::mistake::quoted;
+use crate::routes::validate::MAX_ROUTES;
+
+const PATH_ITEM_FIELDS: [&str; 4] = ["summary", "description", "servers", "parameters"];
+
+pub struct Operation {
+    /// `METHOD PATH`, as the description has them.
+    pub label: String,
+    pub method: Method,
+    /// With the base path.
+    pub path: String,
+    pub fields: Object,
+    pub path_item: Object,
+}
+
+pub fn list(
+    documents: &Documents<'_>,
+    root: &Object,
+    options: &Options,
+    notes: &mut Notes,
+) -> Result<Vec<Operation>, String> {
+    check_version(root)?;
+    for section in ["webhooks", "x-ms-paths"] {
+        if let Some(name) = root.get(section).and_then(|entries| entries.as_object()?.keys().next()) {
+            notes.add_general(format!(
+                "`{section}` are left out, {} among them; only `paths` become routes",
+                quoted(name)
+            ));
+        }
+    }
+    let Some(paths) = root.node("paths") else { return Ok(Vec::new()) };
+    let paths = documents.resolve(paths).map_err(|why| format!("cannot use `paths`: {why}"))?;
+
+    let mut operations = Vec::new();
+    for (path, item) in paths.entries().into_iter().filter(|(path, _)| !path.starts_with("x-")) {
+        let Ok(path_item) = documents.resolve(item).map_err(|why| notes.add(format!("left out: {why}"), path)) else {
+            continue;
+        };
+        for (key, node) in path_item.entries() {
+            let Some(method) = method(key, path, notes) else { continue };
+            let label = format!("{method} {path}");
+            let Ok(fields) = documents.resolve(node).map_err(|why| notes.add(format!("left out: {why}"), &label))
+            else {
+                continue;
+            };
+            if fields.get("callbacks").is_some() {
+                notes.add("callbacks are left out, because the API sends those and does not serve them", &label);
+            }
+            let base =
+                options.base_path.clone().unwrap_or_else(|| base_path([&fields, &path_item, root], options, notes));
+            let path = joined(&base, path);
+            operations.push(Operation { label, method, path, fields, path_item: path_item.clone() });
+        }
+        if operations.len() > MAX_ROUTES {
+            return Err(format!("it has more than {MAX_ROUTES} operations, which is all that a registry holds"));
+        }
+    }
+    Ok(operations)
+}
+
+fn joined(base: &str, path: &str) -> String {
+    let path = path.strip_prefix('/').unwrap_or(path);
+    match base.trim_matches('/') {
+        "" => format!("/{path}"),
+        base => format!("/{base}/{path}"),
+    }
+}
+
+fn check_version(root: &Object) -> Result<(), String> {
+    let major = |field| root.text(field).and_then(|version| version.split('.').next().map(str::to_owned));
+    match (major("openapi").as_deref(), major("swagger").as_deref()) {
+        (Some("3"), _) | (_, Some("2")) => Ok(()),
+        _ => Err("this is not an API description that Tollbook reads; those have `openapi: 3.x` or `swagger: 2.0`"
+            .to_owned()),
+    }
+}
+
+fn method(key: &str, path: &str, notes: &mut Notes) -> Option<Method> {
+    let method = key.to_ascii_uppercase().parse().ok();
+    let is_extension = key.starts_with("x-") && !key.ends_with("-any-method");
+    if method.is_none() && !is_extension && !PATH_ITEM_FIELDS.contains(&key) {
+        notes.add(format!("left out: {} is not a method that a route can have", quoted(key)), path);
+    }
+    method
+}
+
+/// `scopes` are the operation, its path item and the description: the nearest `servers` count.
+fn base_path(scopes: [&Object; 3], options: &Options, notes: &mut Notes) -> String {
+    let servers = scopes.iter().find_map(|scope| scope.get("servers")?.as_array().filter(|list| !list.is_empty()));
+    let Some(servers) = servers else {
+        return scopes.iter().find_map(|scope| scope.text("basePath")).unwrap_or_default();
+    };
+    let mut bases = servers.iter().map(|server| server_path(server, options, notes));
+    let first = bases.next().unwrap_or_default();
+    if let Some(other) = bases.find(|other| *other != first) {
+        let [first, other] = [&first, &other].map(|base| quoted(&format!("/{base}")));
+        notes.add_general(format!("the servers' base paths differ: {first} is used, not {other}; --base-path chooses"));
+    }
+    first
+}
+
+/// The path in a server's URL, with no slash at either end.
+fn server_path(server: &Value, options: &Options, notes: &mut Notes) -> String {
+    let mut url = server.get("url").and_then(Value::as_str).unwrap_or_default().to_owned();
+    for (name, variable) in server.get("variables").and_then(Value::as_object).into_iter().flatten() {
+        let placeholder = format!("{{{name}}}");
+        let is_in_path = path_in(&url).contains(&placeholder);
+        let Some(default) = variable.get("default").and_then(document::text) else { continue };
+        if is_in_path && options.project_param.as_ref() == Some(name) {
+            continue;
+        }
+        if is_in_path {
+            let [name, default] = [name, &default].map(|text| quoted(text));
+            notes.add_general(format!("the base path's variable {name} is taken to be {default}; --base-path chooses"));
+        }
+        // Once, so that variables which name each other cannot multiply.
+        url = url.replacen(&placeholder, &default, 1);
+    }
+    path_in(&url).trim_matches('/').to_owned()
+}
+
+/// Not a URL parser's job: these may be relative, lack a scheme, or have `{variables}` anywhere.
+fn path_in(url: &str) -> &str {
+    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let after_host = |rest| str::split_once(rest, '/').map_or("", |(_, path)| path);
+    match url.split_once("://").map(|(_, rest)| rest).or_else(|| url.strip_prefix("//")) {
+        Some(rest) => after_host(rest),
+        None if url.split('/').next().is_some_and(|first| first.contains(['.', ':', '{'])) => after_host(url),
+        None => url,
+    }
+}
