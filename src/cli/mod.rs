@@ -1,5 +1,6 @@
 //! The command line: one file for each command. This one only dispatches.
 
+mod audit;
 mod completions;
 mod demo;
 mod envoy_config;
@@ -49,6 +50,7 @@ enum Command {
     Key(key::Args),
     Role(role::Args),
     History(history::Args),
+    Audit(audit::Args),
     Routes(routes::Args),
     Completions(completions::Args),
     EnvoyConfig(envoy_config::Args),
@@ -66,6 +68,7 @@ impl Command {
             Self::Key(args) => args.run().await,
             Self::Role(args) => args.run().await,
             Self::History(args) => args.run().await,
+            Self::Audit(args) => args.run().await,
             Self::Routes(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::EnvoyConfig(args) => args.run(),

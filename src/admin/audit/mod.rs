@@ -1,1 +1,23 @@
-//! Reading, sealing and retiring the audit.
+//! Reading, sealing and retiring the audit. The gate uses none of this.
+//!
+//! All of it leans on one order, by time and then event id, and on the `horizon`: a moment before
+//! which no further row can appear. The [`feed`] and the [`chain`] of seals both stop there.
+
+mod archive;
+pub mod chain;
+mod connection;
+pub mod event;
+pub mod feed;
+mod horizon;
+pub mod partitions;
+pub mod retention;
+mod scan;
+pub mod seal;
+pub mod search;
+pub mod summary;
+pub mod verify;
+
+pub use connection::{Audit, Duty};
+
+/// Is told how many more rows have been dealt with.
+pub type Progress<'a> = &'a dyn Fn(usize);

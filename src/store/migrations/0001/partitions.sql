@@ -34,7 +34,8 @@ AS $$
 BEGIN
     -- What is checked after waiting for a lock must include what was committed meanwhile.
     IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE 'maintenance needs the isolation level read committed';
+        RAISE 'maintenance needs the isolation level read committed'
+            USING HINT = format('ALTER ROLE %I SET default_transaction_isolation = ''read committed''', session_user);
     END IF;
     SET LOCAL lock_timeout = '1min';
     LOCK TABLE ONLY ql3.security_audit_events IN SHARE UPDATE EXCLUSIVE MODE;
@@ -111,7 +112,8 @@ END
 $$;
 
 CREATE FUNCTION ql3.promote_default_audit_partition(starts timestamptz) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET constraint_exclusion = off SET jit = off
 AS $$
 DECLARE
     earliest timestamptz := coalesce(starts, '-infinity');
@@ -162,17 +164,23 @@ CREATE FUNCTION ql3.index_audit() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    behind regclass;
+    part record;
 BEGIN
     PERFORM ql3.begin_audit_maintenance();
-    FOR behind IN
-        SELECT relation FROM ql3.audit_partitions() JOIN pg_class c ON c.oid = relation
-        WHERE pg_relation_size(relation) / current_setting('block_size')::int > c.relpages + 32
+    FOR part IN
+        SELECT relation, pages, pages > c.relpages + 32 AS has_grown
+        FROM ql3.audit_partitions() JOIN pg_class c ON c.oid = relation,
+             LATERAL (SELECT pg_relation_size(relation) / current_setting('block_size')::int AS pages) size
+        WHERE pages > c.relpages + 32 OR ends > clock_timestamp() - interval '1 week'
     LOOP
-        PERFORM brin_summarize_new_values(x.indexrelid)
-        FROM pg_index x JOIN pg_class c ON c.oid = x.indexrelid JOIN pg_am am ON am.oid = c.relam
-        WHERE x.indrelid = behind AND am.amname = 'brin';
-        EXECUTE format('ANALYZE %s', behind);
+        -- Not the range that is still being filled: each INSERT there would have to rewrite its entry.
+        PERFORM brin_summarize_range(x.indexrelid, first_page)
+        FROM pg_index x JOIN pg_class c ON c.oid = x.indexrelid JOIN pg_am am ON am.oid = c.relam,
+             generate_series(0, part.pages - 33, 32) first_page
+        WHERE x.indrelid = part.relation AND am.amname = 'brin';
+        IF part.has_grown THEN
+            EXECUTE format('ANALYZE %s', part.relation);
+        END IF;
     END LOOP;
 END
 $$;

@@ -1,0 +1,168 @@
+//! A row as it is stored, and places among the rows.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Serialize, Serializer};
+use tokio_postgres::Row;
+use uuid::Uuid;
+
+use crate::admin::AdminError;
+use crate::domain::Invalid;
+use crate::store::describe;
+
+/// The finest step of PostgreSQL's clock.
+pub(super) const TICK: SignedDuration = SignedDuration::from_micros(1);
+
+pub const COLUMNS: [&str; 13] = [
+    "event_id",
+    "occurred_at",
+    "request_id",
+    "operation_id",
+    "project_id",
+    "subject_type",
+    "subject_id",
+    "authentication_id",
+    "outcome",
+    "reasons",
+    "project_version",
+    "binding_version",
+    "enforced",
+];
+
+/// Its words are plain text, so that a row from a newer gate, or a forged one, can still be shown.
+///
+/// Seals hash this struct's JSON: a change to its fields or their order would break every seal.
+#[derive(Debug, Serialize)]
+pub struct Event {
+    pub event_id: Uuid,
+    #[serde(serialize_with = "serialize_exactly")]
+    pub occurred_at: Timestamp,
+    pub request_id: String,
+    pub operation_id: String,
+    pub project_id: Option<String>,
+    pub subject_type: Option<String>,
+    pub subject_id: Option<String>,
+    pub authentication_id: Option<String>,
+    pub outcome: String,
+    pub reasons: Vec<String>,
+    pub project_version: Option<i32>,
+    pub binding_version: Option<i32>,
+    pub enforced: bool,
+}
+
+impl Event {
+    /// From rows of [`COLUMNS`]. A row that the gate cannot have written is a finding.
+    pub(super) fn from_rows(rows: &[Row]) -> Result<Vec<Self>, AdminError> {
+        rows.iter().map(Self::from_row).collect::<Result<_, _>>().map_err(|error| {
+            AdminError::Refused(format!("a row holds a value that Tollbook never writes ({})", describe(&error)))
+        })
+    }
+
+    fn from_row(row: &Row) -> Result<Self, tokio_postgres::Error> {
+        Ok(Self {
+            event_id: row.try_get(0)?,
+            occurred_at: row.try_get(1)?,
+            request_id: row.try_get(2)?,
+            operation_id: row.try_get(3)?,
+            project_id: row.try_get(4)?,
+            subject_type: row.try_get(5)?,
+            subject_id: row.try_get(6)?,
+            authentication_id: row.try_get(7)?,
+            outcome: row.try_get(8)?,
+            reasons: row.try_get(9)?,
+            project_version: row.try_get(10)?,
+            binding_version: row.try_get(11)?,
+            enforced: row.try_get(12)?,
+        })
+    }
+
+    pub fn position(&self) -> Position {
+        Position { occurred_at: self.occurred_at, event_id: self.event_id }
+    }
+
+    /// As `TYPE:ID`.
+    pub fn subject(&self) -> Option<String> {
+        Some(format!("{}:{}", self.subject_type.as_ref()?, self.subject_id.as_ref()?))
+    }
+}
+
+/// The one form in which rows are exported, hashed and archived.
+pub fn json_lines(events: &[Event]) -> serde_json::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for event in events {
+        serde_json::to_writer(&mut lines, event)?;
+        lines.push(b'\n');
+    }
+    Ok(lines)
+}
+
+/// With all six decimals, so that times sort as text.
+pub fn exactly(moment: Timestamp) -> String {
+    format!("{moment:.6}")
+}
+
+fn serialize_exactly<S: Serializer>(moment: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&exactly(*moment))
+}
+
+/// Stops at the ends of the calendar.
+pub(super) fn shifted(moment: Timestamp, by: SignedDuration) -> Timestamp {
+    moment.checked_add(by).unwrap_or(if by.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+}
+
+/// From `since` up to, but not including, `until`. Either end may be open.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Period {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Period {
+    pub(super) fn ending_by(self, moment: Timestamp) -> Self {
+        Self { until: Some(self.until.map_or(moment, |until| until.min(moment))), ..self }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.since, self.until) {
+            (Some(since), Some(until)) => write!(f, "from {since} until {until}"),
+            (Some(since), None) => write!(f, "since {since}"),
+            (None, Some(until)) => write!(f, "before {until}"),
+            (None, None) => f.write_str("at any time"),
+        }
+    }
+}
+
+/// A place in the audit's order, written `OCCURRED_AT/EVENT_ID`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub(super) occurred_at: Timestamp,
+    pub(super) event_id: Uuid,
+}
+
+impl Position {
+    /// After every row that is older than `moment`, and before all others.
+    pub(super) fn just_before(moment: Timestamp) -> Self {
+        Self { occurred_at: shifted(moment, -TICK), event_id: Uuid::max() }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", exactly(self.occurred_at), self.event_id)
+    }
+}
+
+impl FromStr for Position {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parse =
+            |(time, id): (&str, &str)| Some(Self { occurred_at: time.parse().ok()?, event_id: id.parse().ok()? });
+        let position = text.trim().split_once('/').and_then(parse);
+        position.ok_or_else(|| Invalid::new("a position is a row's occurred_at, a slash, and its event_id"))
+    }
+}

@@ -1,0 +1,42 @@
+//! Finding a moment before which no further row can appear.
+//!
+//! Rows do not commit in the order of their times. But an INSERT reads the clock only once it holds
+//! its lock on the table, and keeps that lock until its rows can be seen. So we read the clock, note
+//! who holds the lock, and wait for them to end. They never wait for us.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use super::connection::{Audit, Plan};
+use crate::admin::AdminError;
+
+const PATIENCE: Duration = Duration::from_mins(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// No earlier than the call. Needs the primary: a standby cannot see its locks.
+pub async fn wait_for(audit: &Audit) -> Result<Timestamp, AdminError> {
+    let horizon = audit.now().await?;
+    let began = Instant::now();
+    let mut open = writers(audit, None).await?;
+    while let Some(writer) = open.first() {
+        if began.elapsed() > PATIENCE {
+            let pid: Option<i32> = writer.try_get("pid")?;
+            let holder = pid.map_or("see pg_prepared_xacts".to_owned(), |pid| format!("pid {pid} in pg_stat_activity"));
+            return Err(AdminError::Unavailable(format!(
+                "a transaction that writes to the audit has been open for over a minute ({holder}), \
+                 and its rows must not be missed; commit or end it"
+            )));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let names = open.iter().map(|writer| writer.try_get("virtualtransaction")).collect::<Result<_, _>>()?;
+        open = writers(audit, Some(names)).await?;
+    }
+    Ok(horizon)
+}
+
+async fn writers(audit: &Audit, among: Option<Vec<String>>) -> Result<Vec<Row>, AdminError> {
+    audit.rows(Plan::Any, include_str!("sql/writers.sql"), &[(&among, Type::TEXT_ARRAY)]).await
+}

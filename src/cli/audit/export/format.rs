@@ -1,0 +1,68 @@
+//! Rows as JSON lines or as CSV.
+
+use crate::admin::audit::event::{COLUMNS, Event, exactly, json_lines};
+
+/// What a spreadsheet takes as the start of a formula, in ASCII and at full width.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Jsonl,
+    Csv,
+}
+
+impl Format {
+    pub fn heading(self) -> anyhow::Result<Vec<u8>> {
+        match self {
+            Self::Jsonl => Ok(Vec::new()),
+            Self::Csv => csv([COLUMNS.map(str::to_owned)]),
+        }
+    }
+
+    pub fn rows(self, events: &[Event]) -> anyhow::Result<Vec<u8>> {
+        match self {
+            Self::Jsonl => Ok(json_lines(events)?),
+            Self::Csv => csv(events.iter().map(cells)),
+        }
+    }
+}
+
+fn csv(records: impl IntoIterator<Item = [String; COLUMNS.len()]>) -> anyhow::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for record in records {
+        writer.write_record(record.iter().map(|cell| defuse(cell)))?;
+    }
+    Ok(writer.into_inner().map_err(|error| error.into_error())?)
+}
+
+fn cells(event: &Event) -> [String; COLUMNS.len()] {
+    let number = |version: Option<i32>| version.map(|version| version.to_string()).unwrap_or_default();
+    [
+        event.event_id.to_string(),
+        exactly(event.occurred_at),
+        event.request_id.clone(),
+        event.operation_id.clone(),
+        event.project_id.clone().unwrap_or_default(),
+        event.subject_type.clone().unwrap_or_default(),
+        event.subject_id.clone().unwrap_or_default(),
+        event.authentication_id.clone().unwrap_or_default(),
+        event.outcome.clone(),
+        event.reasons.join(" "),
+        number(event.project_version),
+        number(event.binding_version),
+        event.enforced.to_string(),
+    ]
+}
+
+/// Puts an apostrophe before whatever could start a formula. That includes text after a semicolon,
+/// where a spreadsheet in many locales starts a new cell.
+fn defuse(cell: &str) -> String {
+    let mut defused = String::with_capacity(cell.len());
+    for piece in cell.split_inclusive(';') {
+        if piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(FORMULA_STARTS) {
+            defused.push('\'');
+        }
+        defused.push_str(piece);
+    }
+    defused
+}

@@ -1,0 +1,141 @@
+//! `tollbook audit export`
+
+mod cursor;
+mod format;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use self::format::Format;
+use super::PeriodOptions;
+use crate::admin::AdminError;
+use crate::admin::audit::event::{Event, Position};
+use crate::admin::audit::feed::{Batch, Feed, Reach};
+use crate::admin::audit::{Audit, Duty};
+use crate::cli::manage::failure;
+use crate::cli::{Failure, output};
+use crate::shutdown::StopSignals;
+use crate::store::connect::{Connector, Target};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Write rows to standard output, oldest first: all of them, unless a range is given
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook audit export > audit.jsonl
+  tollbook audit export --format csv --since 2027-01-01 --until 2027-02-01 > january.csv
+  tollbook audit export --follow --cursor-file siem.cursor >> siem.jsonl")]
+pub struct Args {
+    /// JSON lines are exact; CSV is made safe for a spreadsheet
+    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    format: Format,
+    #[command(flatten)]
+    period: PeriodOptions,
+    /// Go on writing rows as they are committed, skipping none, until stopped
+    #[arg(long, conflicts_with = "until")]
+    follow: bool,
+    /// Keep the position in this file, and go on from it if it is there; --since then plays no part
+    #[arg(long, value_name = "FILE")]
+    cursor_file: Option<PathBuf>,
+    /// Go on after this row: its occurred_at, a slash, and its event_id
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["cursor_file", "since"])]
+    after: Option<Position>,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let after = self.cursor_file.as_deref().map_or(Ok(self.after), cursor::read)?;
+        let (reach, target) = if self.follow || self.cursor_file.is_some() || after.is_some() {
+            (Reach::Settled, Target::Primary)
+        } else {
+            (Reach::Visible, Target::Any)
+        };
+        let connector = Connector::from_env(target)?;
+        let audit = Audit::open(&connector, Duty::Read).await.map_err(failure)?;
+        let feed = Feed::open(&audit, self.period.resolve(&audit).await?, after, reach).await.map_err(failure)?;
+        if let Some(until) = feed.archived_until() {
+            output::say(format_args!(
+                "note: rows before {until} have been moved to archives, and are not in this export"
+            ));
+        }
+
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let mut export = Export { feed, stdout, format: self.format, cursor_file: self.cursor_file };
+        // Before any row is written, this shows that the cursor can be kept.
+        export.deliver(&[])?;
+        if after.is_none() {
+            export.stdout.write_all(&self.format.heading()?)?;
+        }
+        if self.follow { export.follow(audit, &connector).await } else { export.once(&audit).await }
+    }
+}
+
+struct Export {
+    feed: Feed,
+    stdout: File,
+    format: Format,
+    cursor_file: Option<PathBuf>,
+}
+
+impl Export {
+    async fn once(&mut self, audit: &Audit) -> Result<(), Failure> {
+        let bar = if self.stdout.is_terminal() { None } else { Some(super::progress("Exporting")?) };
+        loop {
+            let Batch { events, is_last } = self.feed.next(audit).await.map_err(failure)?;
+            self.deliver(&events)?;
+            bar.iter().for_each(|bar| bar.inc(events.len() as u64));
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A signal is heeded only between batches, so a clean stop repeats no row.
+    async fn follow(&mut self, audit: Audit, connector: &Connector) -> Result<(), Failure> {
+        let mut signals = StopSignals::listen()?;
+        let mut audit = Some(audit);
+        let mut pause = Duration::ZERO;
+        loop {
+            let next = async {
+                tokio::time::sleep(pause).await;
+                let connected = match audit.take() {
+                    Some(connected) => connected,
+                    None => Audit::open(connector, Duty::Read).await?,
+                };
+                let batch = self.feed.next(&connected).await?;
+                audit = Some(connected);
+                Ok::<_, AdminError>(batch)
+            };
+            let next = tokio::select! {
+                next = next => next,
+                _ = signals.next() => return Ok(()),
+            };
+            pause = match next {
+                Ok(Batch { events, is_last }) => {
+                    self.deliver(&events)?;
+                    if is_last { POLL_INTERVAL } else { Duration::ZERO }
+                }
+                Err(AdminError::Unavailable(why)) => {
+                    output::say(format_args!("warning: {why}. Trying again."));
+                    RETRY_INTERVAL
+                }
+                Err(error) => return Err(failure(error)),
+            };
+        }
+    }
+
+    /// The cursor moves only after the rows are out: a crash may repeat a batch, but loses none.
+    fn deliver(&mut self, events: &[Event]) -> anyhow::Result<()> {
+        self.stdout.write_all(&self.format.rows(events)?)?;
+        let Some(path) = &self.cursor_file else { return Ok(()) };
+        if !events.is_empty() && self.stdout.metadata()?.is_file() {
+            self.stdout.sync_data()?;
+        }
+        cursor::write(path, self.feed.position())
+    }
+}

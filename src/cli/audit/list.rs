@@ -1,0 +1,51 @@
+//! `tollbook audit list`
+
+use std::io;
+
+use super::FilterOptions;
+use crate::admin::audit::event::Event;
+use crate::admin::audit::search::{self, Filter};
+use crate::cli::manage::{ListOptions, failure, one_of};
+use crate::cli::{Failure, output};
+use crate::domain::audit::Outcome;
+
+/// List decisions, newest first
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook audit list --since 1h --outcome denied
+  tollbook audit list --subject api_app:billing --project payments
+  tollbook audit list --since yesterday --until today --json")]
+pub struct Args {
+    #[command(flatten)]
+    filter: FilterOptions,
+    /// Only this outcome
+    #[arg(long, value_parser = one_of(Outcome::ALL, Outcome::as_str))]
+    outcome: Option<Outcome>,
+    #[command(flatten)]
+    list: ListOptions,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let audit = super::open_to_read().await?;
+        let filter = Filter { outcome: self.outcome, ..self.filter.resolve(&audit).await? };
+        let page = search::list(&audit, &filter, &self.list.page()).await.map_err(failure)?;
+        self.list.print("events", &page, table)
+    }
+}
+
+fn table(events: &[Event]) -> io::Result<()> {
+    let cells = |event: &Event| {
+        [
+            output::time(event.occurred_at),
+            output::or_dash(event.subject()),
+            output::or_dash(event.project_id.as_ref()),
+            event.operation_id.clone(),
+            format!("{}{}", event.outcome, if event.enforced { "" } else { " (shadow)" }),
+            event.reasons.join(","),
+            event.event_id.to_string(),
+        ]
+    };
+    output::table(["WHEN", "SUBJECT", "PROJECT", "OPERATION", "OUTCOME", "REASON", "EVENT"], events.iter().map(cells))
+}

@@ -1,0 +1,63 @@
+//! `tollbook audit maintain`
+
+use std::path::PathBuf;
+
+use super::counted;
+use crate::admin::audit::retention::{Archived, Retention};
+use crate::admin::audit::{Audit, partitions};
+use crate::cli::manage::failure;
+use crate::cli::when::Past;
+use crate::cli::{Failure, output};
+
+/// Make partitions ahead and, only with --retain, archive and drop old rows
+///
+/// Rows go a whole week at a time, once their archive has been synced and read back against their
+/// seals. It prints each archive's path. It can be killed and run again at any point. Log in as a
+/// member of tollbook_archivist.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook audit maintain
+  tollbook audit maintain --retain 400d --archive-dir /var/lib/tollbook/archive")]
+pub struct Args {
+    /// Keep rows in the database for at least this long, such as 400d or 2y
+    #[arg(long, value_name = "DURATION", requires = "archive_dir")]
+    retain: Option<Past>,
+    /// An existing directory, on storage that lasts, for the archives
+    #[arg(long, value_name = "DIR", requires = "retain")]
+    archive_dir: Option<PathBuf>,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let audit = super::open_to_keep().await?;
+        // First, so that a full archive volume does not stop partitions from being made.
+        while let Some(step) = partitions::advance(&audit).await.map_err(failure)? {
+            output::say(format_args!("{step}."));
+        }
+        partitions::index(&audit).await.map_err(failure)?;
+        let ready_until = partitions::ready_until(&audit).await.map_err(failure)?;
+        output::say(format_args!("There are partitions until {}.", output::time(ready_until)));
+
+        let Some((retain, directory)) = self.retain.zip(self.archive_dir) else { return Ok(()) };
+        let keep_since = retain.resolve(audit.now().await.map_err(failure)?);
+        retire(&audit, &Retention::new(&audit, keep_since, &directory).await.map_err(failure)?).await?;
+        output::say(format_args!("No week that ended before {} is left to archive.", output::time(keep_since)));
+        Ok(())
+    }
+}
+
+async fn retire(audit: &Audit, retention: &Retention) -> Result<(), Failure> {
+    if retention.needs_seal(audit).await.map_err(failure)? {
+        let seal = super::seal::seal(audit).await?.to_keep();
+        output::say(format_args!("Sealed the audit first. Keep this seal outside the database: {seal}"));
+    }
+    loop {
+        let bar = super::progress("Archiving")?;
+        let archived = retention.retire_oldest_week(audit, &|rows| bar.inc(rows as u64)).await;
+        bar.finish_and_clear();
+        let Some(Archived { path, rows }) = archived.map_err(failure)? else { return Ok(()) };
+        output::say(format_args!("Archived and dropped {}.", counted(rows, "row")));
+        output::line(path.display())?;
+    }
+}

@@ -1,0 +1,128 @@
+//! `tollbook audit`, and what its commands share.
+
+mod export;
+mod list;
+mod maintain;
+mod seal;
+mod show;
+mod summary;
+mod verify;
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::Failure;
+use super::manage::failure;
+use super::when::Past;
+use crate::admin::audit::event::Period;
+use crate::admin::audit::search::Filter;
+use crate::admin::audit::{Audit, Duty};
+use crate::domain::identifier::{OperationId, ProjectId};
+use crate::domain::reason::Reason;
+use crate::domain::subject::Subject;
+use crate::store::connect::{Connector, Target};
+
+/// Search, export, seal, verify and retire the audit
+///
+/// `seal` and `maintain` need a login in tollbook_archivist. The rest also work in tollbook_auditor
+/// and tollbook_admin.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    List(list::Args),
+    Show(show::Args),
+    Summary(summary::Args),
+    Export(export::Args),
+    Seal(seal::Args),
+    Verify(verify::Args),
+    Maintain(maintain::Args),
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        match self.command {
+            Command::List(args) => args.run().await,
+            Command::Show(args) => args.run().await,
+            Command::Summary(args) => args.run().await,
+            Command::Export(args) => args.run().await,
+            Command::Seal(args) => args.run().await,
+            Command::Verify(args) => args.run().await,
+            Command::Maintain(args) => args.run().await,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct PeriodOptions {
+    /// Only from this time on: 2h, 7d, yesterday, 2027-01-31 or 2027-01-31T09:00:00Z
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Past>,
+    /// Only before this time
+    #[arg(long, value_name = "WHEN")]
+    until: Option<Past>,
+}
+
+impl PeriodOptions {
+    async fn resolve(&self, audit: &Audit) -> Result<Period, Failure> {
+        let now = audit.now().await.map_err(failure)?;
+        let [since, until] = [self.since, self.until].map(|moment| moment.map(|moment| moment.resolve(now)));
+        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
+            return Err(Failure::Usage(format!("--since ({since:.0}) must be earlier than --until ({until:.0})")));
+        }
+        Ok(Period { since, until })
+    }
+}
+
+#[derive(clap::Args)]
+struct FilterOptions {
+    #[command(flatten)]
+    period: PeriodOptions,
+    /// Only this subject
+    #[arg(long, value_name = "TYPE:ID")]
+    subject: Option<Subject>,
+    /// Only this project
+    #[arg(long, value_name = "ID")]
+    project: Option<ProjectId>,
+    /// Only this operation, such as run.list
+    #[arg(long, value_name = "NAME")]
+    operation: Option<OperationId>,
+}
+
+impl FilterOptions {
+    async fn resolve(self, audit: &Audit) -> Result<Filter, Failure> {
+        let Self { period, subject, project, operation } = self;
+        Ok(Filter { period: period.resolve(audit).await?, subject, project, operation, outcome: None })
+    }
+}
+
+/// A standby will do.
+async fn open_to_read() -> Result<Audit, Failure> {
+    Audit::open(&Connector::from_env(Target::Any)?, Duty::Read).await.map_err(failure)
+}
+
+async fn open_to_keep() -> Result<Audit, Failure> {
+    Audit::open(&Connector::from_env(Target::Primary)?, Duty::Keep).await.map_err(failure)
+}
+
+/// Counts rows on a terminal's standard error, until it is dropped.
+fn progress(doing: &'static str) -> Result<ProgressBar, Failure> {
+    let style = ProgressStyle::with_template("{spinner} {msg}: {human_pos} rows read in {elapsed}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(200));
+    Ok(bar)
+}
+
+/// A clause that can follow "because".
+fn meaning(reason_code: &str) -> &'static str {
+    reason_code.parse().map_or("of a reason that only a newer Tollbook knows", Reason::meaning)
+}
+
+fn counted(count: i64, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,34 @@
+//! `tollbook audit seal`
+
+use crate::admin::audit::seal::Seal;
+use crate::admin::audit::{Audit, chain};
+use crate::cli::manage::failure;
+use crate::cli::{Failure, output};
+
+/// Seal every row committed so far, and print the seal
+///
+/// Keep what it prints where the database's administrators cannot change it. Log in as a member of
+/// tollbook_archivist.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tollbook audit seal >> seals.txt")]
+pub struct Args {
+    /// Print all of the seal's fields as JSON, instead of NUMBER:HASH
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let seal = seal(&super::open_to_keep().await?).await?;
+        output::say(format_args!(
+            "Every row before {} is sealed. Keep this seal outside the database.",
+            seal.covers_until
+        ));
+        Ok(if self.json { output::json(&seal) } else { output::line(seal.to_keep()) }?)
+    }
+}
+
+pub async fn seal(audit: &Audit) -> Result<Seal, Failure> {
+    let bar = super::progress("Sealing")?;
+    chain::extend(audit, &|rows| bar.inc(rows as u64)).await.map_err(failure)
+}

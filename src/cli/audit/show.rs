@@ -1,0 +1,74 @@
+//! `tollbook audit show`
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::admin::audit::event::{Event, exactly};
+use crate::admin::audit::search;
+use crate::cli::manage::failure;
+use crate::cli::{Failure, output};
+use crate::domain::Invalid;
+use crate::domain::audit::Outcome;
+
+/// Explain the decision behind an event id
+///
+/// A refused caller finds the id in the response's x-tollbook-event-id header.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tollbook audit show 019b57a0-3c1e-7d42-9a6b-5f0e8c2d7b14")]
+pub struct Args {
+    /// From the x-tollbook-event-id header, or from `tollbook audit list`
+    #[arg(value_parser = event_id)]
+    event_id: Uuid,
+    /// Print the row and its explanation as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        #[derive(Serialize)]
+        struct Shown {
+            #[serde(flatten)]
+            event: Event,
+            explanation: String,
+        }
+        let event = search::find(&super::open_to_read().await?, self.event_id).await.map_err(failure)?;
+        let explanation = explain(&event);
+        if self.json {
+            return Ok(output::json(&Shown { event, explanation })?);
+        }
+        output::line(output::safe(&explanation))?;
+        output::line("")?;
+        Ok(output::fields([
+            ("Event", event.event_id.to_string()),
+            ("Time", exactly(event.occurred_at)),
+            ("Request", event.request_id.clone()),
+            ("Subject", output::or_dash(event.subject())),
+            ("Credential", output::or_dash(event.authentication_id)),
+            ("Operation", event.operation_id),
+            ("Project", output::or_dash(event.project_id)),
+            ("Outcome", event.outcome),
+            ("Reason", event.reasons.join(", ")),
+            ("Project version", output::or_dash(event.project_version)),
+            ("Binding version", output::or_dash(event.binding_version)),
+            ("Enforced", if event.enforced { "yes" } else { "no (shadow mode)" }.to_owned()),
+        ])?)
+    }
+}
+
+fn event_id(text: &str) -> Result<Uuid, Invalid> {
+    text.trim().parse().map_err(|_| Invalid::new("an event id is a UUID, such as 019b57a0-3c1e-7d42-9a6b-5f0e8c2d7b14"))
+}
+
+fn explain(event: &Event) -> String {
+    let when = output::time(event.occurred_at);
+    let who = event.subject().unwrap_or_else(|| "an unidentified caller".to_owned());
+    let place = event.project_id.as_ref().map(|project| format!(" in project {project}")).unwrap_or_default();
+    let why = event.reasons.iter().map(|code| super::meaning(code)).collect::<Vec<_>>().join(", and ");
+    let (verdict, aside) = match (event.outcome == Outcome::Allowed.as_str(), event.enforced) {
+        (true, _) => ("was allowed", ""),
+        (false, true) => ("was refused", ""),
+        (false, false) => ("would have been refused", "; shadow mode let the request pass"),
+    };
+    format!("At {when}, {who} {verdict} {}{place} because {why}{aside}.", event.operation_id)
+}

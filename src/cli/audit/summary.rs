@@ -1,0 +1,99 @@
+//! `tollbook audit summary`
+
+use std::collections::BTreeSet;
+use std::io;
+
+use jiff::ToSpan;
+
+use super::{FilterOptions, counted};
+use crate::admin::audit::summary::{self, Group, Summary};
+use crate::admin::page::{DEFAULT_LIMIT, MAX_LIMIT};
+use crate::cli::manage::failure;
+use crate::cli::when::{Past, When};
+use crate::cli::{Failure, output};
+
+const DEFAULT_DAYS: i64 = 7;
+
+/// After shadow mode, show who would be refused, on what, and why
+///
+/// Covers the last 7 days unless --since or --until is given. Requests to unregistered paths leave no
+/// row: look for those in the gate's log.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook audit summary
+  tollbook audit summary --since 1h --project payments --json
+  tollbook audit summary --enforced")]
+pub struct Args {
+    #[command(flatten)]
+    filter: FilterOptions,
+    /// Sum up the requests that really were refused, instead of those in shadow mode
+    #[arg(long)]
+    enforced: bool,
+    /// The most lines to show, largest first
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT,
+          value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_LIMIT)))]
+    limit: u16,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(mut self) -> Result<(), Failure> {
+        let period = &mut self.filter.period;
+        if period.since.or(period.until).is_none() {
+            period.since = Some(Past(When::FromNow((-DEFAULT_DAYS).days())));
+        }
+        let audit = super::open_to_read().await?;
+        let filter = self.filter.resolve(&audit).await?;
+        let summary = summary::summarize(&audit, &filter, self.enforced, self.limit).await.map_err(failure)?;
+        if self.json {
+            return Ok(output::json(&summary)?);
+        }
+        output::line(headline(&summary))?;
+        if !summary.groups.is_empty() {
+            tables(&summary.groups)?;
+        }
+        if summary.group_count > i64::from(self.limit) {
+            output::say(format_args!(
+                "These are the largest {} of {} lines. Raise --limit, or narrow it with --project or --subject.",
+                self.limit, summary.group_count
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn headline(Summary { period, enforced, requests, refused, .. }: &Summary) -> String {
+    let ends = [("since", period.since), ("before", period.until)];
+    let when = ends.iter().filter_map(|(word, end)| Some(format!("{word} {}", output::time((*end)?))));
+    let when = when.collect::<Vec<_>>().join(" and ");
+    let all = counted(*requests, "request");
+    match (enforced, requests) {
+        (false, 0) => format!("No request was recorded in shadow mode {when}. For real refusals, add --enforced."),
+        (false, _) => format!("Of {all} in shadow mode {when}, {refused} would be refused."),
+        (true, _) => format!("Of {all} {when}, the gate refused {refused}."),
+    }
+}
+
+fn tables(groups: &[Group]) -> io::Result<()> {
+    let cells = |group: &Group| {
+        let subject = group.subject_type.as_ref().zip(group.subject_id.as_ref());
+        [
+            group.requests.to_string(),
+            subject.map_or("(unidentified)".to_owned(), |(kind, id)| format!("{kind}:{id}")),
+            output::or_dash(group.project_id.as_ref()),
+            group.operation_id.clone(),
+            group.reasons.join(","),
+            output::time(group.last_occurred_at),
+            group.last_event_id.to_string(),
+        ]
+    };
+    output::line("")?;
+    let heading = ["REQUESTS", "SUBJECT", "PROJECT", "OPERATION", "REASON", "LAST SEEN", "LAST EVENT"];
+    output::table(heading, groups.iter().map(cells))?;
+    output::line("")?;
+    let reasons: BTreeSet<&str> = groups.iter().flat_map(|group| &group.reasons).map(String::as_str).collect();
+    output::fields(reasons.into_iter().map(|code| (code, super::meaning(code).to_owned())))
+}

@@ -1,0 +1,95 @@
+//! `tollbook audit verify`
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use super::counted;
+use crate::admin::audit::retention::ARCHIVE_SUFFIX;
+use crate::admin::audit::seal::KeptSeal;
+use crate::admin::audit::verify::{self, Report};
+use crate::cli::manage::failure;
+use crate::cli::{Failure, output};
+
+/// Recompute the seals, and name each span in which rows were changed, removed or inserted
+///
+/// Exits with 3 if it finds any.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook audit verify
+  tollbook audit verify --against \"$(tail -n 1 seals.txt)\"
+  tollbook audit verify --archive /var/lib/tollbook/archive")]
+pub struct Args {
+    /// A seal that was kept elsewhere, which the chain must contain; may be repeated
+    #[arg(long, value_name = "NUMBER:HASH")]
+    against: Vec<KeptSeal>,
+    /// Verify these archives, or directories of them, and use no database
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    archive: Vec<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        let report = self.verify().await?;
+        if self.json {
+            output::json(&report)?;
+        } else if report.findings.is_empty() {
+            self.tell_intact(&report)?;
+        } else {
+            report.findings.iter().try_for_each(|finding| output::line(output::safe(&finding.to_string())))?;
+        }
+        match report.findings.len() {
+            0 => Ok(()),
+            count => Err(Failure::Refused(format!(
+                "the audit is not as it was sealed: {}",
+                counted(count as i64, "finding")
+            ))),
+        }
+    }
+
+    async fn verify(&self) -> Result<Report, Failure> {
+        let bar = super::progress("Verifying")?;
+        let progress = |rows| bar.inc(rows as u64);
+        if self.archive.is_empty() {
+            return verify::database(&super::open_to_read().await?, &self.against, &progress).await.map_err(failure);
+        }
+        let files = self.archive.iter().map(|path| archives_at(path)).collect::<Result<Vec<_>, _>>()?;
+        verify::archives(&files.concat(), &self.against, &progress).map_err(failure)
+    }
+
+    fn tell_intact(&self, report: &Report) -> io::Result<()> {
+        let (Some(first), Some(last), Some(until)) = (report.first_seal, &report.last_seal, report.sealed_until) else {
+            return output::line("There is no seal, so nothing was verified. Make one with `tollbook audit seal`.");
+        };
+        let rows = counted(report.checked_rows, "row");
+        output::line(format_args!("Intact: {rows} under seals {first} to {}, until {until}.", last.number))?;
+        output::line(format_args!("Last seal: {last}"))?;
+        if let Some(until) = report.archived_until {
+            output::say(format_args!("note: rows before {until} are in archives; check those with --archive"));
+        }
+        if report.unsealed_rows > 0 {
+            output::say(format_args!("note: not sealed yet, so not checked: {}", counted(report.unsealed_rows, "row")));
+        }
+        if self.against.is_empty() {
+            output::say("note: a chain that was made anew or cut short shows only with --against and a kept seal");
+        }
+        Ok(())
+    }
+}
+
+fn archives_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", path.display()))?;
+    files.retain(|file| file.to_string_lossy().ends_with(ARCHIVE_SUFFIX));
+    ensure!(!files.is_empty(), "{} holds no archive: no name in it ends in {ARCHIVE_SUFFIX}", path.display());
+    Ok(files)
+}
