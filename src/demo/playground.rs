@@ -26,16 +26,22 @@ Your turn. Open the console, and sign in with the token:
 
 In another terminal, call the API. The backend echoes the identity that it was given:
 
-   curl -i {runs} -H "Authorization: Bearer {key}"
+   curl -i -w '\n' {runs} -H "Authorization: Bearer {key}"
 
-For more, load the demo's keys and its administrator's login:
+For more, load the demo's keys and its administrator's login into that terminal:
 
    . {shell_file}
-   curl -X POST {start_task} -H "Authorization: Bearer $KEY"
-   curl -X POST {start_task} -H "Authorization: Bearer $AGENT_KEY"
-   curl "{usage}" -H "Authorization: Bearer $OIDC_TOKEN"
+
+An operator may start a run, an agent with the same role needs approval, and Alice may read usage:
+
+   curl -w '\n' -X POST {start_task} -H "Authorization: Bearer $KEY"
+   curl -w '\n' -X POST {start_task} -H "Authorization: Bearer $AGENT_KEY"
+   curl -w '\n' "{usage}" -H "Authorization: Bearer $OIDC_TOKEN"
+
+Revoke the key, be refused, and find the reason on record:
+
    tollbook key revoke scheduler
-   curl {runs} -H "Authorization: Bearer $KEY"
+   curl -w '\n' {runs} -H "Authorization: Bearer $KEY"
    tollbook history
 
 Metrics are at http://{ops}/metrics. The logs and envoy.yaml are in {directory}.
