@@ -7,8 +7,10 @@ mod contract;
 mod database;
 mod demo;
 mod envoy;
+mod grpc_tls;
 mod harness;
 mod routes;
 mod routes_cli;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
 mod support;
+mod telemetry;
