@@ -66,9 +66,9 @@ groups:
 
       - alert: TollbookIssuerUnreachable
         expr: >-
-          sum by (namespace, service, issuer) (rate(tollbook_key_fetches_total{RELEASE,result="error"}[15m])) > 0
+          sum by (namespace, service, issuer) (rate(tollbook_key_fetches_total{RELEASE,result="failure"}[15m])) > 0
           unless
-          sum by (namespace, service, issuer) (rate(tollbook_key_fetches_total{RELEASE,result="ok"}[15m])) > 0
+          sum by (namespace, service, issuer) (rate(tollbook_key_fetches_total{RELEASE,result="success"}[15m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -28,9 +28,6 @@
 {{- if and .frontEnvoy.enabled (ne (empty .gate.tls) (empty .frontEnvoy.gateTlsSecret)) -}}
   {{- fail "the front Envoy could not talk to the gate: set both gate.tls and frontEnvoy.gateTlsSecret, or neither" -}}
 {{- end -}}
-{{- if and .frontEnvoy.enabled (gt (int .gate.checkTimeoutSeconds) 4) -}}
-  {{- fail "the front Envoy waits five seconds for a check: set gate.checkTimeoutSeconds to 4 or less" -}}
-{{- end -}}
 {{- end -}}
 {{- range $own := include "tollbook.gateEnv" . | fromYamlArray -}}
 {{- range $.Values.gate.extraEnv -}}

@@ -34,9 +34,9 @@ spec:
             - --authz-key=/etc/tollbook/gate-tls/tls.key
             {{- end }}
             {{- end }}
-          {{- with include "tollbook.oidcEnv" . }}
-          env: {{- trim . | nindent 12 }}
-          {{- end }}
+          env:
+            - {name: TOLLBOOK_CHECK_TIMEOUT, value: {{ .Values.gate.checkTimeoutSeconds }}s}
+            {{- with include "tollbook.oidcEnv" . }}{{ trim . | nindent 12 }}{{ end }}
           volumeMounts:
             - {name: config, mountPath: /etc/envoy}
       containers:

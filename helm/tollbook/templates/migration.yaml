@@ -41,6 +41,10 @@ spec:
         - name: check-routes
           {{- include "tollbook.container" (list . .Values.jobs.resources) | nindent 10 }}
           args: [routes, check, /etc/tollbook/routes/routes.yaml]
+          {{- /* The registry must not name this issuer again. */}}
+          {{- with include "tollbook.oidcEnv" . }}
+          env: {{- trim . | nindent 12 }}
+          {{- end }}
           volumeMounts:
             - {name: routes, mountPath: /etc/tollbook/routes, readOnly: true}
       {{- end }}
