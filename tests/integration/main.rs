@@ -9,6 +9,7 @@ mod demo;
 mod envoy;
 mod grpc_tls;
 mod harness;
+mod oidc;
 mod routes;
 mod routes_cli;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
