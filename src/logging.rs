@@ -12,9 +12,13 @@ use crate::domain::vocabulary;
 vocabulary!(Format, "the log format" { Text = "text", Json = "json", });
 
 /// Reads `TOLLBOOK_LOG` and `TOLLBOOK_LOG_FORMAT`.
-pub fn init() -> Result<(), SettingError> {
+pub fn settings() -> Result<(LevelFilter, Format), SettingError> {
     let level = env::parsed("TOLLBOOK_LOG", LevelFilter::INFO, "error, warn, info, debug or trace")?;
-    let format = env::parsed("TOLLBOOK_LOG_FORMAT", Format::Text, "text or json")?;
+    Ok((level, env::parsed("TOLLBOOK_LOG_FORMAT", Format::Text, "text or json")?))
+}
+
+pub fn init() -> Result<(), SettingError> {
+    let (level, format) = settings()?;
     // Below warn, libraries log headers and statement parameters, and so tokens and digests.
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tollbook", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);

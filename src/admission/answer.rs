@@ -7,6 +7,7 @@ use crate::authn::Principal;
 use crate::domain::access::Role;
 use crate::domain::audit::Outcome;
 use crate::domain::identifier::{OperationId, ProjectId};
+use crate::routes::Unrouted;
 use crate::store::audit_log::Receipt;
 
 pub struct Answer {
@@ -66,6 +67,14 @@ impl Ruling {
 }
 
 impl Refusal {
+    /// With why, for an operator.
+    pub fn for_unrouted(unrouted: Unrouted) -> (Self, &'static str) {
+        match unrouted {
+            Unrouted::Invalid(why) => (Self::InvalidRequest, why),
+            Unrouted::NotFound => (Self::RouteNotFound, "the registry has no such route"),
+        }
+    }
+
     /// `None` for `allowed`.
     pub fn for_outcome(outcome: Outcome) -> Option<Self> {
         match outcome {

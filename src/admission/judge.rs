@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::metrics::{AdmissionMetrics, Stage};
-use crate::authn::{self, Authenticator, Authorization, Principal};
+use crate::authn::{self, Authenticator, Authorization, Claim, Principal};
 use crate::domain::access::{CredentialKind, Requirement};
 use crate::domain::audit::{Actor, Fence};
 use crate::domain::facts::{Caller, FactQuery, Facts};
@@ -58,7 +58,18 @@ impl Judge {
         requirement: &Requirement,
         project: Option<&ProjectId>,
     ) -> Verdict {
-        match self.authenticate(authorization, project).await {
+        self.judge_watched(authorization, requirement, project, |_, _| {}).await
+    }
+
+    /// `watch` is shown the facts that were looked up, if it comes to that.
+    pub async fn judge_watched(
+        &self,
+        authorization: &Authorization,
+        requirement: &Requirement,
+        project: Option<&ProjectId>,
+        watch: impl FnOnce(&Claim, &Facts),
+    ) -> Verdict {
+        match self.authenticate(authorization, project, watch).await {
             Err(reason) => Verdict::Unauthenticated(reason),
             Ok((principal, facts)) => {
                 let decision =
@@ -68,29 +79,18 @@ impl Judge {
         }
     }
 
-    /// What [`Self::judge`] would decide if `subject` showed a good credential of this kind.
-    pub async fn suppose(
-        &self,
-        subject: &Subject,
-        credential: CredentialKind,
-        requirement: &Requirement,
-        project: Option<&ProjectId>,
-    ) -> Result<Decision, Reason> {
-        let facts = self.look_up(Caller::Subject(subject.clone()), project).await?;
-        authn::check_subject(&facts)?;
-        Ok(policy::decide(requirement, credential, subject.kind(), &facts))
-    }
-
     async fn authenticate(
         &self,
         authorization: &Authorization,
         project: Option<&ProjectId>,
+        watch: impl FnOnce(&Claim, &Facts),
     ) -> Result<(Principal, Facts), Reason> {
         let started = Instant::now();
         let claim = self.authenticator.present(authorization).await;
         self.metrics.time(Stage::Credential, started);
         let claim = claim?;
         let facts = self.look_up(claim.caller(), project).await?;
+        watch(&claim, &facts);
         Ok((self.authenticator.confirm(claim, &facts)?, facts))
     }
 
@@ -100,4 +100,15 @@ impl Judge {
         self.metrics.time(Stage::Lookup, started);
         facts.map_err(|_| Reason::DatabaseUnavailable)
     }
+}
+
+/// What the judge would decide if `subject`, whose `facts` these are, showed a good credential of this kind.
+pub fn suppose(
+    subject: &Subject,
+    credential: CredentialKind,
+    requirement: &Requirement,
+    facts: &Facts,
+) -> Result<Decision, Reason> {
+    authn::check_subject(facts)?;
+    Ok(policy::decide(requirement, credential, subject.kind(), facts))
 }

@@ -20,10 +20,10 @@ use metrics::{AdmissionMetrics, Stage};
 
 use crate::authn::Authorization;
 use crate::config::serve::{Mode, ServeSettings};
-use crate::domain::access::Access;
+use crate::domain::access::{Access, Requirement};
 use crate::domain::audit::{AuditEvent, Outcome, RequestId};
 use crate::domain::reason::Reason;
-use crate::routes::{Registry, RequestLine, Resolved, Unrouted};
+use crate::routes::{Registry, RequestLine, Resolved, Route};
 use crate::store::audit_log::AuditLog;
 use crate::throttle::Throttle;
 
@@ -68,13 +68,13 @@ impl Gate {
         self.metrics.count_if_unaudited(&ruling);
         Answer {
             ruling,
-            enforced: self.mode == Mode::Enforce && !route.as_ref().is_some_and(|route| route.shadow),
+            enforced: is_enforced(self.mode, route.as_deref()),
             forward_authorization: self.forward_authorization || route.is_some_and(|route| route.forward_authorization),
         }
     }
 
     async fn rule(self: &Arc<Self>, resolved: Resolved, call: Call) -> Ruling {
-        if resolved.is_preflight || resolved.route.access == Access::Public {
+        if requirement(&resolved).is_none() {
             return Ruling::Public;
         }
         let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
@@ -106,7 +106,7 @@ impl Gate {
             return Ruling::unrecorded(refusal);
         }
 
-        let enforced = self.mode == Mode::Enforce && !route.shadow;
+        let enforced = is_enforced(self.mode, Some(&route));
         let event = AuditEvent {
             id: Uuid::now_v7(),
             request_id: call.request_id,
@@ -131,10 +131,7 @@ impl Gate {
     fn find_route(&self, line: Option<RequestLine<'_>>) -> Result<Resolved, Refusal> {
         let line = line.ok_or(Refusal::InvalidRequest)?;
         self.registry.resolve(&line).map_err(|unrouted| {
-            let (refusal, why) = match unrouted {
-                Unrouted::Invalid(why) => (Refusal::InvalidRequest, why),
-                Unrouted::NotFound => (Refusal::RouteNotFound, "the registry has no such route"),
-            };
+            let (refusal, why) = Refusal::for_unrouted(unrouted);
             if self.mode == Mode::Shadow && self.unrouted_log.is_due() {
                 // The query stays out of the log: clients put tokens there.
                 let shown = |text: &str| {
@@ -198,4 +195,16 @@ impl Gate {
     pub async fn finish(&self) {
         drop(self.in_flight.acquire_many(self.max_in_flight).await);
     }
+}
+
+/// `None` where anyone passes, with no row.
+pub fn requirement(resolved: &Resolved) -> Option<&Requirement> {
+    match &resolved.route.access {
+        Access::Protected(requirement) if !resolved.is_preflight => Some(requirement),
+        _ => None,
+    }
+}
+
+pub fn is_enforced(mode: Mode, route: Option<&Route>) -> bool {
+    mode == Mode::Enforce && !route.is_some_and(|route| route.shadow)
 }

@@ -3,7 +3,9 @@
 mod audit;
 mod completions;
 mod demo;
+mod doctor;
 mod envoy_config;
+mod explain;
 mod failure;
 mod history;
 mod key;
@@ -11,6 +13,7 @@ mod manage;
 mod migrate;
 mod output;
 mod pepper;
+mod piped_token;
 mod project;
 mod role;
 mod routes;
@@ -52,6 +55,8 @@ enum Command {
     History(history::Args),
     Audit(audit::Args),
     Routes(routes::Args),
+    Explain(explain::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
     EnvoyConfig(envoy_config::Args),
 }
@@ -70,6 +75,8 @@ impl Command {
             Self::History(args) => args.run().await,
             Self::Audit(args) => args.run().await,
             Self::Routes(args) => args.run(),
+            Self::Explain(args) => args.run().await,
+            Self::Doctor(args) => args.run().await,
             Self::Completions(args) => args.run(),
             Self::EnvoyConfig(args) => args.run(),
         }

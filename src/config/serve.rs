@@ -14,6 +14,12 @@ use crate::domain::vocabulary;
 
 vocabulary!(Mode, "the mode" { Enforce = "enforce", Shadow = "shadow", });
 
+impl Mode {
+    pub fn from_env() -> Result<Self, SettingError> {
+        env::parsed("TOLLBOOK_MODE", Self::Enforce, "enforce or shadow")
+    }
+}
+
 pub struct ServeSettings {
     pub listen: SocketAddr,
     pub ops_listen: SocketAddr,
@@ -44,7 +50,7 @@ impl ServeSettings {
             peppers: credentials::peppers()?,
             static_tokens: StaticTokenSettings::from_env()?,
             oidc: OidcSettings::from_env()?,
-            mode: env::parsed("TOLLBOOK_MODE", Mode::Enforce, "enforce or shadow")?,
+            mode: Mode::from_env()?,
             forward_authorization: env::parsed("TOLLBOOK_FORWARD_AUTHORIZATION", false, "true or false")?,
             limits: Limits {
                 check_timeout: check_timeout()?,

@@ -6,7 +6,7 @@ mod incoming;
 mod ops;
 mod outgoing;
 pub mod tls;
-mod traces;
+pub mod traces;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

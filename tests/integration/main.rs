@@ -6,6 +6,7 @@
 mod contract;
 mod database;
 mod demo;
+mod diagnose;
 mod envoy;
 mod grpc_tls;
 mod harness;

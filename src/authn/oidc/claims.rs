@@ -8,7 +8,7 @@ use crate::domain::issuer::{Issuer, TokenKind};
 use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
 
-const LEEWAY_SECONDS: f64 = 60.0;
+pub const LEEWAY_SECONDS: f64 = 60.0;
 
 /// The subject, and the moment from which the token is refused.
 pub fn check(claims: &Value, issuer: &Issuer, now: Timestamp) -> Result<(Subject, Timestamp), Reason> {

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use http::HeaderMap;
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
 use reqwest::{Certificate, Client, redirect};
 use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 
 use super::excerpt;
@@ -26,6 +30,24 @@ pub struct IssuerClient {
 pub struct Discovery {
     issuer: String,
     jwks_uri: String,
+    /// Only a browser needs these two, so nothing in them may keep the keys from us.
+    #[serde(default)]
+    pub authorization_endpoint: Value,
+    #[serde(default)]
+    pub token_endpoint: Value,
+    /// By the issuer's clock, if it said.
+    #[serde(skip)]
+    pub served_at: Option<Timestamp>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the configured issuer is {configured:?} but its discovery document says {discovered:?}; \
+     the two must match to the letter"
+)]
+pub struct IssuerMismatch {
+    configured: String,
+    pub discovered: String,
 }
 
 impl IssuerClient {
@@ -39,28 +61,27 @@ impl IssuerClient {
 
     pub async fn discover(&self) -> anyhow::Result<Discovery> {
         let url = format!("{}/.well-known/openid-configuration", self.issuer_url.trim_end_matches('/'));
-        let json = self.get(&url).await.with_context(|| format!("cannot fetch {url}"))?;
+        let (headers, json) = self.get(&url).await.with_context(|| format!("cannot fetch {url}"))?;
         let discovery: Discovery = serde_json::from_slice(&json)
             .ok()
             .with_context(|| format!("{url} is not a discovery document with an issuer and a jwks_uri"))?;
         ensure!(
             discovery.issuer == self.issuer_url,
-            "the configured issuer is {:?} but its discovery document says {:?}; the two must match to the letter",
-            self.issuer_url,
-            excerpt(&discovery.issuer)
+            IssuerMismatch { configured: self.issuer_url.clone(), discovered: excerpt(&discovery.issuer) }
         );
-        Ok(discovery)
+        Ok(Discovery { served_at: served_at(&headers), ..discovery })
     }
 
     pub async fn key_set(&self, discovery: &Discovery) -> anyhow::Result<KeySet> {
         let fetch = async {
             let url = Url::parse(&discovery.jwks_uri).ok().filter(|url| url.scheme() == "https");
-            KeySet::parse(&self.get(url.context("it is not an https URL")?.as_str()).await?)
+            let (_, json) = self.get(url.context("it is not an https URL")?.as_str()).await?;
+            KeySet::parse(&json)
         };
         fetch.await.with_context(|| format!("cannot use the key set at {:?}", excerpt(&discovery.jwks_uri)))
     }
 
-    async fn get(&self, url: &str) -> anyhow::Result<Vec<u8>> {
+    async fn get(&self, url: &str) -> anyhow::Result<(HeaderMap, Vec<u8>)> {
         let request = self.http.get(url).header(http::header::ACCEPT, "application/json, */*;q=0.5");
         let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
         ensure!(response.status().is_success(), "the answer was {}", response.status());
@@ -69,8 +90,15 @@ impl IssuerClient {
             ensure!(body.len() + chunk.len() <= MAX_DOCUMENT_BYTES, "it is over {} KiB", MAX_DOCUMENT_BYTES / 1024);
             body.extend_from_slice(&chunk);
         }
-        Ok(body)
+        Ok((response.headers().clone(), body))
     }
+}
+
+/// A cache keeps the `Date` of the first answer, and says in `Age` how long ago that was.
+fn served_at(headers: &HeaderMap) -> Option<Timestamp> {
+    let date = DateTimeParser::new().parse_timestamp(headers.get(http::header::DATE)?).ok()?;
+    let age = headers.get(http::header::AGE).and_then(|age| age.to_str().ok()?.parse().ok());
+    date.checked_add(SignedDuration::from_secs(age.unwrap_or(0))).ok()
 }
 
 fn https_client(issuer: &Issuer) -> anyhow::Result<Client> {

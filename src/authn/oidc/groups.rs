@@ -24,6 +24,10 @@ pub fn standing(claims: &Value, issuer: &Issuer) -> ConsoleStanding {
             ConsoleStanding::GroupsClaimMissing
         };
     };
+    standing_of(&groups, issuer)
+}
+
+pub fn standing_of(groups: &[&str], issuer: &Issuer) -> ConsoleStanding {
     let is_in = |wanted: &[String]| wanted.iter().any(|group| groups.contains(&group.as_str()));
     if !is_in(&issuer.allowed_groups) {
         ConsoleStanding::NotInGroups

@@ -16,6 +16,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 
+pub use self::claims::LEEWAY_SECONDS;
 use self::clock::Clock;
 use self::discovery::IssuerClient;
 use self::jwt::Jwt;

@@ -67,6 +67,7 @@ struct IssuerState {
     signer: SigningKey,
     fault: IssuerFault,
     paths: Vec<String>,
+    clock_ahead: i64,
 }
 
 impl TestIssuer {
@@ -93,7 +94,8 @@ impl TestIssuer {
             "id_token_signing_alg_values_supported": ["RS256", "PS256", "ES256", "ES384", "EdDSA"],
         });
         let published = vec![signer.jwk()];
-        let state = IssuerState { discovery, published, signer, fault: IssuerFault::None, paths: Vec::new() };
+        let state =
+            IssuerState { discovery, published, signer, fault: IssuerFault::None, paths: Vec::new(), clock_ahead: 0 };
         let state = Arc::new(Mutex::new(state));
         let (ca, tls) = certify_loopback();
         let mut server = JoinSet::new();
@@ -151,6 +153,11 @@ impl TestIssuer {
 
     pub fn set_fault(&self, fault: IssuerFault) {
         self.state().fault = fault;
+    }
+
+    /// Shifts the `Date` of its answers.
+    pub fn set_clock_ahead(&self, seconds: i64) {
+        self.state().clock_ahead = seconds;
     }
 
     /// Sets members of the discovery document, or removes those that are `null`.
@@ -318,7 +325,10 @@ async fn answer(stream: TcpStream, tls: TlsAcceptor, state: Arc<Mutex<IssuerStat
         ("/keys" | "/moved", _) => ("200 OK".to_owned(), keys),
         _ => ("404 Not Found".to_owned(), String::new()),
     };
-    let head = format!("HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n");
+    let now = jiff::Timestamp::from_second(seconds_from_now(state.lock().unwrap().clock_ahead)).unwrap();
+    let date = now.strftime("%a, %d %b %Y %T GMT").to_string();
+    let head =
+        format!("HTTP/1.1 {status}\r\ndate: {date}\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n");
     stream.write_all(head.as_bytes()).await?;
     if fault == IssuerFault::Enormous && path == "/keys" {
         for _ in 0..4096 {

@@ -1,0 +1,87 @@
+//! `tollbook explain`
+
+use super::piped_token::{self, StrayToken};
+use super::{Failure, output};
+use crate::config::serve::ServeSettings;
+use crate::diagnose::explain::{Asker, Explanation, Supposed, explain};
+use crate::routes::{Method, Registry, RequestLine};
+
+/// Show how the gate decides a request, and what would change that
+///
+/// The caller is the token on standard input, or the subject in --as. Run it with the gate's
+/// variables, logged in under tollbook_runtime or tollbook_admin. It sends nothing to a backend and
+/// writes no audit row. Exits with 3 for a refusal, also one that shadow mode would let pass.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tollbook explain GET /api/v3/projects/payments/runs --as api_app:billing
+  tollbook explain PUT /v1alpha1/policies/limits --as user:sso:ada --group platform
+  printenv TOKEN | tollbook explain GET https://api.example.com/v1alpha1/usage --json")]
+pub struct Args {
+    /// Such as GET
+    method: String,
+    /// The path and query as the client sends them, or the whole URL for a route with a host
+    path: String,
+    /// Suppose that this subject shows a good credential
+    // Taken as text, because clap would print a token that was pasted in its place.
+    #[arg(long = "as", value_name = "TYPE:ID")]
+    subject: Option<String>,
+    /// A group in the supposed OIDC token; repeat it for several
+    #[arg(long = "group", value_name = "NAME", requires = "subject")]
+    groups: Vec<String>,
+    /// Explain the CORS preflight that a browser sends before this request
+    #[arg(long)]
+    preflight: bool,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    stray: StrayToken,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Failure> {
+        self.stray.refuse()?;
+        let supposed = self.subject.map(|subject| Supposed::new(subject.parse()?, self.groups)).transpose();
+        let supposed = supposed.map_err(|error| Failure::Usage(format!("--as: {error}")))?;
+        let (host, target) = split_url(&self.path)
+            .ok_or_else(|| Failure::Usage("PATH starts with /, or is an http or https URL with a path".to_owned()))?;
+        let method = self.method.to_ascii_uppercase();
+        let request = RequestLine {
+            method: if self.preflight { Method::Options.as_str() } else { &method },
+            host,
+            target,
+            preflight_for: self.preflight.then_some(method.as_str()),
+        };
+        let asker = || supposed.map_or_else(|| piped_token::read().map(Asker::Bearer), |it| Ok(Asker::Supposed(it)));
+
+        let told = explain(&ServeSettings::from_env()?, &Registry::from_env()?, &request, asker).await?;
+        if self.json {
+            output::json(&told)?;
+        } else {
+            print(&told)?;
+        }
+        match (told.allowed, told.enforced) {
+            (true, _) => Ok(()),
+            (false, true) => Err(Failure::Refused("the gate refuses this request".to_owned())),
+            (false, false) => Err(Failure::Refused("once it enforces, the gate will refuse this request".to_owned())),
+        }
+    }
+}
+
+/// The host and the rest. A URL parser would tidy the very paths that the gate refuses.
+fn split_url(text: &str) -> Option<(&str, &str)> {
+    match text.strip_prefix("https://").or_else(|| text.strip_prefix("http://")) {
+        Some(rest) => rest.split_at_checked(rest.find('/')?),
+        None => text.starts_with('/').then_some(("", text)),
+    }
+}
+
+fn print(told: &Explanation) -> std::io::Result<()> {
+    let mut fields: Vec<_> = told.steps.iter().map(|step| (step.name, step.found.clone())).collect();
+    if let Some(change) = &told.change {
+        fields.push((if told.allowed { "To refuse" } else { "To allow" }, change.advice.clone()));
+        fields.extend(change.commands.iter().map(|command| ("Run", command.clone())));
+    }
+    output::fields(fields)
+}

@@ -1,0 +1,126 @@
+//! The readiness checks that `serve` makes, and those that it leaves out because they scan.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use tokio_postgres::Client;
+use tokio_postgres::types::Type;
+
+use super::settings::Settings;
+use super::{Finding, clock, counted};
+use crate::config::credentials::PEPPER;
+use crate::config::database::URL;
+use crate::diagnose::token::list;
+use crate::diagnose::{Fix, ask};
+use crate::domain::pepper::Peppers;
+use crate::routes::{ProjectSource, Registry};
+use crate::store::{readiness, version_warning};
+
+const MAX_PROJECT_COMMANDS: usize = 10;
+
+pub async fn check(settings: &Settings) -> Vec<Finding> {
+    let no_pepper_check = || Finding::skipped("pepper", "it needs a valid TOLLBOOK_PEPPER and the stored keys");
+    let Some(connector) = &settings.connector else {
+        return vec![Finding::skipped("database", &format!("it needs a valid {URL}")), no_pepper_check()];
+    };
+    let connection = match connector.connect().await {
+        Ok(connection) => connection,
+        Err(error) => return vec![Finding::from_error("database", &error.to_string()), no_pepper_check()],
+    };
+    let mut findings = match ask(readiness::check(&connection)).await {
+        Ok(report) => describe_readiness(&report),
+        Err(cause) => return vec![unanswered("database", &cause), no_pepper_check()],
+    };
+    findings.push(check_clock(&connection).await);
+
+    // Where the tables cannot be read, a fault above says why.
+    if ask(connection.batch_execute("SELECT FROM ql3.api_credentials, ql3.projects LIMIT 0")).await.is_err() {
+        findings.push(no_pepper_check());
+        return findings;
+    }
+    if let Some(registry) = &settings.registry {
+        findings.extend(check_projects(&connection, registry).await);
+    }
+    match &settings.peppers {
+        Some(peppers) => findings.extend(check_peppers(&connection, peppers).await),
+        None => findings.push(no_pepper_check()),
+    }
+    findings
+}
+
+fn describe_readiness(report: &readiness::Report) -> Vec<Finding> {
+    let mut findings = vec![match version_warning(report.server_version) {
+        Some(warning) => Finding::warning("database", warning, Fix::new("move to a supported version")),
+        None => Finding::ok("database", format!("PostgreSQL {}, a primary", report.server_version / 10_000)),
+    }];
+    let failed = |check: &str| report.faults.iter().any(|fault| fault.check == check);
+    if !failed("durability") {
+        findings.push(Finding::ok("durability", "synchronous_commit and fsync are on"));
+    }
+    // A fault in the schema or in the rights can keep the other from being checked.
+    if report.faults.iter().all(|fault| fault.check == "durability") {
+        findings.push(Finding::ok("schema", "migrated, and unchanged since"));
+        findings.push(Finding::ok("rights", "the login has exactly those of tollbook_runtime"));
+    }
+    findings.extend(report.faults.iter().map(|fault| Finding::from_error(fault.check, &fault.problem)));
+    findings
+}
+
+async fn check_clock(client: &Client) -> Finding {
+    let asked = Timestamp::now();
+    match ask(async { client.query_typed_one("SELECT clock_timestamp()", &[]).await?.try_get(0) }).await {
+        Ok(theirs) => clock::of_database(clock::skew(asked, theirs)),
+        Err(cause) => unanswered("clock", &cause),
+    }
+}
+
+/// A route whose fixed project does not exist admits no role.
+async fn check_projects(client: &Client, registry: &Registry) -> Option<Finding> {
+    let fixed = registry.routes().iter().filter_map(|route| match &route.project {
+        Some(ProjectSource::Fixed(project)) => Some(project.as_str()),
+        _ => None,
+    });
+    let fixed = Vec::from_iter(fixed.collect::<BTreeSet<_>>());
+    let sql = "SELECT ARRAY(SELECT unnest($1) EXCEPT SELECT project_id::text FROM ql3.projects ORDER BY 1)";
+    let missing = ask(async { client.query_typed_one(sql, &[(&fixed, Type::TEXT_ARRAY)]).await?.try_get(0) });
+    let missing: Vec<String> = match missing.await {
+        Ok(missing) => missing,
+        Err(cause) => return Some(unanswered("projects", &cause)),
+    };
+    let fix = Fix::new("correct the registry, or create each");
+    let fix = missing.iter().take(MAX_PROJECT_COMMANDS).fold(fix, |fix, id| fix.run(&["project", "create", id]));
+    let found = format!("the registry names projects that do not exist: {}", list(&missing));
+    (!missing.is_empty()).then(|| Finding::warning("projects", found, fix))
+}
+
+async fn check_peppers(client: &Client, peppers: &Peppers) -> Vec<Finding> {
+    let uses = ask(async {
+        let rows = client.query_typed(include_str!("live_keys.sql"), &[]).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)? as usize))).collect()
+    });
+    let uses: Vec<(String, usize)> = match uses.await {
+        Ok(uses) => uses,
+        Err(cause) => return vec![unanswered("pepper", &cause)],
+    };
+    let lacking = uses.iter().filter(|(fingerprint, _)| peppers.find(fingerprint).is_none());
+    let faults: Vec<_> = lacking
+        .map(|(fingerprint, count)| {
+            let found = format!("{PEPPER} lacks the pepper {fingerprint}: 503 for {}", counted(*count, "live key"));
+            let fix = Fix::new(format!("add that pepper to {PEPPER}; if it is lost, rotate or revoke these keys"));
+            Finding::fault("pepper", found, fix.run(&["key", "list", "--pepper", fingerprint]))
+        })
+        .collect();
+    if !faults.is_empty() {
+        return faults;
+    }
+    let found = match (peppers.current(), uses.iter().map(|(_, count)| count).sum::<usize>()) {
+        (None, _) => "none is set, and no live key needs one".to_owned(),
+        (Some(_), 0) => "set, and there is no live key to hold it against".to_owned(),
+        (Some(_), count) => format!("{PEPPER} covers the {}", counted(count, "live key")),
+    };
+    vec![Finding::ok("pepper", found)]
+}
+
+fn unanswered(check: &'static str, cause: &str) -> Finding {
+    Finding::fault(check, format!("the database did not answer: {cause}"), Fix::new("see its log, and try again"))
+}

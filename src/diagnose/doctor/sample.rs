@@ -1,0 +1,62 @@
+//! A real token beside the settings, which shows what no document of the issuer's does.
+
+use super::Finding;
+use crate::authn::oidc::{OidcVerifier, groups};
+use crate::diagnose::Fix;
+use crate::diagnose::token::{self, Token};
+use crate::domain::access::ConsoleStanding;
+use crate::domain::bearer::BearerPath;
+use crate::domain::issuer::Issuer;
+use crate::domain::reason::Reason;
+
+pub async fn check(bearer: &str, issuers: &[Issuer]) -> Vec<Finding> {
+    if BearerPath::of(bearer, true) != BearerPath::Oidc {
+        let fix = Fix::new("give an OIDC token here; `tollbook explain` takes any kind");
+        return vec![Finding::warning("token", "the sample is no OIDC token, so it was not checked", fix)];
+    }
+    let Ok(verifier) = OidcVerifier::new(issuers.to_vec()) else {
+        return vec![Finding::skipped("token", "it needs valid settings for every issuer")];
+    };
+    let mut findings = vec![match verifier.verify(bearer).await {
+        Ok(verified) => Finding::ok("token", format!("the sample is good, and names {}", verified.actor().subject)),
+        Err(reason) => {
+            let (found, fix) = (format!("{reason}: {}", reason.meaning()), token::fix(reason, bearer, issuers));
+            if reason != Reason::TokenExpired {
+                return vec![Finding::fault("token", found, fix)];
+            }
+            // Its signature and audience were good, so its groups still tell.
+            Finding::warning("token", found, fix)
+        }
+    }];
+    findings.extend(Token::read(bearer, issuers).map(|token| check_groups(&token)));
+    findings
+}
+
+/// A user who is in no allowed group is no fault of the deployment's. One who is, unseen, is.
+fn check_groups(token: &Token<'_>) -> Finding {
+    if token.issuer.allowed_groups.is_empty() {
+        return Finding::ok("groups", format!("none are needed: the issuer {} opens no console", token.issuer.name));
+    }
+    let held = format!("the sample's groups ({})", token.groups());
+    let reason = match groups::standing(token.claims(), token.issuer) {
+        ConsoleStanding::Writer => return Finding::ok("groups", format!("{held} open the console")),
+        ConsoleStanding::Reader => {
+            return Finding::ok("groups", format!("{held} open the console, but not its writes"));
+        }
+        ConsoleStanding::NotInGroups => {
+            return Finding::warning(
+                "groups",
+                format!("{held} do not open the console"),
+                token.fix(Reason::GroupNotAllowed),
+            );
+        }
+        ConsoleStanding::GroupsClaimMissing => Reason::GroupsClaimMissing,
+        ConsoleStanding::GroupsOverage => Reason::GroupsOverage,
+    };
+    let (found, fix) = (format!("{reason}: {}", reason.meaning()), token.fix(reason));
+    if token.likely_groups_claim().is_some() {
+        Finding::fault("groups", found, fix)
+    } else {
+        Finding::warning("groups", found, fix)
+    }
+}

@@ -1,0 +1,109 @@
+//! The variables and the registry, read by the code that reads them for `serve`.
+
+use super::{Finding, counted};
+use crate::authn::Authenticator;
+use crate::config::SettingError;
+use crate::config::credentials::{self, StaticTokenSettings};
+use crate::config::oidc::OidcSettings;
+use crate::config::serve::{Mode, ServeSettings};
+use crate::diagnose::Fix;
+use crate::diagnose::token::list;
+use crate::domain::pepper::Peppers;
+use crate::logging;
+use crate::routes::Registry;
+use crate::server::tls::TlsFiles;
+use crate::server::traces::Traces;
+use crate::store::connect::{Connector, Target};
+
+/// Each part that could be read.
+pub struct Settings {
+    pub connector: Option<Connector>,
+    pub peppers: Option<Peppers>,
+    pub oidc: Option<OidcSettings>,
+    pub registry: Option<Registry>,
+    mode: Option<Mode>,
+}
+
+/// `serve` stops at its first error, so the parts are read singly too, and an error can come twice.
+#[derive(Default)]
+struct Errors(Vec<String>);
+
+impl Errors {
+    fn note<T>(&mut self, read: Result<T, SettingError>) -> Option<T> {
+        if let Some(error) = read.as_ref().err().map(ToString::to_string).filter(|error| !self.0.contains(error)) {
+            self.0.push(error);
+        }
+        read.ok()
+    }
+}
+
+impl Settings {
+    pub async fn read() -> (Self, Vec<Finding>) {
+        let mut errors = Errors::default();
+        let serve = errors.note(ServeSettings::from_env());
+        errors.note(StaticTokenSettings::from_env());
+        errors.note(logging::settings());
+        errors.note(TlsFiles::from_env("TOLLBOOK_TLS"));
+        if let Some(traces) = errors.note(Traces::from_env()).flatten() {
+            traces.shutdown().await;
+        }
+        let registry = Registry::from_env();
+        let of_registry = describe_registry(&registry);
+        let settings = Self {
+            connector: errors.note(Connector::from_env(Target::Primary)),
+            peppers: errors.note(credentials::peppers()),
+            oidc: errors.note(OidcSettings::from_env()).flatten(),
+            registry: registry.ok(),
+            mode: errors.note(Mode::from_env()),
+        };
+        if let (Some(serve), Some(registry)) = (&serve, &settings.registry) {
+            errors.note(Authenticator::new(serve, registry.issuers()));
+        }
+
+        let mut findings: Vec<_> = errors.0.iter().map(|error| Finding::from_error("settings", error)).collect();
+        if findings.is_empty() {
+            findings.push(Finding::ok("settings", "every variable is valid"));
+        }
+        findings.extend([of_registry, settings.describe_mode()]);
+        (settings, findings)
+    }
+
+    /// Where shadow mode is on, and how to end it.
+    pub fn shadow_scope(&self) -> Option<(String, &'static str)> {
+        if self.mode == Some(Mode::Shadow) {
+            return Some(("every route".to_owned(), "set TOLLBOOK_MODE=enforce"));
+        }
+        let routes = self.registry.as_ref()?.routes().iter();
+        let shadowed: Vec<_> = routes.filter(|route| route.shadow).map(|route| route.operation.as_str()).collect();
+        let scope = format!("{} ({})", counted(shadowed.len(), "route"), list(&shadowed));
+        (!shadowed.is_empty()).then_some((scope, "take `mode: shadow` out of the registry"))
+    }
+
+    fn describe_mode(&self) -> Finding {
+        match self.shadow_scope() {
+            Some((scope, to_end_it)) => Finding::warning(
+                "mode",
+                format!("SHADOW MODE IS ON for {scope}: NOTHING THERE IS REFUSED"),
+                Fix::new(format!("keep the backends' own authentication; see who would be refused, then {to_end_it}"))
+                    .run(&["audit", "summary"]),
+            ),
+            None if self.mode.is_some() && self.registry.is_some() => Finding::ok("mode", "every route is enforced"),
+            None => Finding::skipped("mode", "it needs TOLLBOOK_MODE and the registry"),
+        }
+    }
+}
+
+fn describe_registry(registry: &Result<Registry, SettingError>) -> Finding {
+    match registry {
+        Ok(registry) => {
+            let path = Registry::path_from_env().ok().flatten();
+            let source = path.map_or_else(|| "the built-in registry".to_owned(), |path| path.display().to_string());
+            Finding::ok("registry", format!("{} in {source}", counted(registry.routes().len(), "route")))
+        }
+        Err(error) => {
+            // Their count, if there are several, and the first.
+            let found = error.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
+            Finding::fault("registry", found, Fix::new("correct it, or serve will not start").run(&["routes", "check"]))
+        }
+    }
+}

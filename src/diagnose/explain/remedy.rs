@@ -1,0 +1,120 @@
+//! What would turn a verdict round.
+
+use super::caller::Hearing;
+use super::{Asker, Case, route};
+use crate::diagnose::{Fix, token};
+use crate::domain::access::Requirement;
+use crate::domain::bearer::BearerPath;
+use crate::domain::facts::ProjectState;
+use crate::domain::reason::Reason;
+use crate::domain::subject::SubjectType;
+
+const AGENT_ADVICE: &str = "no role lets an agent do this: have a subject of another type make the call, \
+                            or mark the permission `read_only` in the registry if it changes nothing";
+
+pub(super) fn for_verdict(case: &Case<'_>, hearing: &Hearing<'_>) -> Option<Fix> {
+    let subject = hearing.subject.as_ref().map(ToString::to_string);
+    let (subject, key_id) = (subject.as_deref(), hearing.key_id.as_ref().map(|id| id.as_str()));
+    Some(match hearing.reason {
+        Reason::CredentialMissing => {
+            Fix::new("send `Authorization: Bearer TOKEN`; to explain a caller, pipe its token in or name it with --as")
+        }
+        Reason::CredentialMalformed => Fix::new("send one token of at most 16 KiB, with no space or comma in it"),
+        Reason::KeyMalformed => Fix::new("send the whole key: ql3c_, its id, _ and 43 more characters"),
+        Reason::KeyUnknown => {
+            Fix::new("the key is not from this database; see which are").run(&["key", "list", "--all"])
+        }
+        Reason::KeySecretMismatch => {
+            Fix::new("send the key's latest token; if that is lost, make a new one, which ends it for whoever has it")
+                .run(&["key", "rotate", key_id?])
+        }
+        Reason::KeyRevoked => Fix::new("revocation is final; issue a new key").run(&["key", "issue", subject?]),
+        Reason::KeyExpired => Fix::new("give the key a new token and a new lifetime").run(&["key", "rotate", key_id?]),
+        Reason::KeyNotYetValid => Fix::new(format!("wait until {:.0}, or issue a new key", hearing.key()?.not_before))
+            .run(&["key", "issue", subject?]),
+        Reason::PepperUnknown => Fix::new(format!(
+            "add the pepper with the fingerprint {} to TOLLBOOK_PEPPER; if it is lost, rotate the key",
+            hearing.key()?.pepper_fingerprint
+        ))
+        .run(&["pepper", "status"]),
+        Reason::SubjectDisabled => Fix::new("enable the subject").run(&["subject", "enable", subject?]),
+        Reason::StaticTokenMismatch => Fix::new(match hearing.asker {
+            Asker::Bearer(Some(bearer)) if BearerPath::of(bearer.expose(), true) == BearerPath::Oidc => {
+                "it is shaped like an OIDC token, but no issuer is configured here; set the TOLLBOOK_OIDC_* variables"
+            }
+            _ => "send an API key, an OIDC token, or the value of TOLLBOOK_TOKEN or TOLLBOOK_POLICY_WRITE_TOKEN",
+        }),
+        Reason::TokenMalformed
+        | Reason::TokenIssuerUnknown
+        | Reason::TokenAlgorithmRefused
+        | Reason::TokenKeyUnknown
+        | Reason::TokenSignatureInvalid
+        | Reason::TokenAudienceMismatch
+        | Reason::TokenIsAccessToken
+        | Reason::TokenExpired
+        | Reason::TokenNotYetValid
+        | Reason::TokenSubjectInvalid
+        | Reason::SigningKeysUnavailable
+        | Reason::GroupNotAllowed
+        | Reason::GroupsClaimMissing
+        | Reason::GroupsOverage
+        | Reason::WriteGroupRequired => match hearing.asker {
+            Asker::Bearer(bearer) => token::fix(hearing.reason, bearer.as_ref()?.expose(), case.issuers),
+            Asker::Supposed(supposed) => Fix::new(token::join_advice(supposed.issuer(case.issuers)?, hearing.reason)),
+        },
+        Reason::CredentialCorrupt | Reason::PolicyCorrupt => {
+            Fix::new("repair the row as the database's owner, and see which constraint let it in").run(&["doctor"])
+        }
+        Reason::CredentialKindRefused => Fix::new(match case.requirement {
+            Requirement::Project(_) => "send an API key or an OIDC token: a shared token has no role".to_owned(),
+            Requirement::Console { level, keys_pass_by } => format!(
+                "send {}; API keys pass {}",
+                route::console_credentials(*level),
+                if keys_pass_by.is_some() {
+                    "by their role"
+                } else {
+                    "once the registry gives the route a `permission`"
+                }
+            ),
+        }),
+        Reason::ProjectNotFound
+        | Reason::SubjectUnbound
+        | Reason::ProjectArchived
+        | Reason::PermissionMissing
+        | Reason::AgentActionRequiresApproval => open_project(case, hearing)?,
+        Reason::RoleGrant => Fix::new("revoke the role").run(&["role", "revoke", case.project?.as_str(), subject?]),
+        Reason::ConsoleGroup | Reason::StaticToken | Reason::PolicyWriteToken => {
+            Fix::new("disable the subject, on every route").run(&["subject", "disable", subject?])
+        }
+        Reason::DatabaseUnavailable | Reason::Cancelled | Reason::AdminChange => return None,
+    })
+}
+
+/// The policy names only the first obstacle. This clears them all.
+fn open_project(case: &Case<'_>, hearing: &Hearing<'_>) -> Option<Fix> {
+    let permission = match case.requirement {
+        Requirement::Project(permission) => permission,
+        Requirement::Console { keys_pass_by, .. } => keys_pass_by.as_ref()?,
+    };
+    let (subject, project) = (hearing.subject.as_ref()?, case.project?.as_str());
+    if subject.kind() == SubjectType::Agent && !permission.read_only {
+        return Some(Fix::new(AGENT_ADVICE));
+    }
+    let (mut fix, mut advice) = (Fix::new(""), Vec::new());
+    match hearing.facts.as_ref()?.project.ok()? {
+        None => {
+            advice.push("create the project, unless it is misspelt".to_owned());
+            fix = fix.run(&["project", "create", project]);
+        }
+        Some(found) if found.state == ProjectState::Archived && !permission.read_only => {
+            advice.push("restore the project".to_owned());
+            fix = fix.run(&["project", "restore", project]);
+        }
+        Some(_) => {}
+    }
+    if hearing.decision?.role.is_none_or(|role| role < permission.lowest_role) {
+        advice.push(format!("grant a role that has {}", permission.name));
+        fix = fix.run(&["role", "grant", project, &subject.to_string(), permission.lowest_role.as_str()]);
+    }
+    Some(Fix { advice: advice.join(", and "), ..fix })
+}

@@ -1,0 +1,72 @@
+//! The route that a request found, or the one that it nearly did.
+
+use std::collections::BTreeSet;
+
+use crate::admission;
+use crate::diagnose::Fix;
+use crate::diagnose::token::list;
+use crate::domain::access::{ConsoleLevel, Permission, Requirement};
+use crate::routes::{Method, Registry, RequestLine, Resolved, Route, Unrouted};
+
+const MAX_NEAR_MISSES: usize = 4;
+
+pub fn describe(route: &Route) -> String {
+    format!("{} ({} {}{})", route.operation, route.method, route.host.as_deref().unwrap_or_default(), route.path)
+}
+
+pub fn needs(resolved: &Resolved) -> String {
+    let by_role = |Permission { name, lowest_role, .. }: &Permission| {
+        let project = resolved.project.as_ref().map(|project| format!(" in project {project}")).unwrap_or_default();
+        format!("{name}{project}, which takes at least the role {lowest_role}")
+    };
+    match admission::requirement(resolved) {
+        None if resolved.is_preflight => "nothing: the route lets CORS preflights pass".to_owned(),
+        None => "nothing: the route is public".to_owned(),
+        Some(Requirement::Project(permission)) => by_role(permission),
+        Some(Requirement::Console { level, keys_pass_by }) => {
+            let keys = keys_pass_by.as_ref().map(|permission| format!(", or an API key with {}", by_role(permission)));
+            format!("{}{}", console_credentials(*level), keys.unwrap_or_default())
+        }
+    }
+}
+
+pub fn console_credentials(level: ConsoleLevel) -> &'static str {
+    match level {
+        ConsoleLevel::Read => "the static token or an OIDC token with an allowed group",
+        ConsoleLevel::Write => "the policy-write token or an OIDC token with a group that may write",
+    }
+}
+
+pub fn fix(registry: &Registry, request: &RequestLine<'_>, unrouted: Unrouted) -> Fix {
+    let path = request.target.split('?').next().unwrap_or_default();
+    let bare = RequestLine { target: path, ..*request };
+    if unrouted != Unrouted::NotFound {
+        return Fix::new(match registry.resolve(&bare).ok().as_ref().and_then(|found| found.route.query.as_ref()) {
+            Some(names) => format!("correct the query, or add to the route's `query`, which lists {}", list(names)),
+            None => "have the client send the request in its plain form: no registry can admit this one".to_owned(),
+        });
+    }
+    if let Some(method) = request.preflight_for
+        && let Ok(found) = registry.resolve(&RequestLine { method, preflight_for: None, ..bare })
+    {
+        return Fix::new(format!("give the route {} `cors_preflight: true`", found.route.operation));
+    }
+    let near = near_misses(registry, &bare);
+    let or_near = if near.is_empty() { String::new() } else { format!(", unless you meant {}", near.join(" or ")) };
+    Fix::new(format!("add a route to the file in TOLLBOOK_ROUTES{or_near}")).run(&["routes", "list"])
+}
+
+/// The routes that differ in the trailing slash, the host or the method alone.
+fn near_misses(registry: &Registry, request: &RequestLine<'_>) -> Vec<String> {
+    let slashed = request.target.strip_suffix('/').map_or_else(|| format!("{}/", request.target), str::to_owned);
+    let hosts: BTreeSet<_> = registry.routes().iter().filter_map(|route| route.host.as_deref()).collect();
+    let variants = std::iter::once(RequestLine { target: &slashed, ..*request })
+        .chain(hosts.into_iter().map(|host| RequestLine { host, ..*request }))
+        .chain(Method::ALL.iter().map(|method| RequestLine { method: method.as_str(), ..*request }));
+    let mut near: Vec<_> =
+        variants.filter_map(|variant| registry.resolve(&variant).ok()).map(|found| describe(&found.route)).collect();
+    // HEAD finds the GET route again.
+    near.dedup();
+    near.truncate(MAX_NEAR_MISSES);
+    near
+}

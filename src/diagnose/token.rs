@@ -1,0 +1,163 @@
+//! What an OIDC token says of itself, held beside its issuer's settings. This only words advice:
+//! every verdict is the verifier's.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Fix, setting_of};
+use crate::authn::oidc::jwt::{Jwt, strings};
+use crate::authn::oidc::{excerpt, groups};
+use crate::domain::issuer::Issuer;
+use crate::domain::reason::Reason;
+use crate::shell::quoted;
+
+const MAX_LISTED: usize = 10;
+
+pub struct Token<'a> {
+    jwt: Jwt<'a>,
+    pub issuer: &'a Issuer,
+}
+
+/// For a reason that the verifier or the console's groups gave.
+pub fn fix(reason: Reason, bearer: &str, issuers: &[Issuer]) -> Fix {
+    match (Token::read(bearer, issuers), reason) {
+        (_, Reason::TokenAlgorithmRefused) => {
+            Fix::new("have the issuer sign with RS256 to PS512, ES256, ES384 or EdDSA, whichever its key is for")
+        }
+        (None, Reason::TokenIssuerUnknown) => {
+            let named = Jwt::parse(bearer).ok();
+            Fix::new(format!(
+                "its iss is {}, but the gate knows {}; if that issuer is yours, spell it exactly so in \
+                 TOLLBOOK_OIDC_ISSUER or under `issuers` in the registry",
+                list(named.as_ref().and_then(Jwt::issuer)),
+                list(issuers.iter().map(|issuer| &issuer.url)),
+            ))
+        }
+        (None, _) | (_, Reason::TokenMalformed) => {
+            Fix::new("send the whole token; it needs the claims iss, sub and exp, and no crit header")
+        }
+        (Some(token), _) => token.fix(reason),
+    }
+}
+
+impl<'a> Token<'a> {
+    /// `None` unless it can be read and names one of `issuers`.
+    pub fn read(bearer: &'a str, issuers: &'a [Issuer]) -> Option<Self> {
+        let jwt = Jwt::parse(bearer).ok()?;
+        let issuer = issuers.iter().find(|issuer| jwt.issuer() == Some(issuer.url.as_str()))?;
+        Some(Self { jwt, issuer })
+    }
+
+    pub fn claims(&self) -> &Value {
+        &self.jwt.claims
+    }
+
+    pub fn date(&self, claim: &str) -> String {
+        let seconds = self.claims().get(claim).and_then(Value::as_f64);
+        let moment = seconds.and_then(|seconds| Timestamp::from_second(seconds as i64).ok());
+        moment.map_or_else(|| "none".to_owned(), |moment| moment.to_string())
+    }
+
+    /// Those under the configured claim.
+    pub fn groups(&self) -> String {
+        list(groups::under(self.claims(), &self.issuer.groups_claim).unwrap_or_default())
+    }
+
+    /// A claim that holds an allowed group.
+    pub fn likely_groups_claim(&self) -> Option<String> {
+        groups::candidates(self.claims()).into_iter().find(|name| {
+            let held = groups::under(self.claims(), name).unwrap_or_default();
+            self.issuer.allowed_groups.iter().any(|allowed| held.contains(&allowed.as_str()))
+        })
+    }
+
+    pub fn fix(&self, reason: Reason) -> Fix {
+        let (issuer, now) = (self.issuer, Timestamp::now());
+        let claim = |name: &str| list(self.claims().get(name).and_then(strings).unwrap_or_default());
+        Fix::new(match reason {
+            Reason::SigningKeysUnavailable => {
+                return Fix::new(format!("find out why {} gives no keys", issuer.url)).run(&["doctor"]);
+            }
+            Reason::TokenKeyUnknown => format!(
+                "get a new token: its kid is {}, which picks none of the issuer's signing keys",
+                list(&self.jwt.key_id)
+            ),
+            Reason::TokenAudienceMismatch => format!(
+                "it has aud {}, azp {} and client_id {}, but {} is {}; get a token for that audience",
+                claim("aud"),
+                claim("azp"),
+                claim("client_id"),
+                setting_of(issuer, "audiences"),
+                list(&issuer.audiences),
+            ),
+            Reason::TokenIsAccessToken => {
+                "send the ID token, or name this issuer under `issuers` in the registry with `tokens: access`"
+                    .to_owned()
+            }
+            Reason::TokenExpired => {
+                format!("get a new token: its exp is {}, and it is {now:.0} here", self.date("exp"))
+            }
+            Reason::TokenNotYetValid => format!(
+                "check the issuer's clock and this one: the token has nbf {} and iat {}, and it is {now:.0} here",
+                self.date("nbf"),
+                self.date("iat"),
+            ),
+            Reason::TokenSubjectInvalid => {
+                format!(
+                    "have the issuer send a sub that, with `{}:` before it, is at most 320 bytes of text",
+                    issuer.name
+                )
+            }
+            Reason::GroupsOverage => {
+                "have the issuer send only the groups assigned to this application, or use its roles claim".to_owned()
+            }
+            Reason::GroupNotAllowed | Reason::GroupsClaimMissing => self.groups_advice(reason),
+            Reason::WriteGroupRequired => join_advice(issuer, reason),
+            _ => "get a new token, and send it unchanged".to_owned(),
+        })
+    }
+
+    fn groups_advice(&self, reason: Reason) -> String {
+        let (setting, configured) = (setting_of(self.issuer, "groups_claim"), quoted(&self.issuer.groups_claim));
+        match self.likely_groups_claim().as_deref().map(quoted) {
+            Some(likely) if reason == Reason::GroupsClaimMissing => {
+                format!("set {setting} to {likely}: that claim holds an allowed group, and there is no {configured}")
+            }
+            Some(likely) => format!(
+                "{}; or set {setting} to {likely}, if that claim holds your groups",
+                join_advice(self.issuer, reason)
+            ),
+            None if reason == Reason::GroupsClaimMissing => format!(
+                "have the issuer send the user's groups in {configured}, or set {setting} to the claim that has them \
+                 (those that look like groups: {})",
+                list(groups::candidates(self.claims())),
+            ),
+            None => join_advice(self.issuer, reason),
+        }
+    }
+}
+
+/// For a user who is in none of the allowed groups, or none of the write groups.
+pub fn join_advice(issuer: &Issuer, reason: Reason) -> String {
+    let (field, wanted) = match reason {
+        Reason::WriteGroupRequired => ("write_groups", &issuer.write_groups),
+        _ => ("allowed_groups", &issuer.allowed_groups),
+    };
+    let setting = setting_of(issuer, field);
+    if wanted.is_empty() {
+        format!("set {setting}: without it, none of its tokens opens the console")
+    } else {
+        format!("have the user join a group in {setting} ({}) and sign in again", list(wanted))
+    }
+}
+
+/// A few of a stranger's words, each quoted.
+pub fn list(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut words = words.into_iter();
+    let shown: Vec<_> = words.by_ref().take(MAX_LISTED).map(|word| quoted(&excerpt(word.as_ref()))).collect();
+    match words.count() {
+        0 if shown.is_empty() => "none".to_owned(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
