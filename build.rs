@@ -10,5 +10,6 @@ mod console;
 fn main() -> Result<(), Box<dyn Error>> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     console::write_script(&out_dir)?;
+    console::write_style(&out_dir)?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Joins the console's ES modules into the one script that Envoy serves.
+//! Joins the console's sources into the one script and the one style sheet that Envoy serves.
 //!
 //! Each module keeps a scope of its own, inside one closure, and runs after those it imports. Only
 //! the forms that the console uses are known: `import { … } from "./file.js";`, and `export` before
@@ -11,6 +11,7 @@ use std::fs;
 use std::path::Path;
 
 const SOURCES: &str = "envoy/console/src";
+const STYLES: &str = "envoy/console/style";
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -21,6 +22,22 @@ pub fn write_script(out_dir: &Path) -> Result<()> {
     let modules = script.text;
     let closure = format!("(() => {{\n\"use strict\";\nconst modules = {{}};\n{modules}}})();\n");
     Ok(fs::write(out_dir.join("app.js"), closure)?)
+}
+
+/// Joins the files that `main.css` lists, each as `@import "./file.css";`, in that order.
+pub fn write_style(out_dir: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed={STYLES}");
+    let mut sheets = Vec::new();
+    for line in read(STYLES, "main.css")?.lines().filter(|line| line.starts_with("@import")) {
+        let file = line.strip_prefix("@import \"./").and_then(|rest| rest.strip_suffix("\";"));
+        sheets.push(read(STYLES, file.ok_or_else(|| format!("{STYLES}/main.css: unsupported import: {line}"))?)?);
+    }
+    Ok(fs::write(out_dir.join("style.css"), sheets.join("\n"))?)
+}
+
+fn read(directory: &str, file: &str) -> Result<String> {
+    fs::read_to_string(Path::new(directory).join(file))
+        .map_err(|error| format!("cannot read {directory}/{file}: {error}").into())
 }
 
 #[derive(Default)]
@@ -38,8 +55,7 @@ impl Script {
         if !self.started.insert(file.to_owned()) {
             return Err(format!("{SOURCES}/{file} is part of an import cycle").into());
         }
-        let source = fs::read_to_string(Path::new(SOURCES).join(file))
-            .map_err(|error| format!("cannot read {SOURCES}/{file}: {error}"))?;
+        let source = read(SOURCES, file)?;
 
         let mut body = String::new();
         let mut exports = Vec::new();

@@ -8,7 +8,7 @@ use crate::config::oidc::OidcSettings;
 pub const FILES: [(&str, &str); 3] = [
     ("index.html", include_str!("../../envoy/console/index.html")),
     ("app.js", include_str!(concat!(env!("OUT_DIR"), "/app.js"))),
-    ("style.css", include_str!("../../envoy/console/style.css")),
+    ("style.css", include_str!(concat!(env!("OUT_DIR"), "/style.css"))),
 ];
 
 const OWN_ORIGIN_ONLY: &str = "default-src 'self'; frame-ancestors 'none'";
