@@ -18,9 +18,12 @@ const UNDECIDED = new Map([
   ],
   ["authentication_unavailable", "The gate cannot check credentials right now. Its log says why."],
   ["authorization_unavailable", "The gate cannot read its policy right now. Its log says why."],
-  ["audit_unavailable", "The gate cannot write its audit record, so it admits nothing. Check its database."],
+  ["audit_unavailable", "The gate is down, or cannot write its audit record. Check it and its database."],
   ["overloaded", "The gate is overloaded. Try again in a moment."],
 ]);
+const REJECTED_BY_BACKEND =
+  "The gate passed the request on, but the control plane itself answered HTTP 401. If it still checks tokens, " +
+  "it needs TOLLBOOK_FORWARD_AUTHORIZATION=true on the gate, and must accept this one.";
 
 /**
  * @param {Credentials} credentials
@@ -44,7 +47,8 @@ export function createGate(credentials, session) {
 
   /** @param {Reply} reply */
   function endIfRejected(reply) {
-    if (isRejected(reply)) session.end("The gate no longer accepts your credential. Sign in again.");
+    if (isRejectedByBackend(reply)) session.end(REJECTED_BY_BACKEND);
+    else if (isRejected(reply)) session.end("The gate no longer accepts your credential. Sign in again.");
   }
 
   return {
@@ -93,6 +97,7 @@ export function createGate(credentials, session) {
       if (reply.ok) return;
       if (credentials.writeToken && (isRejected(reply) || isForbidden(reply))) {
         credentials.writeToken.forget();
+        if (isRejectedByBackend(reply)) throw new Error(REJECTED_BY_BACKEND);
         throw new Error(
           `The gate refused this token for writing (HTTP ${reply.status}). Use the value of TOLLBOOK_POLICY_WRITE_TOKEN.`,
         );
@@ -108,6 +113,11 @@ export function createGate(credentials, session) {
 /** @param {Reply} reply */
 function isRejected(reply) {
   return reply.status === 401;
+}
+
+/** @param {Reply} reply */
+function isRejectedByBackend(reply) {
+  return isRejected(reply) && fieldsOf(reply).error !== "authentication_required";
 }
 
 /**
@@ -132,6 +142,7 @@ function wasAdmitted(reply) {
  * @param {Credentials} credentials
  */
 function explainSignIn(reply, { subjectId }) {
+  if (isRejectedByBackend(reply)) return REJECTED_BY_BACKEND;
   if (isRejected(reply)) {
     return subjectId
       ? `You signed in as ${subjectId}, but the gate rejected the ID token. The subject may be disabled, or the gate may expect another issuer or client id.`

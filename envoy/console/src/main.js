@@ -5,7 +5,7 @@ import { messageOf } from "./controls.js";
 import { ssoCredentials, tokenCredentials } from "./credentials.js";
 import { createGate } from "./gate.js";
 import { loadClient } from "./issuer.js";
-import { signingInPage, signInPage } from "./sign-in.js";
+import { outdatedBrowserPage, signingInPage, signInPage } from "./sign-in.js";
 import { forgetLogin, LOGIN_LIFETIME_MS, readMarker, saveMarker } from "./sso-storage.js";
 import { beginLogin, completeLogin, takeCallback } from "./sso.js";
 import { currentView, workspace } from "./workspace.js";
@@ -19,6 +19,11 @@ let running = new AbortController();
 start();
 
 function start() {
+  // Without these, money would be rounded and an ID token unreadable.
+  if (!JSON.rawJSON || !Uint8Array.fromBase64) {
+    show(outdatedBrowserPage());
+    return;
+  }
   // Back from the issuer's page, the browser may restore this one as it was left: waiting.
   addEventListener("pageshow", (event) => event.persisted && readMarker()?.inProgress && lock());
   try {

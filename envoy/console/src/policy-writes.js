@@ -146,6 +146,6 @@ function changeList(was, is) {
  */
 function readable(path, json) {
   return path.endsWith(".limitMilliUSD") && /^\d+$/.test(json)
-    ? `${json} (${formatUsd(BigInt(json) * MICRO_PER_MILLI)})`
+    ? `${formatUsd(BigInt(json) * MICRO_PER_MILLI)} (${json} milli-USD)`
     : json;
 }

@@ -16,7 +16,11 @@ export function signInPage({ problem, sso, connect }) {
   const token = input("", { type: "password" });
   const submit = submitButton("Connect");
   const hint = "Kept in memory until you disconnect or reload.";
-  const tokenForm = form([field("Access token", token, hint)], [submit], () => connect(token.value));
+  const reason = problem ? notice("danger", problem) : undefined;
+  const tokenForm = form([field("Access token", token, hint)], [submit], () => {
+    reason?.remove();
+    return connect(token.value);
+  });
 
   void sso
     .then((begin) => {
@@ -28,12 +32,7 @@ export function signInPage({ problem, sso, connect }) {
       );
     })
     .catch((error) => tokenForm.before(notice("warning", messageOf(error))));
-  return lockedPage(
-    "Sign in",
-    el("p", { class: "lead" }, "Your LLM gateway's spend and policies."),
-    problem && notice("danger", problem),
-    tokenForm,
-  );
+  return lockedPage("Sign in", el("p", { class: "lead" }, "Your LLM gateway's spend and policies."), reason, tokenForm);
 }
 
 /** @param {() => void} cancel */
@@ -43,6 +42,10 @@ export function signingInPage(cancel) {
     el("p", { class: "lead", role: "status" }, "Waiting for your identity provider."),
     button("Cancel", cancel),
   );
+}
+
+export function outdatedBrowserPage() {
+  return lockedPage("Update your browser", notice("warning", "The console needs a browser from late 2025 or newer."));
 }
 
 /**

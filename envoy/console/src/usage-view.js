@@ -49,7 +49,7 @@ function queryForm({ range, grouping }, apply) {
       ({ from: from.value, to: to.value } = days());
       element.requestSubmit();
     };
-    return button(label, choose, { kind: "quiet small" });
+    return button(label, choose, { kind: "small" });
   });
   const element = form(
     [field("First day (UTC)", from), field("Last day (UTC)", to), field("Group by", groupBy)],
