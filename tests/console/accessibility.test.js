@@ -1,0 +1,111 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import axe from "axe-core";
+import { openConsole, openView, VIEWS } from "./support/console.js";
+import { UUID_USER } from "./support/issuer.js";
+import { usageRow } from "./support/scripted-backend.js";
+import { useStack } from "./support/stack.js";
+
+const stack = useStack({ sso: true });
+const PHONE = { viewport: { width: 360, height: 740 } };
+const DIALOGS = {
+  "Usage & costs": ["platform"],
+  Budgets: ["New budget"],
+  Policies: ["Edit support", "Edit JSON of support", "Delete support"],
+};
+
+for (const [look, options] of Object.entries({ light: {}, dark: { colorScheme: "dark" }, phone: PHONE })) {
+  test(`every screen passes axe-core and fits its width: ${look}`, async (t) => {
+    const ui = await openConsole(t, stack, stack.origin, options);
+    await ui.button("Sign in with SSO").waitFor();
+    await ui.connect("");
+    await inspect(ui, "Sign in");
+    await ui.connect();
+    for (const view of VIEWS) {
+      await ui.goTo(view);
+      await inspect(ui, view);
+      for (const opener of DIALOGS[view] ?? []) {
+        await ui.press(opener);
+        await inspect(ui, opener);
+        await ui.page.keyboard.press("Escape");
+      }
+    }
+    await ui.press("Edit support");
+    await ui.type("Limit in USD", "1");
+    await ui.press("Review");
+    await inspect(ui, "Review");
+  });
+}
+
+test("huge figures, long names and missing APIs fit a phone", async (t) => {
+  const rows = [usageRow("a".repeat(200), 9e15)];
+  stack.backend.replies = { "/v1alpha1/usage": { total_micro_usd: 9e15, rows, degraded: true } };
+  const ui = await openView(t, stack, stack.scriptedOrigin, "Overview", PHONE);
+  await inspect(ui, "Overview");
+  await ui.goTo("Usage & costs");
+  await inspect(ui, "Usage & costs");
+});
+
+test("a subject id as long as a real provider's is shown whole on a phone", async (t) => {
+  const ui = await openConsole(t, stack, stack.origin, PHONE);
+  await ui.signInAs(UUID_USER);
+  await ui.shows(`sso:${UUID_USER}`);
+  await inspect(ui, "Overview");
+});
+
+test("a budget can be changed with the keyboard alone", async (t) => {
+  const ui = await openConsole(t, stack, stack.origin);
+  const { keyboard } = ui.page;
+  const isFocused = (target) => target.evaluate((element) => element === document.activeElement);
+  const tabTo = async (target) => {
+    for (let presses = 0; !(await isFocused(target)); presses += 1) {
+      assert.ok(presses < 40, `Tab never reaches ${target}`);
+      await keyboard.press("Tab");
+    }
+  };
+  const enter = async (target, text = "") => {
+    await tabTo(target);
+    await keyboard.type(`${text}\n`);
+  };
+
+  await enter(ui.page.getByLabel("Access token"), stack.token);
+  await ui.onView("Overview");
+  await enter(ui.page.getByRole("link", { name: "Budgets" }));
+  await ui.onView("Budgets");
+  assert.ok(await isFocused(ui.page.getByRole("heading", { level: 1 })));
+
+  const edit = ui.button("Edit daily-cap in ci-bot");
+  await enter(edit);
+  await keyboard.press("Escape");
+  assert.ok(await isFocused(edit));
+  await enter(edit);
+  await enter(ui.page.getByLabel("Limit in USD"), "75");
+  await enter(ui.page.getByLabel("Policy-write token"), stack.writeToken);
+  await ui.shows("Saved ci-bot");
+  await ui.shows("$75.000000");
+});
+
+test("the theme follows the system until it is switched, and the choice is not stored", async (t) => {
+  const ui = await openConsole(t, stack, stack.origin, { colorScheme: "dark" });
+  const isDark = () => ui.page.evaluate(() => getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128);
+  assert.equal(await isDark(), true);
+  await ui.press("Switch theme");
+  assert.equal(await isDark(), false);
+  assert.deepEqual(await ui.stored(), {});
+  await ui.page.reload();
+  assert.equal(await isDark(), true);
+});
+
+async function inspect(ui, screen) {
+  await ui.settled();
+  if (!(await ui.page.evaluate(() => "axe" in window))) await ui.page.evaluate(axe.source);
+  const { findings, overflowing } = await ui.page.evaluate(async () => {
+    const { violations } = await window.axe.run({ preload: false, resultTypes: ["violations"] });
+    const boxes = [document.documentElement, ...document.querySelectorAll(".card, dialog")];
+    return {
+      findings: violations.map(({ id, impact, nodes }) => `${impact} ${id}: ${nodes[0].html}`),
+      overflowing: boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.outerHTML.slice(0, 200)),
+    };
+  });
+  assert.deepEqual({ screen, findings, overflowing }, { screen, findings: [], overflowing: [] });
+}

@@ -1,0 +1,141 @@
+// The system under test, once for each test file. `tollbook demo` supplies PostgreSQL, the sample
+// backend, a gate and an Envoy. Single sign-on gets a gate and Envoys of its own, on that database.
+
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { after, before, beforeEach } from "node:test";
+import { launchBrowser } from "./browser.js";
+import { startIssuer } from "./issuer.js";
+import { scratchDirectory, startProgram } from "./resources.js";
+import { startScriptedBackend } from "./scripted-backend.js";
+
+const TOLLBOOK = resolve(process.env.TOLLBOOK_BIN ?? "target/debug/tollbook");
+// A busy machine, or a test that holds up the issuer, must not turn a slow check into a 503.
+const PATIENT = { TOLLBOOK_CHECK_TIMEOUT: "60s" };
+
+export function useStack({ sso = false } = {}) {
+  const stack = {};
+  const cleanUps = [];
+  const cleanUp = (step) => cleanUps.unshift(step);
+
+  before(async () => {
+    if (!process.env.TOLLBOOK_ENVOY || !process.env.TOLLBOOK_POSTGRES_BIN || !existsSync(TOLLBOOK)) {
+      throw new Error('First run: cargo build && eval "$(scripts/tools envoy postgres chromium)"');
+    }
+    const demo = await startDemo(cleanUp);
+    Object.assign(stack, { origin: demo.origin, token: demo.token, writeToken: demo.writeToken }, operatorTools(demo));
+    stack.backend = await startScriptedBackend(cleanUp);
+    if (sso) Object.assign(stack, await startSingleSignOn(cleanUp, demo));
+    stack.scriptedOrigin = await startEnvoy(cleanUp, demo.gate, stack.backend.address, {});
+    stack.browser = await launchBrowser();
+    cleanUp(() => stack.browser.close());
+  });
+  beforeEach(() => {
+    stack.issuer?.reset();
+    stack.backend.reset();
+  });
+  after(async () => {
+    for (const step of cleanUps) await step();
+  });
+  return stack;
+}
+
+async function startDemo(cleanUp) {
+  const printed = await startProgram(
+    cleanUp,
+    [TOLLBOOK, "demo", "--port", "0"],
+    process.env,
+    (output) => output.includes("Press Ctrl-C") && output,
+  );
+  const beside = (label) => printed.match(new RegExp(`^ +${label}  +(\\S+)`, "m"))[1];
+  const shellFile = readFileSync(printed.match(/^ +\. '(.+)'$/m)[1], "utf8");
+  return {
+    origin: new URL(beside("Console")).origin,
+    token: beside("Token"),
+    writeToken: beside("Policy-write token"),
+    gate: beside("Tollbook"),
+    backend: beside("Backend"),
+    adminUrl: shellFile.match(/TOLLBOOK_DATABASE_URL=(\S+)/)[1],
+  };
+}
+
+function operatorTools({ origin, token, writeToken, adminUrl }) {
+  return {
+    api(method, path, body) {
+      const bearer = method === "PUT" || method === "DELETE" ? writeToken : token;
+      return fetch(`${origin}${path}`, { method, body, headers: { authorization: `Bearer ${bearer}` } });
+    },
+
+    tollbook: (...args) => execFileSync(TOLLBOOK, args, { env: { TOLLBOOK_DATABASE_URL: adminUrl }, stdio: "pipe" }),
+
+    /** The row that the gate committed before the browser got this response. */
+    auditRow(response) {
+      const id = response.headers()["x-tollbook-event-id"];
+      const input = "SELECT to_json(event) FROM ql3.security_audit_events event WHERE event_id = :'id'";
+      const psql = join(process.env.TOLLBOOK_POSTGRES_BIN, "psql");
+      return JSON.parse(execFileSync(psql, ["-XAt", "--set", `id=${id}`, adminUrl], { input }));
+    },
+  };
+}
+
+async function startSingleSignOn(cleanUp, demo) {
+  const issuer = await startIssuer(cleanUp);
+  const gate = await startGate(cleanUp, demo, issuer.settings);
+  const origin = await startEnvoy(cleanUp, gate.grpc, demo.backend, issuer.settings);
+  const misconfigured = { ...issuer.settings, TOLLBOOK_OIDC_LOGIN_ORIGINS: issuer.url };
+  const originWithoutLoginOrigin = await startEnvoy(cleanUp, gate.grpc, demo.backend, misconfigured);
+  issuer.serve([origin, originWithoutLoginOrigin]);
+  const checksInFlight = async () => {
+    const metrics = await (await fetch(`http://${gate.ops}/metrics`)).text();
+    return Number(metrics.match(/^tollbook_in_flight (\d+)$/m)[1]);
+  };
+  return { issuer, origin, originWithoutLoginOrigin, checksInFlight };
+}
+
+function startGate(cleanUp, demo, oidcSettings) {
+  // The demo's database logins share one password.
+  const runtimeUrl = Object.assign(new URL(demo.adminUrl), { username: "gate" });
+  const env = {
+    ...PATIENT,
+    ...oidcSettings,
+    TOLLBOOK_LISTEN: "127.0.0.1:0",
+    TOLLBOOK_OPS_LISTEN: "127.0.0.1:0",
+    TOLLBOOK_DATABASE_URL: runtimeUrl.href,
+    TOLLBOOK_TOKEN: demo.token,
+    TOLLBOOK_POLICY_WRITE_TOKEN: demo.writeToken,
+    TOLLBOOK_DRAIN: "0s",
+  };
+  return startProgram(cleanUp, [TOLLBOOK, "serve"], env, async (output) => {
+    const [, grpc, ops] = output.match(/grpc=(\S+) ops=(\S+) /) ?? [];
+    return ops && (await fetch(`http://${ops}/readyz`)).ok && { grpc, ops };
+  });
+}
+
+/** Envoy picks its own ports, and tells them through its admin port. Returns the console's origin. */
+function startEnvoy(cleanUp, gate, backend, oidcSettings) {
+  const out = scratchDirectory(cleanUp);
+  const addresses = {
+    listen: "127.0.0.1:0",
+    admin: "127.0.0.1:0",
+    authz: gate,
+    "usage-backend": backend,
+    "api-backend": backend,
+  };
+  const flags = Object.entries({ ...addresses, out }).map(([flag, value]) => `--${flag}=${value}`);
+  execFileSync(TOLLBOOK, ["envoy-config", ...flags], { env: { ...PATIENT, ...oidcSettings }, stdio: "pipe" });
+
+  const adminFile = join(out, "admin-address");
+  const options = ["--admin-address-path", adminFile, "--disable-hot-restart", "--concurrency", "1"];
+  return startProgram(
+    cleanUp,
+    [process.env.TOLLBOOK_ENVOY, "-c", join(out, "envoy.yaml"), ...options],
+    {},
+    async (output) => {
+      if (!output.includes("starting workers")) return false;
+      const listeners = await fetch(`http://${readFileSync(adminFile, "utf8")}/listeners`);
+      const front = (await listeners.text()).match(/front::(\S+)/);
+      return front && `http://${front[1]}`;
+    },
+  );
+}
