@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::AdminError;
-use super::ledger::{self, Entry};
+use super::ledger::{self, Author, Entry};
 use super::session::Session;
 use crate::domain::Invalid;
 use crate::domain::audit::Actor;
@@ -75,34 +75,57 @@ pub async fn apply<C: Change>(
     let mut edit = Edit {
         now: session.now().await?,
         session,
+        author: Author::new(actor),
         expected_version: conditions.expected_version,
+        effect: Effect::Unchanged,
         entries: Vec::new(),
         token: None,
         notes: Vec::new(),
     };
-    let record = change.make(&mut edit).await?;
-    let Edit { session, entries, token, notes, .. } = edit;
-
-    ledger::write(&session, &actor, &entries).await?;
+    let record = match change.make(&mut edit).await {
+        Ok(record) => record,
+        Err(error) => {
+            edit.session.close().await;
+            return Err(error);
+        }
+    };
+    edit.write_entries().await?;
     if let Some(replay) = &replay {
-        replay.remember(&session, serde_json::to_value(&record)?).await?;
+        replay.remember(&edit.session, serde_json::to_value(&record)?).await?;
     }
-    session.commit().await?;
-    let effect = if entries.is_empty() { Effect::Unchanged } else { Effect::Changed };
-    Ok(Outcome { effect, record, token, notes })
+    edit.session.commit().await?;
+    Ok(Outcome { effect: edit.effect, record, token: edit.token, notes: edit.notes })
+}
+
+/// Fails as a change would, under the wrong role or schema.
+pub async fn check_access(connector: &Connector) -> Result<(), AdminError> {
+    Session::write(connector).await?.close().await;
+    Ok(())
 }
 
 /// A change in the making.
 pub struct Edit {
     pub(super) session: Session,
     pub(super) now: Timestamp,
+    author: Author,
     expected_version: Option<u32>,
+    effect: Effect,
+    /// For the audit and the ledger.
     pub(super) entries: Vec<Entry>,
     pub(super) token: Option<Secret>,
     pub(super) notes: Vec<String>,
 }
 
 impl Edit {
+    /// A long change calls this as it goes; what is left is written before the commit.
+    pub(super) async fn write_entries(&mut self) -> Result<(), AdminError> {
+        let entries = std::mem::take(&mut self.entries);
+        if !entries.is_empty() {
+            self.effect = Effect::Changed;
+        }
+        ledger::write(&self.session, &self.author, &entries).await
+    }
+
     /// `found` is the version of the thing that the change is about, if that exists.
     pub(super) fn check_version(&self, found: Option<u32>) -> Result<(), AdminError> {
         match self.expected_version {

@@ -71,9 +71,20 @@ pub async fn history(session: &Session, filter: &Filter, page: &PageRequest) -> 
     Ok(page.of(rows, |row: &Row| row.change_id.to_string()))
 }
 
-pub(super) async fn write(session: &Session, actor: &Actor, entries: &[Entry]) -> Result<(), AdminError> {
-    // The rows of one command or call share a request id.
-    let request_id = RequestId::accept(&Uuid::now_v7().to_string());
+/// One command or call. Its audit rows share a request id.
+pub(super) struct Author {
+    actor: Actor,
+    request_id: Option<RequestId>,
+}
+
+impl Author {
+    pub(super) fn new(actor: Actor) -> Self {
+        Self { actor, request_id: RequestId::accept(&Uuid::now_v7().to_string()) }
+    }
+}
+
+pub(super) async fn write(session: &Session, author: &Author, entries: &[Entry]) -> Result<(), AdminError> {
+    let Author { actor, request_id } = author;
     for entries in entries.chunks(ROWS_PER_STATEMENT) {
         let events = entries.iter().map(|entry| audit_event(entry, actor, request_id.clone()));
         let events = events.collect::<Result<Vec<_>, _>>()?;

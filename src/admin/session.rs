@@ -19,15 +19,21 @@ const LIMITS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
+/// Reads from one snapshot, which has ended before anything goes to a reader that may be slow.
+pub async fn read<T>(
+    connector: &Connector,
+    reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
+) -> Result<T, AdminError> {
+    let session = Session::begin(connector, "ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let found = reading(&session).await;
+    session.close().await;
+    found
+}
+
 /// Dropping it rolls it back.
 pub struct Session(Connection);
 
 impl Session {
-    /// All that is read through it comes from one snapshot.
-    pub async fn read(connector: &Connector) -> Result<Self, AdminError> {
-        Self::begin(connector, "ISOLATION LEVEL REPEATABLE READ READ ONLY").await
-    }
-
     /// Returns once every earlier change has ended. The isolation level is spelt out so that what
     /// they did is seen, whatever the database's default.
     pub(super) async fn write(connector: &Connector) -> Result<Self, AdminError> {
@@ -81,8 +87,8 @@ impl Session {
     }
 
     /// Ends a transaction that has nothing to commit, so that the server logs no lost client.
-    pub async fn close(self) {
-        let _ = bounded(self.0.batch_execute("ROLLBACK")).await;
+    pub(super) async fn close(self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.0.batch_execute("ROLLBACK")).await;
     }
 
     pub(super) async fn commit(self) -> Result<(), AdminError> {

@@ -64,7 +64,9 @@ impl Change for SetSubjectState {
             (None, SubjectState::Active) => Err(not_found(&subject)),
             // OIDC users and the static tokens get in without a row, so one is made to keep them out.
             (None, SubjectState::Disabled) => {
-                edit.notes.push(format!("{subject} had no key, role or record before; check its spelling"));
+                if ![Subject::static_token(), Subject::policy_write_token()].contains(&subject) {
+                    edit.notes.push(format!("{subject} had no key, role or record before; check its spelling"));
+                }
                 insert(edit, "subject.disable", &subject, state).await
             }
             (Some(before), _) if before.state == state => Ok(before),

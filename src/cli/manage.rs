@@ -9,7 +9,7 @@ use super::{Failure, output};
 use crate::admin::AdminError;
 use crate::admin::change::{self, Caller, Change, Conditions, Effect, IdempotencyKey, Outcome};
 use crate::admin::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
-use crate::admin::session::Session;
+use crate::admin::session::{self, Session};
 use crate::domain::Invalid;
 use crate::store::connect::{Connector, Target};
 
@@ -110,12 +110,8 @@ impl ListOptions {
     }
 }
 
-/// Reads from one snapshot, which has ended before anything is printed to a reader that may be slow.
 pub async fn read<T>(reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>) -> Result<T, Failure> {
-    let session = Session::read(&Connector::from_env(Target::Primary)?).await.map_err(failure)?;
-    let found = reading(&session).await.map_err(failure)?;
-    session.close().await;
-    Ok(found)
+    session::read(&Connector::from_env(Target::Primary)?, reading).await.map_err(failure)
 }
 
 pub fn failure(error: AdminError) -> Failure {

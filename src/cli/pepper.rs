@@ -15,8 +15,8 @@ use crate::domain::vocabulary;
 #[command(after_help = "\
 To rotate with no outage:
   1. NEW=$(tollbook pepper generate)
-  2. Restart every gate with TOLLBOOK_PEPPER=$NEW,$OLD
-  3. Only then give the same value to admin-api and to whoever issues keys
+  2. Restart every gate with TOLLBOOK_PEPPER=$OLD,$NEW
+  3. Then use TOLLBOOK_PEPPER=$NEW,$OLD everywhere: the first signs new keys
   4. Rotate or replace the keys that `tollbook pepper status` counts under the old pepper
   5. When `TOLLBOOK_PEPPER=$NEW tollbook pepper status` succeeds, drop $OLD everywhere")]
 pub struct Args {

@@ -91,7 +91,7 @@ impl Change for IssueKey {
     }
 }
 
-pub(super) fn check_holder(subject: &Subject) -> Result<(), Invalid> {
+pub fn check_holder(subject: &Subject) -> Result<(), Invalid> {
     if subject.kind().can_hold_credentials() {
         return Ok(());
     }
@@ -120,6 +120,7 @@ impl Change for RotateKey {
         }
         let not_before = edit.now.max(before.not_before);
         let lifetime = before.expires_at.map(|end| end.duration_since(before.not_before));
+        // To the second, because PostgreSQL would round anything finer past the end of the calendar.
         let last_moment = Timestamp::from_second(Timestamp::MAX.as_second()).map_err(too_far)?;
         let expires_at = lifetime.map(|lifetime| not_before.checked_add(lifetime).unwrap_or(last_moment));
         let version = i64::from(before.version) + 1;

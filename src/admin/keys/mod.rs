@@ -1,12 +1,17 @@
 //! API keys: what is known of one, and finding them. No digest is ever read back from the database.
 
 mod changes;
+mod import;
+mod last_use;
+
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::changes::{Expiry, IssueKey, RevokeAllKeys, RevokeKey, RotateKey};
+pub use self::changes::{Expiry, IssueKey, RevokeAllKeys, RevokeKey, RotateKey, check_holder};
+pub use self::import::{ImportKeys, ImportSummary, ImportedKey};
 use super::AdminError;
 use super::ledger::Entry;
 use super::page::{Page, PageRequest};
@@ -59,11 +64,45 @@ pub async fn get(session: &Session, id: &KeyId) -> Result<KeyRecord, AdminError>
         .ok_or_else(|| AdminError::NotFound(format!("there is no key {id}; see `tollbook key list`")))
 }
 
+#[derive(Debug, Serialize)]
+pub struct KeyWithUse {
+    #[serde(flatten)]
+    pub key: KeyRecord,
+    /// Under any version, as far back as the audit goes.
+    pub last_used_at: Option<Timestamp>,
+}
+
+pub async fn get_with_use(session: &Session, id: &KeyId) -> Result<KeyWithUse, AdminError> {
+    let key = get(session, id).await?;
+    Ok(KeyWithUse { last_used_at: last_use::find(session, id).await?, key })
+}
+
+/// Names a pepper. It is checked, so that a slip is not taken to mean that no key needs the pepper.
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.len() == 16 && text.bytes().all(|b| b.is_ascii_hexdigit()) {
+            Ok(Self(text.to_ascii_lowercase()))
+        } else {
+            Err(Invalid::new("a pepper's fingerprint is 16 hex digits, as `tollbook pepper status` shows"))
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Filter {
     pub subject: Option<Subject>,
     pub expires_by: Option<Timestamp>,
-    pub pepper_fingerprint: Option<String>,
+    pub pepper: Option<Fingerprint>,
     /// Revoked and expired keys too.
     pub include_ended: bool,
 }
@@ -86,7 +125,7 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
                 &filter.subject.as_ref().map(|subject| subject.kind().as_str()),
                 &filter.subject.as_ref().map(Subject::id),
                 &filter.expires_by,
-                &filter.pepper_fingerprint,
+                &filter.pepper.as_ref().map(Fingerprint::as_str),
                 &after.as_ref().map_or("", KeyId::as_str),
                 &page.rows_to_fetch(),
             ],

@@ -1,5 +1,8 @@
 //! `tollbook key`
 
+mod file;
+mod import;
+
 use anyhow::anyhow;
 use jiff::Timestamp;
 
@@ -8,7 +11,7 @@ use super::manage::{self, ChangeOptions, ListOptions, Wording};
 use super::when::{Future, When};
 use super::{Failure, output, pepper};
 use crate::admin::change::{Change, Effect};
-use crate::admin::keys::{self, Expiry, IssueKey, KeyRecord, RevokeAllKeys, RevokeKey, RotateKey};
+use crate::admin::keys::{self, Expiry, IssueKey, KeyRecord, KeyWithUse, RevokeAllKeys, RevokeKey, RotateKey};
 use crate::admin::ledger;
 use crate::domain::Invalid;
 use crate::domain::identifier::KeyId;
@@ -68,6 +71,7 @@ Examples:
         #[command(flatten)]
         options: ChangeOptions,
     },
+    Import(import::Args),
     /// List the keys that are neither revoked nor expired
     #[command(after_help = "\
 Examples:
@@ -134,6 +138,7 @@ impl Args {
                 });
                 revocation.await
             }
+            Command::Import(import) => import.run().await,
             Command::List(list) => list.run().await,
             Command::Show { id, options } => show(key_id(&id)?, options).await,
         }
@@ -161,9 +166,10 @@ impl List {
     async fn run(self) -> Result<(), Failure> {
         let Self { subject, expiring, pepper, all, options } = self;
         let page = manage::read(async |session| {
+            let pepper = pepper.as_deref().map(str::parse).transpose()?;
             let now = session.now().await?;
             let expires_by = expiring.map(|when| when.resolve(now));
-            let filter = keys::Filter { subject, expires_by, pepper_fingerprint: pepper, include_ended: all };
+            let filter = keys::Filter { subject, expires_by, pepper, include_ended: all };
             keys::list(session, &filter, &options.page()).await
         });
         options.print("keys", &page.await?, |keys| {
@@ -174,11 +180,18 @@ impl List {
 
 async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
     let filter = ledger::Filter { key: Some(id.clone()), ..Default::default() };
-    let fields = |key: KeyRecord| {
+    let fields = |KeyWithUse { key, last_used_at }| {
+        let last_used = last_used_at.map_or("not in the audit".to_owned(), output::time);
         let listed = ["Key", "Subject", "Status", "Version", "Expires"].into_iter().zip(cells(&key));
-        listed.chain([("Valid from", output::time(key.not_before)), ("Pepper", key.pepper_fingerprint)]).collect()
+        listed
+            .chain([
+                ("Valid from", output::time(key.not_before)),
+                ("Last used", last_used),
+                ("Pepper", key.pepper_fingerprint),
+            ])
+            .collect()
     };
-    options.show(filter, async |session| keys::get(session, &id).await, fields).await
+    options.show(filter, async |session| keys::get_with_use(session, &id).await, fields).await
 }
 
 fn cells(key: &KeyRecord) -> [String; 5] {
