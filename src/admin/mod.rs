@@ -4,6 +4,7 @@
 //! [`change::apply`]. Each of `projects`, `subjects`, `keys` and `roles` holds one kind of thing:
 //! its record, its changes and its listing.
 
+pub mod api;
 pub mod audit;
 pub mod change;
 mod error;

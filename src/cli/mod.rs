@@ -1,5 +1,6 @@
 //! The command line: one file for each command. This one only dispatches.
 
+mod admin_api;
 mod audit;
 mod completions;
 mod demo;
@@ -57,6 +58,7 @@ enum Command {
     Routes(routes::Args),
     Explain(explain::Args),
     Doctor(doctor::Args),
+    AdminApi(admin_api::Args),
     Completions(completions::Args),
     EnvoyConfig(envoy_config::Args),
 }
@@ -77,6 +79,7 @@ impl Command {
             Self::Routes(args) => args.run(),
             Self::Explain(args) => args.run().await,
             Self::Doctor(args) => args.run().await,
+            Self::AdminApi(args) => args.run().await,
             Self::Completions(args) => args.run(),
             Self::EnvoyConfig(args) => args.run(),
         }

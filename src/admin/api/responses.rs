@@ -1,0 +1,154 @@
+//! From records and errors to messages and status codes.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tonic::Status;
+
+use super::proto;
+use crate::admin::change::{Effect, Outcome};
+use crate::admin::keys::{KeyRecord, KeyStatus};
+use crate::admin::roles::BindingRecord;
+use crate::admin::subjects::SubjectRecord;
+use crate::admin::{AdminError, ledger};
+use crate::domain::access::Role;
+use crate::domain::facts::{GrantState, SubjectState};
+
+impl From<AdminError> for Status {
+    fn from(error: AdminError) -> Self {
+        // What the database said is for the operator, not the caller.
+        let logged = |status| {
+            tracing::error!(%error, "a call failed");
+            status
+        };
+        match &error {
+            AdminError::Invalid(_) => Self::invalid_argument(error.to_string()),
+            AdminError::NotFound(message) => Self::not_found(message),
+            AdminError::AlreadyExists(message) => Self::already_exists(message),
+            AdminError::Refused(message) => Self::failed_precondition(message),
+            AdminError::Stale(message) => Self::aborted(message),
+            AdminError::Unavailable(_) => {
+                logged(Self::unavailable("the database is busy or out of reach; nothing was changed, so try again"))
+            }
+            AdminError::Unconfirmed(_) => logged(Self::unknown(
+                "the change may or may not have been made; look at its history, or repeat it with the same idempotency key",
+            )),
+            AdminError::Failed(_) => logged(Self::internal("nothing was changed; the server's log says why")),
+        }
+    }
+}
+
+impl From<Effect> for i32 {
+    fn from(effect: Effect) -> Self {
+        Self::from(match effect {
+            Effect::Changed => proto::Effect::Changed,
+            Effect::Unchanged => proto::Effect::Unchanged,
+            Effect::Replayed => proto::Effect::Replayed,
+        })
+    }
+}
+
+impl From<Outcome<SubjectRecord>> for proto::SubjectResult {
+    fn from(outcome: Outcome<SubjectRecord>) -> Self {
+        Self { effect: outcome.effect.into(), subject: Some(outcome.record.into()), notes: outcome.notes }
+    }
+}
+
+impl From<Outcome<KeyRecord>> for proto::KeyResult {
+    fn from(outcome: Outcome<KeyRecord>) -> Self {
+        let token = outcome.token.map(|token| token.expose().to_owned()).unwrap_or_default();
+        Self { effect: outcome.effect.into(), key: Some(outcome.record.into()), notes: outcome.notes, token }
+    }
+}
+
+impl From<Outcome<BindingRecord>> for proto::RoleResult {
+    fn from(outcome: Outcome<BindingRecord>) -> Self {
+        Self { effect: outcome.effect.into(), binding: Some(outcome.record.into()), notes: outcome.notes }
+    }
+}
+
+impl From<SubjectRecord> for proto::Subject {
+    fn from(found: SubjectRecord) -> Self {
+        Self {
+            subject: found.subject,
+            disabled: found.state == SubjectState::Disabled,
+            version: found.version,
+            created_at: Some(time(found.created_at)),
+        }
+    }
+}
+
+impl From<KeyRecord> for proto::Key {
+    fn from(key: KeyRecord) -> Self {
+        let status = match key.status {
+            KeyStatus::Active => proto::KeyStatus::Active,
+            KeyStatus::NotYetValid => proto::KeyStatus::NotYetValid,
+            KeyStatus::SubjectDisabled => proto::KeyStatus::SubjectDisabled,
+            KeyStatus::Expired => proto::KeyStatus::Expired,
+            KeyStatus::Revoked => proto::KeyStatus::Revoked,
+        };
+        Self {
+            credential_id: key.credential_id,
+            subject: key.subject,
+            status: status.into(),
+            version: key.version,
+            not_before: Some(time(key.not_before)),
+            expires_at: key.expires_at.map(time),
+            pepper_fingerprint: key.pepper_fingerprint,
+        }
+    }
+}
+
+impl From<BindingRecord> for proto::RoleBinding {
+    fn from(binding: BindingRecord) -> Self {
+        let role = match binding.role {
+            Role::Viewer => proto::Role::Viewer,
+            Role::Operator => proto::Role::Operator,
+            Role::Admin => proto::Role::Admin,
+            Role::Owner => proto::Role::Owner,
+        };
+        Self {
+            project_id: binding.project_id,
+            subject: binding.subject,
+            role: role.into(),
+            revoked: binding.state == GrantState::Revoked,
+            version: binding.version,
+            changed_at: Some(time(binding.changed_at)),
+        }
+    }
+}
+
+impl From<ledger::Row> for proto::Change {
+    fn from(row: ledger::Row) -> Self {
+        let entry = row.entry;
+        Self {
+            change_id: row.change_id,
+            event_id: row.event_id.to_string(),
+            changed_at: Some(time(row.changed_at)),
+            actor: row.actor,
+            action: entry.action,
+            project_id: entry.project_id.unwrap_or_default(),
+            subject: entry.subject.unwrap_or_default(),
+            credential_id: entry.credential_id.unwrap_or_default(),
+            version: entry.version,
+            before: entry.before.as_ref().map(fields).unwrap_or_default(),
+            after: fields(&entry.after),
+        }
+    }
+}
+
+/// A field that is null is left out.
+fn fields(object: &Value) -> HashMap<String, String> {
+    let fields = object.as_object().into_iter().flatten();
+    fields.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+pub fn time(moment: Timestamp) -> prost_types::Timestamp {
+    prost_types::Timestamp { seconds: moment.as_second(), nanos: moment.subsec_nanosecond() }.normalized()
+}
+
+/// A page's items, and its `next_page_token`.
+pub fn page<T, M: From<T>>(page: crate::admin::page::Page<T>) -> (Vec<M>, String) {
+    (page.items.into_iter().map(M::from).collect(), page.next.unwrap_or_default())
+}

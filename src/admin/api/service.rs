@@ -1,0 +1,163 @@
+//! One method for each RPC.
+
+use tonic::{Request, Response, Status};
+
+use super::proto::admin_service_server::AdminService;
+use super::requests::{self, key_id, optional, optional_key_id, required};
+use super::{AdminApi, open, proto, responses};
+use crate::admin::keys::{self, IssueKey, RevokeAllKeys, RevokeKey, RotateKey};
+use crate::admin::ledger;
+use crate::admin::roles::{self, GrantRole, RevokeRole};
+use crate::admin::session;
+use crate::admin::subjects::{self, AddSubject, SetSubjectState};
+use crate::domain::facts::SubjectState;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl AdminService for AdminApi {
+    async fn add_subject(&self, request: Request<proto::AddSubjectRequest>) -> Reply<proto::SubjectResult> {
+        let (client, asked) = open(request)?;
+        let change = AddSubject(required("subject", &asked.subject)?);
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn disable_subject(&self, request: Request<proto::DisableSubjectRequest>) -> Reply<proto::SubjectResult> {
+        let (client, asked) = open(request)?;
+        let change = SetSubjectState(required("subject", &asked.subject)?, SubjectState::Disabled);
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn enable_subject(&self, request: Request<proto::EnableSubjectRequest>) -> Reply<proto::SubjectResult> {
+        let (client, asked) = open(request)?;
+        let change = SetSubjectState(required("subject", &asked.subject)?, SubjectState::Active);
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn get_subject(&self, request: Request<proto::GetSubjectRequest>) -> Reply<proto::Subject> {
+        let subject = required("subject", &request.get_ref().subject)?;
+        let _turn = self.turn().await?;
+        reply(session::read(&self.connector, async move |session| subjects::get(session, &subject).await).await?)
+    }
+
+    async fn list_subjects(&self, request: Request<proto::ListSubjectsRequest>) -> Reply<proto::ListSubjectsResponse> {
+        let asked = request.into_inner();
+        let kind = optional("subject_type", &asked.subject_type)?;
+        let state = asked.disabled.map(|disabled| if disabled { SubjectState::Disabled } else { SubjectState::Active });
+        let page = requests::page(asked.page_size, asked.page_token);
+        let _turn = self.turn().await?;
+        let found =
+            session::read(&self.connector, async move |session| subjects::list(session, kind, state, &page).await);
+        let (subjects, next_page_token) = responses::page(found.await?);
+        reply(proto::ListSubjectsResponse { subjects, next_page_token })
+    }
+
+    async fn issue_key(&self, request: Request<proto::IssueKeyRequest>) -> Reply<proto::KeyResult> {
+        let (client, asked) = open(request)?;
+        let change = IssueKey {
+            subject: required("subject", &asked.subject)?,
+            id: optional_key_id(&asked.credential_id)?,
+            expiry: requests::expiry(asked.expiry)?,
+            pepper: self.pepper()?,
+        };
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn rotate_key(&self, request: Request<proto::RotateKeyRequest>) -> Reply<proto::KeyResult> {
+        let (client, asked) = open(request)?;
+        let change = RotateKey { id: key_id(&asked.credential_id)?, pepper: self.pepper()? };
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn revoke_key(&self, request: Request<proto::RevokeKeyRequest>) -> Reply<proto::KeyResult> {
+        let (client, asked) = open(request)?;
+        reply(self.apply(client, asked.conditions, RevokeKey(key_id(&asked.credential_id)?)).await?)
+    }
+
+    async fn revoke_all_keys(
+        &self,
+        request: Request<proto::RevokeAllKeysRequest>,
+    ) -> Reply<proto::RevokeAllKeysResponse> {
+        let (client, asked) = open(request)?;
+        let outcome = self.apply(client, asked.conditions, RevokeAllKeys(required("subject", &asked.subject)?)).await?;
+        reply(proto::RevokeAllKeysResponse { effect: outcome.effect.into(), credential_ids: outcome.record.revoked })
+    }
+
+    async fn get_key(&self, request: Request<proto::GetKeyRequest>) -> Reply<proto::GetKeyResponse> {
+        let id = key_id(&request.get_ref().credential_id)?;
+        let _turn = self.turn().await?;
+        let found = session::read(&self.connector, async move |session| keys::get_with_use(session, &id).await).await?;
+        let last_used_at = found.last_used_at.map(responses::time);
+        reply(proto::GetKeyResponse { key: Some(found.key.into()), last_used_at })
+    }
+
+    async fn list_keys(&self, request: Request<proto::ListKeysRequest>) -> Reply<proto::ListKeysResponse> {
+        let asked = request.into_inner();
+        let filter = keys::Filter {
+            subject: optional("subject", &asked.subject)?,
+            expires_by: asked.expires_by.map(|moment| requests::time("expires_by", moment)).transpose()?,
+            pepper: optional("pepper_fingerprint", &asked.pepper_fingerprint)?,
+            include_ended: asked.include_ended,
+        };
+        let page = requests::page(asked.page_size, asked.page_token);
+        let _turn = self.turn().await?;
+        let found = session::read(&self.connector, async move |session| keys::list(session, &filter, &page).await);
+        let (keys, next_page_token) = responses::page(found.await?);
+        reply(proto::ListKeysResponse { keys, next_page_token })
+    }
+
+    async fn grant_role(&self, request: Request<proto::GrantRoleRequest>) -> Reply<proto::RoleResult> {
+        let (client, asked) = open(request)?;
+        let change = GrantRole {
+            project: required("project_id", &asked.project_id)?,
+            subject: required("subject", &asked.subject)?,
+            role: requests::role(asked.role())?,
+        };
+        reply(self.apply(client, asked.conditions, change).await?)
+    }
+
+    async fn revoke_role(&self, request: Request<proto::RevokeRoleRequest>) -> Reply<proto::RoleResult> {
+        let (client, asked) = open(request)?;
+        let (project, subject) = (required("project_id", &asked.project_id)?, required("subject", &asked.subject)?);
+        reply(self.apply(client, asked.conditions, RevokeRole { project, subject }).await?)
+    }
+
+    async fn get_role(&self, request: Request<proto::GetRoleRequest>) -> Reply<proto::RoleBinding> {
+        let asked = request.into_inner();
+        let (project, subject) = (required("project_id", &asked.project_id)?, required("subject", &asked.subject)?);
+        let _turn = self.turn().await?;
+        reply(session::read(&self.connector, async move |session| roles::get(session, &project, &subject).await).await?)
+    }
+
+    async fn list_roles(&self, request: Request<proto::ListRolesRequest>) -> Reply<proto::ListRolesResponse> {
+        let asked = request.into_inner();
+        let filter = roles::Filter {
+            project: optional("project_id", &asked.project_id)?,
+            subject: optional("subject", &asked.subject)?,
+            include_revoked: asked.include_revoked,
+        };
+        let page = requests::page(asked.page_size, asked.page_token);
+        let _turn = self.turn().await?;
+        let found = session::read(&self.connector, async move |session| roles::list(session, &filter, &page).await);
+        let (bindings, next_page_token) = responses::page(found.await?);
+        reply(proto::ListRolesResponse { bindings, next_page_token })
+    }
+
+    async fn list_changes(&self, request: Request<proto::ListChangesRequest>) -> Reply<proto::ListChangesResponse> {
+        let asked = request.into_inner();
+        let filter = ledger::Filter {
+            project: optional("project_id", &asked.project_id)?,
+            subject: optional("subject", &asked.subject)?,
+            key: optional_key_id(&asked.credential_id)?,
+        };
+        let page = requests::page(asked.page_size, asked.page_token);
+        let _turn = self.turn().await?;
+        let found = session::read(&self.connector, async move |session| ledger::history(session, &filter, &page).await);
+        let (changes, next_page_token) = responses::page(found.await?);
+        reply(proto::ListChangesResponse { changes, next_page_token })
+    }
+}
+
+fn reply<T>(message: impl Into<T>) -> Reply<T> {
+    Ok(Response::new(message.into()))
+}
