@@ -3,6 +3,7 @@
 // A failed assumption should end a test at once, in its helpers too.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::string_slice, clippy::panic)]
 
+mod admin;
 mod contract;
 mod database;
 mod demo;
