@@ -22,9 +22,12 @@ use crate::authn::Authorization;
 use crate::config::serve::{Mode, ServeSettings};
 use crate::domain::access::{Access, Requirement};
 use crate::domain::audit::{AuditEvent, Outcome, RequestId};
+use crate::domain::identifier::ProjectId;
 use crate::domain::reason::Reason;
 use crate::routes::{Registry, RequestLine, Resolved, Route};
 use crate::store::audit_log::AuditLog;
+use crate::store::database::Database;
+use crate::store::term::Term;
 use crate::throttle::Throttle;
 
 const LOGGED_PATH_CHARS: usize = 200;
@@ -42,6 +45,7 @@ pub struct Call {
 
 pub struct Gate {
     registry: Registry,
+    database: Database,
     judge: Judge,
     audit: AuditLog,
     metrics: AdmissionMetrics,
@@ -97,10 +101,10 @@ impl Gate {
         // A tenth of the proxy's time is left for the way back, and a quarter of ours for the row.
         let time = call.patience.map_or(self.check_timeout, |patience| self.check_timeout.min(patience * 9 / 10));
 
-        let judged = self.judge.judge(&call.authorization, requirement, project.as_ref());
-        let verdict = timeout_at(call.arrived + time * 3 / 4, judged)
+        let judged = self.judge_in_one_term(&call.authorization, requirement, project.as_ref());
+        let (verdict, term) = timeout_at(call.arrived + time * 3 / 4, judged)
             .await
-            .unwrap_or(Verdict::Unauthenticated(Reason::Cancelled));
+            .unwrap_or_else(|_| (Verdict::Unauthenticated(Reason::Cancelled), self.database.term()));
         let reason = verdict.reason();
         if let Err(refusal) = self.spend_budget(reason, call.source) {
             return Ruling::unrecorded(refusal);
@@ -118,7 +122,7 @@ impl Gate {
             enforced,
         };
         let committing = Instant::now();
-        let Ok(receipt) = self.audit.commit(event, call.arrived + time).await else {
+        let Some(Ok(receipt)) = term.contain(self.audit.commit(event, call.arrived + time)).await else {
             return Ruling::unrecorded(Refusal::AuditUnavailable);
         };
         self.metrics.time(Stage::Audit, committing);
@@ -126,6 +130,22 @@ impl Gate {
         tracing::debug!(event_id = %receipt.event_id(), operation = %route.operation, %reason, enforced, "decided");
 
         Ruling::recorded(verdict, receipt, route.operation.clone(), project)
+    }
+
+    /// Judges again if the primary changed meanwhile, since the facts may be the old one's.
+    async fn judge_in_one_term(
+        &self,
+        authorization: &Authorization,
+        requirement: &Requirement,
+        project: Option<&ProjectId>,
+    ) -> (Verdict, Term) {
+        loop {
+            let term = self.database.term();
+            let verdict = self.judge.judge(authorization, requirement, project).await;
+            if !term.is_over() {
+                return (verdict, term);
+            }
+        }
     }
 
     fn find_route(&self, line: Option<RequestLine<'_>>) -> Result<Resolved, Refusal> {
@@ -165,6 +185,7 @@ impl Gate {
     pub fn new(
         settings: &ServeSettings,
         registry: Registry,
+        database: Database,
         judge: Judge,
         audit: AuditLog,
         metrics: AdmissionMetrics,
@@ -173,6 +194,7 @@ impl Gate {
         let budget = || FailureBudget::new(limits.failures_per_source, limits.failures_total);
         Self {
             registry,
+            database,
             judge,
             audit,
             metrics,

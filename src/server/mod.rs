@@ -113,7 +113,7 @@ fn assemble(settings: &ServeSettings) -> anyhow::Result<Ops> {
     let judge =
         Judge::new(authenticator, FactLookup::start(database.clone(), &store_metrics), admission_metrics.clone());
     let audit = AuditLog::start(database.clone(), &store_metrics);
-    let gate = Arc::new(Gate::new(settings, registry, judge, audit, admission_metrics));
+    let gate = Arc::new(Gate::new(settings, registry, database.clone(), judge, audit, admission_metrics));
     Ok(Ops { health: Health::new(database.clone(), settings.mode), gate, database, store_metrics, metrics })
 }
 

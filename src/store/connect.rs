@@ -1,11 +1,12 @@
 //! Opening one connection.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use deadpool_postgres::ClientWrapper;
-use tokio_postgres::Config;
 use tokio_postgres::config::{Host, TargetSessionAttrs};
+use tokio_postgres::{AsyncMessage, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{describe, tls};
@@ -38,8 +39,8 @@ pub enum ConnectError {
 pub struct Connector {
     settings: DatabaseSettings,
     tls: MakeRustlsConnect,
-    /// Tried first, so that a dead first host is not waited for on every connection.
-    last_good_host: AtomicUsize,
+    /// The last that worked, so that a dead host is not waited for on every connection.
+    first_host: AtomicUsize,
 }
 
 impl Connector {
@@ -60,13 +61,14 @@ impl Connector {
                 host.target_session_attrs(TargetSessionAttrs::ReadWrite);
             }
         }
-        Ok(Self { settings, tls, last_good_host: AtomicUsize::new(0) })
+        Ok(Self { settings, tls, first_host: AtomicUsize::new(0) })
     }
 
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
         let password = self.settings.current_password()?;
         let hosts = &self.settings.hosts;
-        let in_turn = hosts.iter().enumerate().cycle().skip(self.last_good_host.load(Ordering::Relaxed));
+        let first = self.first_host.load(Ordering::Relaxed);
+        let in_turn = hosts.iter().enumerate().cycle().skip(first);
         let mut failures = Vec::new();
         for (index, host) in in_turn.take(hosts.len()) {
             let mut host = host.clone();
@@ -75,13 +77,20 @@ impl Connector {
             }
             match self.connect_to(&host).await {
                 Ok(connection) => {
-                    self.last_good_host.store(index, Ordering::Relaxed);
+                    // Unless this host has been passed over meanwhile.
+                    let _ = self.first_host.compare_exchange(first, index, Ordering::Relaxed, Ordering::Relaxed);
                     return Ok(connection);
                 }
                 Err(problem) => failures.push(format!("{} ({problem})", address(&host))),
             }
         }
         Err(ConnectError::Unreachable(failures.join(" or ")))
+    }
+
+    /// Tries the other hosts first from now on. A primary that has lost its standby to a promotion
+    /// still takes logins; only its commits hang.
+    pub fn pass_over_host(&self) {
+        self.first_host.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Closes a connection whose statement got no answer. The server is asked to give the statement
@@ -97,13 +106,29 @@ impl Connector {
     async fn connect_to(&self, host: &Config) -> Result<Connection, String> {
         // The driver's own timeout ends with the TCP handshake, which a hung server still completes.
         let limit = host.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        let (client, socket) = tokio::time::timeout(limit, host.connect(self.tls.clone()))
+        let (client, mut socket) = tokio::time::timeout(limit, host.connect(self.tls.clone()))
             .await
             .map_err(|_| format!("no answer in {limit:?}"))?
             .map_err(|error| describe(&error))?;
-        // The socket's failure reaches whoever uses the client next.
-        Ok(Connection::new(client, tokio::spawn(async { drop(socket.await) })))
+        // The socket's end reaches whoever uses the client next.
+        let drive = async move {
+            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
+                if is_unreplicated_commit(&message) {
+                    tracing::error!(
+                        "a commit was cancelled before the synchronous standby had it, and counts as failed"
+                    );
+                    break;
+                }
+            }
+        };
+        Ok(Connection::new(client, tokio::spawn(drive)))
     }
+}
+
+/// When a commit's wait for the standby is cancelled, PostgreSQL warns and then reports success,
+/// though a failover would lose it. The warning has no code of its own, and its text is translated.
+fn is_unreplicated_commit(message: &AsyncMessage) -> bool {
+    matches!(message, AsyncMessage::Notice(notice) if notice.routine() == Some("SyncRepWaitForLSN"))
 }
 
 fn address(host: &Config) -> String {

@@ -11,6 +11,7 @@ use tokio_postgres::error::{Severity, SqlState};
 use super::connect::Connector;
 use super::describe;
 use super::pool::Connections;
+use super::term::Term;
 
 pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -57,6 +58,10 @@ impl Database {
         self.pool.manager().is_ready()
     }
 
+    pub fn term(&self) -> Term {
+        self.pool.manager().terms.current()
+    }
+
     /// Checks again if it is time to, but answers promptly even if the database does not.
     pub async fn probe(&self) -> bool {
         self.recheck_if_older_than(if self.is_ready() { RECHECK_FOR_PROBES } else { Duration::ZERO });
@@ -81,18 +86,20 @@ impl Database {
     ) -> Result<T, Unavailable> {
         let connections = self.pool.manager();
         match result {
+            Some(Ok(_)) if lease.term.is_over() => Err(Unavailable),
             Some(Ok(value)) => Ok(value),
             Some(Err(error)) => {
                 if spares_the_connection(&error) {
                     self.recheck_if_older_than(RECHECK_FOR_PROBES);
                 } else {
-                    // Whatever befell this one, a failover say, has most likely befallen the rest.
-                    connections.retire_all();
+                    connections.retire_with(&lease);
                 }
                 Err(connections.report_outage(&describe(&error)))
             }
             None => {
-                connections.retire_all();
+                if connections.retire_with(&lease) {
+                    connections.connector.pass_over_host();
+                }
                 connections.connector.abandon(Object::take(lease).connection);
                 Err(connections.report_outage(&format!("no answer in {STATEMENT_TIMEOUT:?}")))
             }

@@ -10,6 +10,7 @@ pub mod migrate;
 mod pool;
 pub mod readiness;
 pub mod record;
+pub mod term;
 mod tls;
 
 /// The server's message and hint. Its `DETAIL` is left out, because that can quote a row, and so
