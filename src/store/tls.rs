@@ -35,8 +35,8 @@ pub fn configure(settings: &TlsSettings) -> Result<(Negotiation, MakeRustlsConne
     };
     let roots = roots.map(|certificates| {
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates);
-        store
+        store.add_parsable_certificates(certificates.iter().cloned());
+        Roots { store, certificates }
     });
 
     let provider = Arc::new(aws_lc_rs::default_provider());
@@ -72,9 +72,24 @@ pub fn configure(settings: &TlsSettings) -> Result<(Negotiation, MakeRustlsConne
 #[derive(Debug)]
 struct Verifier {
     /// `None` encrypts without authenticating the server.
-    roots: Option<RootCertStore>,
+    roots: Option<Roots>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+#[derive(Debug)]
+struct Roots {
+    store: RootCertStore,
+    certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Roots {
+    /// PostgreSQL's manual has a server sign its own certificate, and clients name that file as
+    /// their root. OpenSSL marks it as a CA's, which rustls refuses at the end of a chain.
+    fn holds_valid(&self, certificate: &CertificateDer<'_>) -> bool {
+        self.certificates.iter().any(|root| root == certificate)
+            && x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| parsed.validity().is_valid())
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -88,7 +103,10 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(roots) = &self.roots {
             let certificate = ParsedCertificate::try_from(end_entity)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            if !roots.holds_valid(end_entity) {
+                let algorithms = self.algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(&certificate, &roots.store, intermediates, now, algorithms)?;
+            }
             if self.checks_name {
                 verify_server_name(&certificate, name)?;
             }
