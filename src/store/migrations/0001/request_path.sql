@@ -12,7 +12,7 @@ RETURNS TABLE (
     project_version integer, project_state text,
     binding_version integer, binding_state text, binding_role text)
 LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '2s'
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
 BEGIN
     -- A primary that was demoted under an open connection has stale facts.
@@ -48,7 +48,7 @@ CREATE FUNCTION ql3.record_events(
     project_versions integer[], binding_versions integer[], enforced_flags boolean[])
 RETURNS void
 LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off SET lock_timeout = '2s'
+SET plan_cache_mode = force_generic_plan SET jit = off SET lock_timeout = '1500ms'
 AS $$
 DECLARE
     written bigint;
