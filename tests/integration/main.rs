@@ -9,6 +9,7 @@ mod database;
 mod demo;
 mod diagnose;
 mod envoy;
+mod faults;
 mod grpc_tls;
 mod harness;
 mod oidc;

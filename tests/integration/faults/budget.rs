@@ -1,0 +1,105 @@
+//! Bad credentials cannot fill the audit, and cost good ones nothing.
+
+use std::net::Ipv4Addr;
+
+use envoy_types::pb::envoy::config::core::v3::{Address, SocketAddress, address};
+use envoy_types::pb::envoy::service::auth::v3::attribute_context::Peer;
+use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
+use futures_util::{StreamExt, stream};
+
+use super::rig::*;
+use crate::support::*;
+
+const RATE_LIMITED: &[&str] = &[r#"cause="authentication_rate_limited""#];
+
+/// Through Envoy, from the loopback address that ends in `source`.
+fn request_from(source: u8, stack: &Stack, path: &str, bearer: &str) -> reqwest::RequestBuilder {
+    let client = http_client().local_address(Some(Ipv4Addr::new(127, 0, 0, source).into())).build().unwrap();
+    client.get(stack.envoy.url(path)).bearer_auth(bearer)
+}
+
+async fn rows_with(postgres: &Postgres, outcome: &str) -> usize {
+    postgres.audit_rows().await.iter().filter(|row| row.outcome == outcome).count()
+}
+
+#[tokio::test]
+async fn by_default_a_source_has_300_rows_and_all_have_1200() {
+    let postgres = Postgres::start().await;
+    let gate = Gate::start(&postgres.gate_variables()).await;
+    let client = AuthorizationClient::new(gate.channel().await);
+    let fail = async |source: u8| {
+        let mut check = check_with(USAGE, "wrong");
+        let socket = SocketAddress { address: format!("192.0.2.{source}"), ..Default::default() };
+        let address = Address { address: Some(address::Address::SocketAddress(socket)) };
+        check.attributes.as_mut().unwrap().source = Some(Peer { address: Some(address), ..Default::default() });
+        http_status(client.clone().check(check).await.unwrap().get_ref())
+    };
+
+    for (source, recorded) in [(1, 300), (2, 300), (3, 300), (4, 300), (5, 0)] {
+        let statuses: Vec<_> = stream::iter([source; 320]).map(&fail).buffer_unordered(32).collect().await;
+        let count = |wanted| statuses.iter().filter(|&&status| status == wanted).count();
+        assert_eq!((count(401), count(429)), (recorded, 320 - recorded), "source {source}");
+    }
+
+    assert_eq!(postgres.audit_count().await, 1_200);
+    assert_eq!(gate.metric("tollbook_unaudited_total", RATE_LIMITED).await, 400.0);
+}
+
+#[tokio::test]
+async fn the_source_is_the_peer_and_a_good_credential_never_gets_a_429() {
+    let issuer = TestIssuer::start_with(SigningKey::generate("ES256", "first")).await;
+    let stack = Stack::builder()
+        .variables(&Variables(issuer.variables()))
+        .env("TOLLBOOK_FAILURES_PER_SOURCE", 3)
+        .env("TOLLBOOK_FAILURES_TOTAL", 5)
+        .start()
+        .await;
+    stack.grant("default", "api_app:ci", "viewer").await;
+    let key = stack.issue_key("api_app:ci").await;
+    let bad_bearers = ["wrong", "a.b.c", "ql3c_malformed", &key.replace("ql3c_", "ql3c_unknown")];
+
+    for (source, expected) in [(1, [401, 401, 401, 429]), (2, [401, 401, 429, 429]), (3, [429; 4])] {
+        for (turn, (bearer, status)) in bad_bearers.into_iter().zip(expected).enumerate() {
+            let forged = format!("192.0.2.{turn}");
+            let request = request_from(source, &stack, RUNS, bearer).header("x-forwarded-for", &forged);
+            let reply = request.header("x-real-ip", &forged).header("x-envoy-external-address", &forged).reply().await;
+            assert_eq!(reply.status, status, "request {turn} from source {source}");
+        }
+        for (path, bearer, status) in [
+            (RUNS, &*key, 200),
+            (USAGE, STATIC_TOKEN, 200),
+            (USAGE, &issuer.token("alice"), 200),
+            (RUNS, STATIC_TOKEN, 403),
+        ] {
+            assert_eq!(request_from(source, &stack, path, bearer).reply().await.status, status);
+        }
+    }
+
+    let reply = stack.envoy.get_anonymously(USAGE).await;
+    reply.assert_refused(429, "authentication_rate_limited");
+    assert!((1..=60).contains(&reply.header("retry-after").unwrap().parse::<u32>().unwrap()), "{reply:?}");
+    assert_eq!(reply.header("x-tollbook-event-id"), None);
+    assert_eq!(rows_with(&stack.postgres, "authentication_rejected").await, 5);
+    assert_eq!(stack.gate.metric("tollbook_unaudited_total", RATE_LIMITED).await, 8.0);
+}
+
+#[tokio::test]
+async fn rows_for_credentials_that_cannot_be_checked_are_bounded_apart_and_stay_503() {
+    let other_pepper = tollbook(&["pepper", "generate"]).await.success();
+    let stack =
+        Stack::builder().env("TOLLBOOK_PEPPER", other_pepper).env("TOLLBOOK_FAILURES_PER_SOURCE", 2).start().await;
+    let key = stack.issue_key("api_app:ci").await;
+
+    for has_row in [true, true, false, false, false] {
+        let reply = stack.get(RUNS, &key).await;
+        reply.assert_refused(503, "authentication_unavailable");
+        assert_eq!(reply.header("x-tollbook-event-id").is_some(), has_row);
+    }
+
+    assert_eq!(rows_with(&stack.postgres, "authentication_unavailable").await, 2);
+    assert_eq!(stack.gate.metric("tollbook_unaudited_total", &[r#"cause="authentication_unavailable""#]).await, 3.0);
+    for status in [401, 401, 429] {
+        assert_eq!(stack.get(RUNS, "wrong").await.status, status);
+    }
+    stack.get(RUNS, &key).await.assert_refused(503, "authentication_unavailable");
+}

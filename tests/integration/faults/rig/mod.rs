@@ -1,0 +1,171 @@
+//! Envoy, two gates, PostgreSQL and a backend, under load and with revocations going on.
+
+mod history;
+mod link;
+mod load;
+mod pgbouncer;
+mod standby;
+mod victims;
+
+use std::time::{Duration, Instant};
+
+use envoy_types::pb::envoy::service::auth::v3::CheckRequest;
+use futures_util::future::join_all;
+
+pub use self::history::{Exchange, History, Violation, median};
+pub use self::link::{Link, LinkState};
+use self::load::{Caller, Load};
+pub use self::pgbouncer::PgBouncer;
+pub use self::standby::Standby;
+use crate::support::local::postgres::{Cluster, DATABASE};
+use crate::support::*;
+
+pub const RUNS: &str = "/api/v3/projects/default/runs";
+pub const USAGE: &str = "/v1alpha1/usage";
+
+/// So many good requests must succeed in a row for service to count as back.
+const STREAK: usize = 6;
+
+/// Chooses by `TOLLBOOK_FAULTS`, which `scripts/faults` sets to `long`.
+pub fn short_or_long<T>(short: T, long: T) -> T {
+    if std::env::var("TOLLBOOK_FAULTS").is_ok_and(|form| form == "long") { long } else { short }
+}
+
+/// The promise is 5 seconds. The short form shares its machine with other tests, and so allows more.
+pub fn recovery_limit() -> Duration {
+    Duration::from_secs(short_or_long(20, 5))
+}
+
+/// The database URL of `role`, by way of these hosts.
+pub fn url_through(postgres: &Postgres, role: Role, hosts: &[std::net::SocketAddr]) -> String {
+    let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+    postgres.url(role).replace(&postgres.cluster.port.address().to_string(), &hosts.join(","))
+}
+
+/// A Check to send straight to a gate.
+pub fn check_with(path: &str, bearer: &str) -> CheckRequest {
+    check_request("GET", path, &[("authorization", &format!("Bearer {bearer}"))])
+}
+
+pub struct Rig {
+    pub load: Load,
+    pub stack: Stack,
+    recoveries: std::sync::Mutex<Vec<Duration>>,
+}
+
+impl Rig {
+    pub async fn start() -> Self {
+        Self::start_on(Postgres::start().await, Stack::builder()).await
+    }
+
+    /// The gates reach the database through the link. The administrator does not, and so goes on
+    /// revoking while they are cut off.
+    pub async fn behind_link(builder: StackBuilder) -> (Self, Link) {
+        let postgres = Postgres::start().await;
+        let link = Link::to(&postgres).await;
+        let builder = builder.env("TOLLBOOK_DATABASE_URL", link.url(&postgres));
+        (Self::start_on(postgres, builder).await, link)
+    }
+
+    pub async fn start_on(postgres: Postgres, builder: StackBuilder) -> Self {
+        let admin_url = postgres.url(Role::Admin);
+        Self::administered_at(admin_url, postgres, builder).await
+    }
+
+    pub async fn administered_at(admin_url: String, postgres: Postgres, builder: StackBuilder) -> Self {
+        let stack = builder.replicas(2).start_on(postgres).await;
+        let rig = Self { load: Load::start(&stack, admin_url).await, stack, recoveries: Default::default() };
+        rig.load.wait_for_tested_revocation().await;
+        rig.served_since(Instant::now()).await;
+        rig
+    }
+
+    pub fn gates(&self) -> [&Gate; 2] {
+        [&self.stack.gate, &self.stack.other_gates[0]]
+    }
+
+    /// Breaks and mends, once in the short form, and times each recovery.
+    pub async fn rounds(&self, mut begin: impl AsyncFnMut(), mut end: impl AsyncFnMut()) {
+        for round in 0..short_or_long(1, 3) {
+            begin().await;
+            // Of different lengths, so that faults end at different points of the gate's timeouts.
+            tokio::time::sleep(Duration::from_millis(short_or_long(0, 700 + 650 * round))).await;
+            end().await;
+            self.recover().await;
+        }
+    }
+
+    /// Waits until a good request gets a 503 with this error, which shows that a fault has bitten.
+    pub async fn refused_with(&self, error: &str) {
+        let since = Instant::now();
+        let is_refused = |it: &Exchange| it.is_good() && it.began >= since && it.is_503(error);
+        eventually(&format!("a good caller gets {error}"), async || self.load.any(is_refused)).await;
+    }
+
+    /// To be called as a fault ends. Waits until service is back, through Envoy and on each gate.
+    pub async fn recover(&self) {
+        let ended = Instant::now();
+        let on_each_gate = join_all(self.gates().map(async |gate| {
+            for Caller { path, bearer, .. } in self.load.good_callers() {
+                let is_admitted = async || http_status(&gate.check(check_with(&path, &bearer)).await) == 200;
+                eventually("each gate admits again", is_admitted).await;
+            }
+            Instant::now()
+        }));
+        let (on_each_gate, through_envoy) = tokio::join!(on_each_gate, self.served_since(ended));
+        let back = on_each_gate.into_iter().fold(through_envoy, Instant::max);
+        self.recoveries.lock().unwrap().push(back - ended);
+    }
+
+    /// Envoy sends a new gate nothing until a health check has passed.
+    pub async fn wait_for_traffic_to(&self, gate: &Gate) {
+        let decisions = async || gate.metric("tollbook_decisions_total", &[]).await;
+        let before = decisions().await;
+        eventually("Envoy asks the gate", async || decisions().await > before + 1.0).await;
+    }
+
+    /// When the first of a streak of good requests was answered.
+    pub async fn served_since(&self, since: Instant) -> Instant {
+        eventually_some("good callers are served", async || {
+            let good = self.load.exchanges(|it| it.is_good() && it.began >= since);
+            good.windows(STREAK).find(|streak| streak.iter().all(Exchange::is_success)).map(|streak| streak[0].ended)
+        })
+        .await
+    }
+
+    /// Ends the load, asserts that every promise was kept, and prints the scenario's figures.
+    pub async fn check(&self, scenario: &str) -> History {
+        self.check_on(&self.stack.postgres.cluster, scenario).await
+    }
+
+    /// The same, against the audit of a server that has taken over.
+    pub async fn check_on(&self, primary: &Cluster, scenario: &str) -> History {
+        self.load.wait_for_tested_revocation().await;
+        let history = self.history_on(primary).await;
+        let violations = history.violations(recovery_limit());
+        assert!(
+            violations.is_empty(),
+            "{} violations: {:#?}",
+            violations.len(),
+            &violations[..violations.len().min(5)]
+        );
+        println!("scenario | {scenario} | {} |", history.figures());
+        history
+    }
+
+    pub async fn history_on(&self, primary: &Cluster) -> History {
+        let (exchanges, revocations) = self.load.stop().await;
+        let forwarded = self.stack.backend.requests().iter().map(history::Forwarded::from).collect();
+        let sql =
+            "SELECT to_jsonb(e) FROM ql3.security_audit_events e WHERE authentication_id IS DISTINCT FROM 'admin:cli'";
+        let rows = primary.superuser(DATABASE).await.unwrap().query(sql, &[]).await.unwrap();
+        let rows = rows.iter().map(|row| serde_json::from_value(row.get(0)).unwrap()).collect();
+        History { exchanges, revocations, forwarded, rows, recoveries: self.recoveries.lock().unwrap().clone() }
+    }
+
+    /// Waits for a line in either gate's log.
+    pub async fn logged(&self, text: &str) {
+        let has_line = async || self.gates().iter().any(|gate| gate.log().contains(text));
+        eventually(&format!("a gate logs {text:?}"), has_line).await;
+    }
+}

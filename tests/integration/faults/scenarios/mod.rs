@@ -1,0 +1,7 @@
+//! Faults under load. Each ends in the same checker.
+
+mod database;
+mod failover;
+mod gates;
+mod issuer;
+mod overload;
