@@ -15,7 +15,7 @@ use crate::store::connect::{Connector, Target};
 
 #[derive(clap::Args)]
 pub struct ChangeOptions {
-    /// Refuse unless the thing is at this version (0: it must not exist yet)
+    /// Refuse unless what is changed is at this version, as `show` prints it (0: it must not exist yet)
     #[arg(long, value_name = "N")]
     expected_version: Option<u32>,
     /// Make a retry safe: a second run with this key changes nothing and shows no secret

@@ -116,6 +116,10 @@ fn header(names: &StringRecord) -> Result<Header, String> {
             "give either a subject column, or subject_type and subject_id",
         ),
         (has(Column::ExpiresAt) != has(Column::ExpiresAtMs), "give either an expires_at column or expires_at_ms"),
+        (
+            has(Column::State) || !has(Column::Version),
+            "add a state column, or a revoked version would be taken as active",
+        ),
         (!(has(Column::NotBefore) && has(Column::NotBeforeAtMs)), "keep one of not_before and not_before_at_ms"),
     ];
     rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(header), |(_, fix)| Err(fix.to_owned()))
@@ -184,7 +188,7 @@ impl Row<'_> {
 }
 
 fn version(text: &str) -> Result<i32, Invalid> {
-    let version = text.parse().ok().filter(|version| (1..=1_000_000_000).contains(version));
+    let version = whole(text).parse().ok().filter(|version| (1..=1_000_000_000).contains(version));
     version.ok_or_else(|| Invalid::new("a version is a whole number from 1 to 1000000000"))
 }
 
@@ -198,15 +202,21 @@ fn unless(absent: bool, parse: impl Fn() -> Result<Timestamp, Invalid>) -> Resul
 }
 
 fn date(text: &str) -> Result<Timestamp, Invalid> {
-    match text.parse() {
+    // Only with the year first does this give a date.
+    match text.replace('/', "-").parse() {
         Ok(Future(When::At(moment))) if moment >= Timestamp::UNIX_EPOCH => Ok(moment),
         _ => Err(Invalid::new("write a date as 2027-01-31 or 2027-01-31T09:00:00Z")),
     }
 }
 
 fn milliseconds(text: &str) -> Result<Timestamp, Invalid> {
-    let moment = text.parse::<u64>().ok().and_then(|ms| Timestamp::from_millisecond(ms.try_into().ok()?).ok());
+    let moment = whole(text).parse::<u64>().ok().and_then(|ms| Timestamp::from_millisecond(ms.try_into().ok()?).ok());
     moment.ok_or_else(|| Invalid::new("write milliseconds since 1970 in full, such as 1801353600000"))
+}
+
+/// A data frame writes whole numbers with a point once their column has a gap.
+fn whole(number: &str) -> &str {
+    number.strip_suffix(".0").unwrap_or(number)
 }
 
 #[cfg(test)]
@@ -221,6 +231,7 @@ mod tests {
         let upper = DIGEST.to_uppercase();
         for text in [
             format!("{HEADER}\nk1,user:zoë,{DIGEST},2027-01-31\n"),
+            format!("{HEADER},version,state\nk1,user:zoë,{DIGEST},2027/01/31,1.0,Active"),
             format!("{HEADER}\rk1,user:zoë,{DIGEST},2027-01-31 00:00:00+00"),
             format!(
                 "Keys;;;\r\n\r\nSubject;Credential ID;Secret Digest;Expires At;\r\n;;;\r\n\"user:zoë\"; k1 ;{upper};2027-01-31;\r\n"
@@ -240,6 +251,19 @@ mod tests {
     }
 
     #[test]
+    fn of_a_keys_versions_the_highest_counts_wherever_it_stands() {
+        let header = "credential_id,version,state,subject_type,subject_id,pepper_key_id,secret_digest,\
+                      created_at_ms,not_before_at_ms,expires_at_ms";
+        let rows = [(9, "active"), (10, "revoked"), (1, "active")]
+            .map(|(version, state)| format!("k1,{version},{state},user,a,p1,{DIGEST},0,1000,1801353600000"));
+
+        let [key] = parse(&format!("{header}\n{}", rows.join("\n"))).unwrap().try_into().ok().unwrap();
+
+        assert_eq!((key.version, key.state, key.line), (10, GrantState::Revoked, 3));
+        assert_eq!(key.not_before, Timestamp::from_second(1).ok());
+    }
+
+    #[test]
     fn a_problem_is_named_with_its_line_and_no_digest() {
         let good = format!("k1,user:a,{DIGEST},never");
         for (text, expected) in [
@@ -250,6 +274,7 @@ mod tests {
             (format!("{HEADER}\nk1,worker:a,{DIGEST},never"), "line 2: a worker subject cannot"),
             (format!("{HEADER}\n{good},revoked"), "line 2: a cell is under no column"),
             (format!("{HEADER},created_at_ms\n{good},\"1\nk2,user:a,{DIGEST},never,2"), "line 2: a cell runs over"),
+            (format!("{HEADER},version\n{good},2"), "line 1: add a state column"),
             (format!("{HEADER},state\n{good},"), "line 2: state:"),
             (format!("{HEADER},status\n{good},revoked"), "line 1: rename or remove column 5 (status)"),
             (

@@ -24,13 +24,13 @@ const PROBLEMS_SHOWN: usize = 20;
 /// subjects are added, and keys that were imported before are left as they are.
 #[derive(clap::Args)]
 #[command(
-    mut_arg("expected_version", |arg| arg.hide(true).conflicts_with("file")),
+    mut_arg("expected_version", |arg| arg.hide(true).value_parser(no_version)),
     after_help = "\
 Columns, in any order:
   credential_id, secret_digest
   subject (TYPE:ID), or subject_type and subject_id
   expires_at (2027-01-31, RFC 3339 or never), or expires_at_ms
-  optional: not_before or not_before_at_ms; state; version (the highest counts)
+  optional: not_before or not_before_at_ms; state; version (with state; the highest counts)
   QingLong 3's pepper_key_id and created_at_ms may be there too
 
 Example:
@@ -93,6 +93,10 @@ impl Args {
             ))),
         }
     }
+}
+
+fn no_version(_: &str) -> Result<u32, &'static str> {
+    Err("leave it out; an import never changes a key that exists")
 }
 
 fn sample<'a>(path: &Path, keys: &'a [ImportedKey]) -> Result<(ApiKey, &'a ImportedKey), Failure> {

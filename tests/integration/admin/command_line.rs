@@ -30,7 +30,7 @@ async fn the_exit_code_says_how_a_command_ended_and_the_message_why() {
         (run(&format!("key revoke {token}")), 2, "its key id is ci"),
         (run("key list --pepper abc"), 2, "16 hex digits"),
         (run("role list --after nonsense"), 2, "not a position"),
-        (run("key import - --expected-version 1"), 2, "--expected-version"),
+        (run("key import - --expected-version 1"), 2, "leave it out"),
         (run("key revoke nothing"), 3, "there is no key nothing"),
         (run("key revoke-all api_app:typo"), 3, "there is no subject api_app:typo"),
         (run("role grant nowhere user:new viewer"), 3, "there is no project nowhere"),
