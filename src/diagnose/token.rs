@@ -73,7 +73,6 @@ impl<'a> Token<'a> {
 
     pub fn fix(&self, reason: Reason) -> Fix {
         let (issuer, now) = (self.issuer, Timestamp::now());
-        let claim = |name: &str| list(self.claims().get(name).and_then(strings).unwrap_or_default());
         Fix::new(match reason {
             Reason::SigningKeysUnavailable => {
                 return Fix::new(format!("find out why {} gives no keys", issuer.url)).run(&["doctor"]);
@@ -83,10 +82,8 @@ impl<'a> Token<'a> {
                 list(&self.jwt.key_id)
             ),
             Reason::TokenAudienceMismatch => format!(
-                "it has aud {}, azp {} and client_id {}, but {} is {}; get a token for that audience",
-                claim("aud"),
-                claim("azp"),
-                claim("client_id"),
+                "it has {}, but {} is {}; get a token for that audience",
+                self.audience(),
                 setting_of(issuer, "audiences"),
                 list(&issuer.audiences),
             ),
@@ -117,11 +114,19 @@ impl<'a> Token<'a> {
         })
     }
 
+    fn audience(&self) -> String {
+        let claim = |name| Some(format!("{name} {}", list(strings(self.claims().get(name)?)?)));
+        let aud = claim("aud").unwrap_or_else(|| "no aud".to_owned());
+        [Some(aud), claim("azp"), claim("client_id")].into_iter().flatten().collect::<Vec<_>>().join(" and ")
+    }
+
     fn groups_advice(&self, reason: Reason) -> String {
         let (setting, configured) = (setting_of(self.issuer, "groups_claim"), quoted(&self.issuer.groups_claim));
         match self.likely_groups_claim().as_deref().map(quoted) {
             Some(likely) if reason == Reason::GroupsClaimMissing => {
-                format!("set {setting} to {likely}: that claim holds an allowed group, and there is no {configured}")
+                format!(
+                    "set {setting} to {likely}: that claim holds an allowed group, and the claim {configured} holds none"
+                )
             }
             Some(likely) => format!(
                 "{}; or set {setting} to {likely}, if that claim holds your groups",

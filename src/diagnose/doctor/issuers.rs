@@ -38,7 +38,7 @@ pub async fn check(issuer: &Issuer, console: Option<&OidcSettings>) -> Vec<Findi
 fn discovery_fix(issuer: &Issuer, error: &anyhow::Error) -> Fix {
     let url = setting_of(issuer, "url");
     Fix::new(match error.downcast_ref::<IssuerMismatch>() {
-        Some(mismatch) => format!("set {url} to {}", quoted(&mismatch.discovered)),
+        Some(mismatch) => format!("set {url} to {}, if that is the iss of your tokens", quoted(&mismatch.discovered)),
         None => format!(
             "check {url}, and that this machine can reach it; a private CA goes in {}",
             setting_of(issuer, "ca_file")

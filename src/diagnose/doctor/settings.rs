@@ -2,12 +2,13 @@
 
 use super::{Finding, counted};
 use crate::authn::Authenticator;
+use crate::authn::oidc::discovery::IssuerClient;
 use crate::config::SettingError;
 use crate::config::credentials::{self, StaticTokenSettings};
 use crate::config::oidc::OidcSettings;
 use crate::config::serve::{Mode, ServeSettings};
-use crate::diagnose::Fix;
 use crate::diagnose::token::list;
+use crate::diagnose::{Fix, all_issuers};
 use crate::domain::pepper::Peppers;
 use crate::logging;
 use crate::routes::Registry;
@@ -56,6 +57,9 @@ impl Settings {
             registry: registry.ok(),
             mode: errors.note(Mode::from_env()),
         };
+        for issuer in all_issuers(settings.oidc.as_ref(), settings.registry.as_ref()) {
+            errors.note(IssuerClient::new(&issuer));
+        }
         if let (Some(serve), Some(registry)) = (&serve, &settings.registry) {
             errors.note(Authenticator::new(serve, registry.issuers()));
         }

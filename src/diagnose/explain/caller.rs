@@ -57,7 +57,7 @@ impl Supposed {
         let is_console = matches!(case.requirement, Requirement::Console { .. });
         Ok(if let Some(issuer) = self.issuer(case.issuers) {
             let held: Vec<_> = self.groups.iter().map(String::as_str).collect();
-            let groups = if is_console { format!(", with --group {}", list(&held)) } else { String::new() };
+            let groups = if is_console { format!(" (groups, from --group: {})", list(&held)) } else { String::new() };
             (CredentialKind::Oidc(groups::standing_of(&held, issuer)), token_of(&issuer.name) + &groups)
         } else if self.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
             // An administrator's shell seldom has the issuer's settings, and only groups need them.
@@ -65,6 +65,8 @@ impl Supposed {
                 bail!("groups decide this route; set the TOLLBOOK_OIDC_* variables as the gate has them");
             }
             (CredentialKind::Oidc(ConsoleStanding::NotInGroups), token_of(CONSOLE_ISSUER_NAME))
+        } else if !self.groups.is_empty() {
+            bail!("--group is for a subject of a configured issuer, such as user:sso:SUB; an API key has no groups");
         } else if self.subject == Subject::static_token() {
             (CredentialKind::StaticToken, "the static token".to_owned())
         } else if self.subject == Subject::policy_write_token() {

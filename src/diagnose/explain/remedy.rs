@@ -24,9 +24,9 @@ pub(super) fn for_verdict(case: &Case<'_>, hearing: &Hearing<'_>) -> Option<Fix>
         Reason::KeyUnknown => {
             Fix::new("the key is not from this database; see which are").run(&["key", "list", "--all"])
         }
+        // Anyone can make up such a token, so the command must not end the real one.
         Reason::KeySecretMismatch => {
-            Fix::new("send the key's latest token; if that is lost, make a new one, which ends it for whoever has it")
-                .run(&["key", "rotate", key_id?])
+            Fix::new("send the key's latest token; see whether it was rotated").run(&["key", "show", key_id?])
         }
         Reason::KeyRevoked => Fix::new("revocation is final; issue a new key").run(&["key", "issue", subject?]),
         Reason::KeyExpired => Fix::new("give the key a new token and a new lifetime").run(&["key", "rotate", key_id?]),

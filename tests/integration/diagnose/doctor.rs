@@ -88,7 +88,7 @@ routes:
 #[tokio::test]
 async fn one_bad_setting_hides_neither_another_nor_the_database() {
     let (postgres, files) = (Postgres::start().await, scratch());
-    let variables = postgres
+    let mut variables = postgres
         .gate_variables()
         .with("TOLLBOOK_PEPPER", format!("{PEPPER}x"))
         .with("TOLLBOOK_TOKEN_PREVIOUS", STATIC_TOKEN)
@@ -105,6 +105,10 @@ async fn one_bad_setting_hides_neither_another_nor_the_database() {
     report.finding("fault", "registry", "routes.yaml:3:");
     assert_eq!(report.0["faults"], 6);
     assert!(report.checks_at("ok").contains(&"rights") && report.checks_at("skipped").contains(&"pepper"));
+
+    variables.0.extend(TestIssuer::start().await.variables());
+    let lost_roots = variables.with("TOLLBOOK_OIDC_CA_FILE", files.file("none.pem"));
+    examine(&postgres, &lost_roots, None).await.finding("fault", "settings", "TOLLBOOK_OIDC_CA_FILE:");
 
     let no_credentials = Variables::new().with("TOLLBOOK_DATABASE_URL", postgres.url(Role::Runtime));
     examine(&postgres, &no_credentials, None).await.assert_only("fault", "settings", "none is set");
@@ -163,7 +167,7 @@ async fn it_finds_what_is_wrong_with_an_issuer() {
     let as_is = async || examine(&postgres, &variables, None).await;
 
     let misspelt = with("TOLLBOOK_OIDC_ISSUER", &format!("{}/", issuer.url)).await;
-    misspelt.assert_only("fault", "issuer", &format!("set TOLLBOOK_OIDC_ISSUER to {}\"", issuer.url));
+    misspelt.assert_only("fault", "issuer", &format!("set TOLLBOOK_OIDC_ISSUER to {},", issuer.url));
     with("TOLLBOOK_OIDC_CA_FILE", "").await.assert_only("fault", "issuer", "certificate");
     with("TOLLBOOK_OIDC_CA_FILE", &files.file("none.pem")).await.assert_only("fault", "settings", "CA_FILE");
 

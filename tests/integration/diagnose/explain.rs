@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{assert_no_secret, json_of, paste};
 use crate::support::{Invocation, IssuerFault, POLICY_WRITE_TOKEN, Postgres, Role, STATIC_TOKEN, SendForReply};
-use crate::support::{SigningKey, Stack, TestIssuer, Variables, scratch, seconds_from_now, tollbook};
+use crate::support::{SigningKey, Stack, TestIssuer, Variables, eventually, scratch, seconds_from_now, tollbook};
 
 const CONSOLE: &str = "/v1alpha1/usage";
 const POLICY: &str = "/v1alpha1/policies/limits";
@@ -55,6 +55,8 @@ async fn it_agrees_with_the_gate_on_keys_and_shared_tokens() {
     let other_pepper = tollbook(&["pepper", "generate"]).await.success();
     let issue = stack.postgres.tollbook(Role::Admin, &["key", "issue", "api_app:ci"]);
     let foreign = issue.env("TOLLBOOK_PEPPER", other_pepper).await.success();
+    let expired = stack.admin(&["key", "issue", "api_app:ci", "--expires", "1s"]).await;
+    eventually("the key has expired", async || stack.get(RUNS, &expired).await.status == 401).await;
     let unknown = format!("ql3c_nobody_{}", "A".repeat(43));
 
     for (method, path, bearer, reason) in [
@@ -71,12 +73,13 @@ async fn it_agrees_with_the_gate_on_keys_and_shared_tokens() {
         ("GET", RUNS, "one,another", "credential_malformed"),
         ("GET", RUNS, &viewer[..viewer.len() - 30], "key_malformed"),
         ("GET", RUNS, &unknown, "key_unknown"),
+        ("GET", RUNS, &expired, "key_expired"),
         ("GET", RUNS, &foreign, "pepper_unknown"),
         ("GET", RUNS, "abcd.abcd.abcd", "static_token_mismatch"),
     ] {
         let told = foretold(&stack, method, path, bearer).await;
         assert_eq!(told["reason"], reason);
-        if let Some(subject) = told["subject"].as_str().filter(|_| bearer != foreign) {
+        if let Some(subject) = told["subject"].as_str().filter(|_| bearer != foreign && bearer != expired) {
             let supposed = json_of(&explain(&stack.variables, &[method, path, "--as", subject, "--json"]).await);
             assert_eq!((&supposed["reason"], &supposed["change"]), (&told["reason"], &told["change"]));
         }
@@ -161,8 +164,8 @@ async fn its_commands_turn_the_verdict_round_whatever_the_subject_is_called() {
     turn(&first, "permission_missing").await;
     stack.admin(&["subject", "disable", subject]).await;
     turn(&first, "subject_disabled").await;
-    stack.admin(&["key", "rotate", "first"]).await;
-    let rotated = turn(&first, "key_secret_mismatch").await;
+    let rotated = stack.admin(&["key", "rotate", "first"]).await;
+    assert!(turn(&first, "key_secret_mismatch").await.contains("key.rotate"));
     stack.admin(&["key", "revoke", "first"]).await;
     let second = turn(&rotated, "key_revoked").await;
     stack.grant("payments", subject, "viewer").await;
@@ -212,6 +215,7 @@ Run:         tollbook role grant default api_app:ci operator
         (as_admin(&[RUNS, &key]), 2, "standard input"),
         (as_admin(&[RUNS, "--as", &key]), 2, "TYPE:ID"),
         (as_admin(&[RUNS, "--as", "worker:w"]), 2, "no credential"),
+        (as_admin(&[RUNS, "--as", "api_app:ci", "--group", "a"]), 1, "no groups"),
         (as_admin(&["runs"]), 2, "starts with /"),
         (postgres.tollbook(Role::Auditor, &["explain", "GET", RUNS]).stdin(key.as_str()), 1, "tollbook_runtime or"),
     ] {
