@@ -8,12 +8,15 @@ use tokio_postgres::types::Type;
 
 use super::settings::Settings;
 use super::{Finding, clock, counted};
+use crate::admin::keys::{self, PepperUse};
+use crate::admin::session;
 use crate::config::credentials::PEPPER;
 use crate::config::database::URL;
 use crate::diagnose::token::list;
 use crate::diagnose::{Fix, ask};
 use crate::domain::pepper::Peppers;
 use crate::routes::{ProjectSource, Registry};
+use crate::store::connect::Connector;
 use crate::store::{readiness, version_warning};
 
 const MAX_PROJECT_COMMANDS: usize = 10;
@@ -42,7 +45,7 @@ pub async fn check(settings: &Settings) -> Vec<Finding> {
         findings.extend(check_projects(&connection, registry).await);
     }
     match &settings.peppers {
-        Some(peppers) => findings.extend(check_peppers(&connection, peppers).await),
+        Some(peppers) => findings.extend(check_peppers(connector, peppers).await),
         None => findings.push(no_pepper_check()),
     }
     findings
@@ -93,27 +96,24 @@ async fn check_projects(client: &Client, registry: &Registry) -> Option<Finding>
     (!missing.is_empty()).then(|| Finding::warning("projects", found, fix))
 }
 
-async fn check_peppers(client: &Client, peppers: &Peppers) -> Vec<Finding> {
-    let uses = ask(async {
-        let rows = client.query_typed(include_str!("live_keys.sql"), &[]).await?;
-        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)? as usize))).collect()
-    });
-    let uses: Vec<(String, usize)> = match uses.await {
+async fn check_peppers(connector: &Connector, peppers: &Peppers) -> Vec<Finding> {
+    let uses = match session::read(connector, keys::pepper_use).await {
         Ok(uses) => uses,
-        Err(cause) => return vec![unanswered("pepper", &cause)],
+        Err(error) => return vec![unanswered("pepper", &error.to_string())],
     };
-    let lacking = uses.iter().filter(|(fingerprint, _)| peppers.find(fingerprint).is_none());
+    let lacking = uses.iter().filter(|used| peppers.find(&used.pepper_fingerprint).is_none());
     let faults: Vec<_> = lacking
-        .map(|(fingerprint, count)| {
-            let found = format!("{PEPPER} lacks the pepper {fingerprint}: 503 for {}", counted(*count, "live key"));
+        .map(|PepperUse { pepper_fingerprint, live_keys, .. }| {
+            let stranded = counted(*live_keys as usize, "live key");
+            let found = format!("{PEPPER} lacks the pepper {pepper_fingerprint}: 503 for {stranded}");
             let fix = Fix::new(format!("add that pepper to {PEPPER}; if it is lost, rotate or revoke these keys"));
-            Finding::fault("pepper", found, fix.run(&["key", "list", "--pepper", fingerprint]))
+            Finding::fault("pepper", found, fix.run(&["key", "list", "--pepper", pepper_fingerprint]))
         })
         .collect();
     if !faults.is_empty() {
         return faults;
     }
-    let found = match (peppers.current(), uses.iter().map(|(_, count)| count).sum::<usize>()) {
+    let found = match (peppers.current(), uses.iter().map(|used| used.live_keys as usize).sum::<usize>()) {
         (None, _) => "none is set, and no live key needs one".to_owned(),
         (Some(_), 0) => "set, and there is no live key to hold it against".to_owned(),
         (Some(_), count) => format!("{PEPPER} covers the {}", counted(count, "live key")),
