@@ -71,7 +71,8 @@ async fn the_printed_lines_work_and_ctrl_c_leaves_nothing() {
     let output = shell.args(["-ec", &script]).env("no_proxy", "*").output().await.unwrap();
     let mut rest = str::from_utf8(&output.stdout).unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    for next in ["api_app", "queued", "approval_required", "total_micro_usd", "authentication_required", "key.revoke"] {
+    for next in ["api_app", "queued", "approval_required", "total_micro_usd", "authentication_required", "key_revoked"]
+    {
         rest = rest.split_once(next).unwrap_or_else(|| panic!("no {next} in {rest}")).1;
     }
 
