@@ -1,0 +1,79 @@
+//! A real Envoy, set up as Istio sets it up from the provider entry in the chart's notes.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::helm::{Helm, example, provider_entry, text};
+use crate::support::{Backend, Envoy, Gate, Port, Postgres, STATIC_TOKEN, SendForReply, eventually_some, free_port};
+
+const USAGE: &str = "/v1alpha1/usage";
+
+#[tokio::test]
+async fn a_sidecar_admits_only_what_the_gate_has_recorded() {
+    let notes = Helm::offline().notes(&["-f", &example("istio")]).await;
+    let (postgres, backend) = (Postgres::start().await, Backend::start().await);
+    let gate = Gate::start(&postgres.gate_variables()).await;
+    let sidecar = Sidecar::start(&provider_entry(&notes), gate.address, backend.address).await;
+    let envoy = &sidecar.http;
+
+    let forged = envoy.request("GET", USAGE).header("x-tollbook-subject-id", "root").header("x-tollbook-role", "owner");
+    let admitted = forged.bearer_auth(STATIC_TOKEN).reply().await;
+    assert_eq!(postgres.audit_row(admitted.event_id()).await.outcome, "allowed");
+    let seen = backend.last_request();
+    assert_eq!(seen.header("x-tollbook-subject-id"), Some("static-token"));
+    assert_eq!((seen.header("x-tollbook-role"), seen.header("authorization")), (None, None));
+
+    envoy.get_anonymously(USAGE).await.assert_refused(401, "authentication_required");
+    // Istio resolves dot segments before the check, and leaves these two alone.
+    envoy.raw("GET", "/ui/%2e%2e/v1alpha1/usage", &[]).await.assert_refused(401, "authentication_required");
+    envoy.raw("GET", "//v1alpha1/usage", &[]).await.assert_refused(400, "invalid_request");
+    envoy.raw("GET", "/ui/..%2Fv1alpha1/usage", &[]).await.assert_refused(400, "invalid_request");
+
+    assert_eq!(sidecar.send_over_tcp().await, "", "a port that Istio takes for plain TCP was let through");
+    assert_eq!(gate.metric("tollbook_unaudited_total", &[r#"cause="invalid_request""#]).await, 3.0);
+
+    gate.kill().await;
+    assert_eq!(envoy.get(USAGE, STATIC_TOKEN).await.status, 503);
+    assert_eq!(backend.request_count(), 1);
+}
+
+pub struct Sidecar {
+    pub http: Envoy,
+    tcp: Port,
+}
+
+impl Sidecar {
+    pub async fn start(provider: &Value, gate: SocketAddr, backend: SocketAddr) -> Self {
+        let (http, tcp, entry) = (free_port(), free_port(), &provider["envoyExtAuthzGrpc"]);
+        let socket = |it: SocketAddr| json!({ "address": it.ip(), "port_value": it.port() }).to_string();
+        let words = [
+            ("HTTP_LISTENER", socket(http.address())),
+            ("TCP_LISTENER", socket(tcp.address())),
+            ("GATE_ENDPOINT", socket(gate)),
+            ("BACKEND_ENDPOINT", socket(backend)),
+            ("GATE_HOST", text(&entry["service"]).to_owned()),
+            ("GATE_PORT", entry["port"].to_string()),
+            ("CHECK_TIMEOUT", text(&entry["timeout"]).to_owned()),
+            ("STATUS_ON_ERROR", text(&entry["statusOnError"]).to_owned()),
+            ("FAIL_OPEN", entry["failOpen"].to_string()),
+        ];
+        let template = include_str!("istio-sidecar.yaml").to_owned();
+        let yaml = words.iter().fold(template, |yaml, (word, value)| yaml.replace(word, value));
+        Self { http: Envoy::from_yaml(http, &yaml).await, tcp }
+    }
+
+    /// What comes back for a good request, on a port that Istio does not know to be HTTP.
+    async fn send_over_tcp(&self) -> String {
+        let connect = async || TcpStream::connect(self.tcp.address()).await.ok();
+        let mut stream = eventually_some("Envoy listens", connect).await;
+        let headers = format!("host: orders\r\nconnection: close\r\nauthorization: Bearer {STATIC_TOKEN}");
+        stream.write_all(format!("GET {USAGE} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        // A refusal may come as a reset.
+        drop(stream.read_to_string(&mut answer).await);
+        answer
+    }
+}

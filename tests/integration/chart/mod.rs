@@ -1,0 +1,10 @@
+//! The Helm chart: as rendered, as installed on a real API server, and as its pods would run.
+
+mod alerts;
+mod cluster;
+mod examples;
+mod helm;
+mod istio;
+mod pod;
+mod rendering;
+mod walkthrough;

@@ -1,0 +1,161 @@
+//! What the chart renders and refuses, with no cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::helm::{CHART, Helm, Objects, example, examples, items, provider_entry, text};
+
+#[tokio::test]
+async fn the_defaults_and_every_example_pass_lint() {
+    let helm = Helm::offline();
+    for values in examples().into_iter().chain([format!("{CHART}/values.yaml")]) {
+        helm.run("helm", &["lint", "--strict", CHART, "-f", &values]).await.success();
+    }
+}
+
+#[tokio::test]
+async fn by_default_two_replicas_of_this_version_are_spread_and_leave_one_at_a_time() {
+    let chart = Helm::offline().template(&[]).await;
+    let gate = &chart.get("Deployment", "tollbook")["spec"];
+    let pod = &gate["template"]["spec"];
+    assert_eq!(gate["replicas"], 2);
+    assert_eq!(pod["containers"][0]["image"], concat!("tollbook:", env!("CARGO_PKG_VERSION")));
+    let spread: Vec<_> = items(&pod["topologySpreadConstraints"]).map(|it| &it["labelSelector"]).collect();
+    assert_eq!(spread, [&gate["selector"]; 2]);
+    let budget = &chart.get("PodDisruptionBudget", "tollbook")["spec"];
+    assert_eq!((&budget["selector"], &budget["maxUnavailable"]), (&gate["selector"], &json!(1)));
+}
+
+#[tokio::test]
+async fn unknown_values_and_impossible_combinations_are_refused() {
+    let target =
+        |fields: &str| format!("istio: {{enabled: true, targets: [{{name: a, namespace: tollbook, {fields}}}]}}");
+    let sidecar = target("at: sidecar, selector: {app: a}");
+    let front = "frontEnvoy: {enabled: true, usageBackend: 'a:80', apiBackend: 'a:80'}";
+    let backend = "{name: a, namespace: shop, selector: {app: a}";
+    let cases: &[(&str, &str)] = &[
+        ("replicaCount: 3", "replicaCount"),
+        ("gate: {replica: 3}", "replica"),
+        ("mode: dry-run", "shadow"),
+        ("routes: ''", "/routes"),
+        ("database: {runtime: {url: 'postgres://gate:secret@db/tollbook'}}", "'url'"),
+        ("database: {runtime: {secret: tollbook-owner}}", "same login"),
+        ("credentials: {pepper: null}", "admit nobody"),
+        ("oidc: {issuer: 'https://a.example.com', clientId: a}", "allowedGroups"),
+        ("maintenance: {retain: 400d}", "archiveClaim"),
+        ("maintenance: {enabled: false, retain: 400d, archiveClaim: a}", "/maintenance/enabled"),
+        ("gate: {replicas: 7, autoscaling: {enabled: true}}", "maxReplicas"),
+        ("gate: {opsPort: 9191}", "must differ"),
+        ("gate: {extraEnv: [{name: TOLLBOOK_MODE, value: shadow}]}", "the chart sets TOLLBOOK_MODE"),
+        ("{gate: {tls: {secret: a}}, istio: {enabled: true}}", "remove gate.tls"),
+        ("adminApi: {enabled: true, tls: {secret: a}, allowedClients: [a]}", "clientCa"),
+        ("monitoring: {alerts: true}", "serviceMonitor"),
+        ("networkPolicy: {enabled: true}", "checkFrom"),
+        ("frontEnvoy: {enabled: true}", "usageBackend"),
+        (&format!("{front}\ngate: {{tls: {{secret: a}}}}"), "gateTlsSecret"),
+        (&format!("{front}\n{sidecar}"), "enforce at one hop"),
+        (&sidecar.replace("enabled: true", "enabled: false"), "/istio/enabled"),
+        (&target("at: sidecar"), "selector"),
+        (&target("at: sidecar, selector: {}"), "selector"),
+        (&target("at: sidecar, selector: {app: a}, hosts: [a.example.com]"), "gateway"),
+        (&target("at: waypoint, selector: {app: a}"), "targetRefs"),
+        (&target("at: sidecar, selector: {app.kubernetes.io/name: tollbook}"), "the gate itself"),
+        (&target("at: sidecar, selector: {security.istio.io/tlsMode: istio}"), "the gate itself"),
+        (&target("at: waypoint, targetRefs: [{kind: Service, name: tollbook}]"), "the gate itself"),
+        (&format!("{sidecar}\npods: {{labels: {{app: a}}}}"), "the gate itself"),
+        (&format!("backends: [{backend}}}]"), "who may reach it"),
+        (&format!("backends: [{backend}, principals: [a/ns/a/sa/a]}}]"), "istio.enabled"),
+        (&format!("{front}\nbackends: [{backend}}}, {backend}}}]"), "twice"),
+    ];
+    let helm = Helm::offline();
+    for (values, expected) in cases {
+        let output = helm.release("template", &["-f", &helm.files.write("values.yaml", values)]).await;
+        assert!(output.code != 0 && output.stderr.contains(expected), "{values}\n{}", output.stderr);
+    }
+}
+
+#[tokio::test]
+async fn each_pod_gets_only_its_own_secrets_and_no_way_to_write_or_call_the_api() {
+    let chart = Helm::offline().template(&["-f", &example("console"), "--set", "cliPod=true"]).await;
+    let mut secrets = BTreeMap::new();
+    for (name, pod) in chart.pods() {
+        let spec = &pod["spec"];
+        assert_eq!(
+            (&spec["enableServiceLinks"], &spec["automountServiceAccountToken"]),
+            (&json!(false), &json!(false))
+        );
+        for container in items(&spec["initContainers"]).chain(items(&spec["containers"])) {
+            assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true, "{name}");
+        }
+        let sources = items(&spec["volumes"]).flat_map(|volume| items(&volume["projected"]["sources"]));
+        let mut names: Vec<_> = sources.map(|it| text(&it["secret"]["name"]).trim_start_matches("tollbook-")).collect();
+        names.sort_unstable();
+        names.dedup();
+        secrets.insert(name, names.join(" "));
+    }
+    let expected = [
+        ("tollbook", "pepper runtime tls tokens"),
+        ("tollbook-admin", "admin admin-tls pepper"),
+        ("tollbook-cli", "admin pepper"),
+        ("tollbook-envoy", "envoy-tls"),
+        ("tollbook-maintain", "archivist"),
+        ("tollbook-migrate", "owner"),
+    ];
+    assert_eq!(secrets, expected.map(|(name, secrets)| (name, secrets.to_owned())).into());
+}
+
+#[tokio::test]
+async fn jobs_get_no_sidecar_or_one_that_ends_with_them() {
+    let helm = Helm::offline();
+    let jobs = |chart: &Objects| {
+        let jobs = chart.pods().filter(|(_, pod)| pod["spec"]["restartPolicy"] == "Never");
+        let mesh = jobs.map(|(_, pod)| &pod["metadata"]).map(|it| {
+            json!([it["labels"]["sidecar.istio.io/inject"], it["annotations"]["sidecar.istio.io/nativeSidecar"]])
+        });
+        mesh.collect::<Vec<_>>()
+    };
+    assert_eq!(jobs(&helm.template(&[]).await), vec![json!(["false", "true"]); 2]);
+    assert_eq!(jobs(&helm.template(&["--set", "jobs.meshSidecar=true"]).await), vec![json!([null, "true"]); 2]);
+}
+
+#[tokio::test]
+async fn the_grace_period_and_the_proxies_timeout_follow_the_gates_own() {
+    let helm = Helm::offline();
+    let args = ["--set", "istio.enabled=true,gate.drainSeconds=60,gate.checkTimeoutSeconds=20"];
+    let chart = helm.template(&args).await;
+    let pod = &chart.get("Deployment", "tollbook")["spec"]["template"];
+    assert_eq!(pod["spec"]["terminationGracePeriodSeconds"], 90);
+    assert!(text(&pod["metadata"]["annotations"]["proxy.istio.io/config"]).contains(r#"DrainDuration":"90s""#));
+    assert_eq!(provider_entry(&helm.notes(&args).await)["envoyExtAuthzGrpc"]["timeout"], "22s");
+
+    let chart = helm.template(&["-f", &example("console"), "--set", "gate.checkTimeoutSeconds=20"]).await;
+    let envoy_config = &chart.get("Deployment", "tollbook-envoy")["spec"]["template"]["spec"]["initContainers"][0];
+    assert_eq!(envoy_config["env"][0], json!({ "name": "TOLLBOOK_CHECK_TIMEOUT", "value": "20s" }));
+}
+
+#[tokio::test]
+async fn a_registry_file_is_checked_as_it_was_saved_even_with_migration_off() {
+    let helm = Helm::offline();
+    let saved = "\u{feff}# {{ not a template }}\r\nversion: 1\r\n\r\nroutes: []\r\n";
+    let routes = format!("routes={}", helm.files.write("routes.yaml", saved));
+    let chart = helm.template(&["--set-file", &routes, "--set", "migration.enabled=false"]).await;
+    for name in ["tollbook", "tollbook-migrate"] {
+        assert_eq!(chart.get("ConfigMap", name)["data"]["routes.yaml"], saved);
+    }
+    let job = &chart.get("Job", "tollbook-migrate")["spec"]["template"]["spec"];
+    assert_eq!(job["containers"][0]["args"], json!(["routes", "check", "/etc/tollbook/routes/routes.yaml"]));
+    assert!(!job.to_string().contains("tollbook-owner"));
+}
+
+#[tokio::test]
+async fn the_notes_warn_of_shadow_mode_and_of_a_second_provider() {
+    let helm = Helm::offline();
+    let enforcing = helm.notes(&["-f", &example("istio")]).await;
+    assert!(enforcing.contains("second provider") && !enforcing.contains("SHADOW"), "{enforcing}");
+    assert!(helm.notes(&["--set", "mode=shadow"]).await.contains("SHADOW MODE IS ON for every route"));
+
+    let routes = "version: 1\nroutes:\n- {operation: old.list, method: GET, path: /, access: console, mode: shadow}\n";
+    let notes = helm.notes(&["--set-file", &format!("routes={}", helm.files.write("routes.yaml", routes))]).await;
+    assert!(notes.contains("SHADOW MODE IS ON for old.list."), "{notes}");
+}
