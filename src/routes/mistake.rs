@@ -73,14 +73,10 @@ pub fn quoted(text: &str) -> String {
 
 /// Short, on one line, and with nothing that a terminal would obey.
 pub fn printable(text: &str, max_chars: usize) -> String {
-    let mut printable = String::new();
     let mut chars = text.chars();
-    for c in chars.by_ref().take(max_chars) {
-        match c {
-            '\\' | '\'' | '"' => printable.push(c),
-            _ => printable.extend(c.escape_debug()),
-        }
-    }
+    // Escaping a character at a time would take the vowel signs off Thai or Hindi letters.
+    let escaped = chars.by_ref().take(max_chars).collect::<String>().escape_debug().to_string();
+    let mut printable = escaped.replace(r"\'", "'").replace(r#"\""#, "\"").replace(r"\\", r"\");
     printable.extend(chars.next().map(|_| '…'));
     printable
 }

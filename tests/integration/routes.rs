@@ -122,6 +122,8 @@ async fn a_grpc_method_is_a_route_and_refusals_are_grpc_statuses() {
 
     assert_eq!(call("wrong").await as i32, 16);
     assert_eq!(call(&stranger).await as i32, 7);
+    let unregistered = HealthClient::new(channel.clone()).watch(HealthCheckRequest::default()).await;
+    assert_eq!(unregistered.unwrap_err().code() as i32, 12);
     stack.postgres.kill().await;
     assert_eq!(call(&viewer).await as i32, 14, "with the database down");
     stack.gate.kill().await;

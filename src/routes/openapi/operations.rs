@@ -6,7 +6,7 @@ use super::Options;
 use super::document::{self, Documents, Object};
 use super::notes::Notes;
 use crate::routes::Method;
-use crate::routes::mistake::quoted;
+use crate::routes::mistake::{printable, quoted};
 use crate::routes::validate::MAX_ROUTES;
 
 const PATH_ITEM_FIELDS: [&str; 4] = ["summary", "description", "servers", "parameters"];
@@ -37,7 +37,7 @@ pub fn list(
         }
     }
     let Some(paths) = root.node("paths") else { return Ok(Vec::new()) };
-    let paths = documents.resolve(paths).map_err(|why| format!("cannot use `paths`: {why}"))?;
+    let paths = documents.resolve(paths).map_err(|why| format!("cannot use `paths`: {}", printable(&why, 400)))?;
 
     let mut operations = Vec::new();
     for (path, item) in paths.entries().into_iter().filter(|(path, _)| !path.starts_with("x-")) {

@@ -109,6 +109,7 @@ fn what_cannot_be_meant_stops_the_import() {
         (get("x-tollbook-access: public, x-tollbook-permission: a"), "remove one of the two"),
         (get("") + "\nx-tollbook-permissions: { a: { role: root } }", "unknown variant `root`"),
         (format!("{HEAD}paths: {{ /a: {{ $ref: '#/paths/~1a' }} }}"), "round in a circle"),
+        (format!("{HEAD}paths: {{ $ref: \"#/\\e[2J\" }}"), r"`#/\u{1b}[2J`, leads nowhere"),
         (HEAD.to_owned(), "no operation"),
         ("swagger: '1.2'".to_owned(), "not an API description"),
         ("{\"openapi\": \"3.0.0\",\n\"paths\": {]".to_owned(), "api.yaml:2:"),

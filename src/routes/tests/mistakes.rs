@@ -118,6 +118,7 @@ fn a_file_that_is_no_registry_is_named_as_such() {
 #[test]
 fn messages_carry_nothing_that_a_terminal_would_obey() {
     assert_one_mistake(&public_routes(&[r#"a GET / "\e[2J\n": 1"#]), r"unknown field `\u{1b}[2J\n`");
+    assert_one_mistake(&public_routes(&[r#"a GET / 'สั่งซื้อ \ "a"': 1"#]), r#"unknown field `สั่งซื้อ \ "a"`"#);
 }
 
 #[test]
