@@ -1,0 +1,19 @@
+//! Tollbook's parsers, compiled from its own sources. That way its library need not export them,
+//! and the fuzzers build without gRPC, TLS or PostgreSQL.
+
+#![allow(dead_code, reason = "the parsers' neighbours come along")]
+
+mod config;
+#[path = "../../src/domain/mod.rs"]
+pub mod domain;
+#[path = "../../src/authn/oidc/jwt.rs"]
+pub mod jwt;
+#[path = "../../src/routes/mod.rs"]
+pub mod routes;
+#[path = "../../src/text_file.rs"]
+mod text_file;
+
+/// A message may be shown in a terminal, whatever file it is about.
+pub fn assert_printable(message: &str) {
+    assert!(!message.contains(|c: char| c.is_control() && c != '\n'), "{message:?}");
+}
