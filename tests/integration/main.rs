@@ -14,6 +14,7 @@ mod faults;
 mod grpc_tls;
 mod harness;
 mod oidc;
+mod rollout;
 mod routes;
 mod routes_cli;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
