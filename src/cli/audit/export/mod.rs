@@ -9,6 +9,8 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
+
 use self::format::Format;
 use super::PeriodOptions;
 use crate::admin::AdminError;
@@ -69,7 +71,7 @@ impl Args {
         // Before any row is written, this shows that the cursor can be kept.
         export.deliver(&[])?;
         if after.is_none() {
-            export.stdout.write_all(&self.format.heading()?)?;
+            export.write(&self.format.heading()?)?;
         }
         if self.follow { export.follow(audit, &connector).await } else { export.once(&audit).await }
     }
@@ -131,11 +133,15 @@ impl Export {
 
     /// The cursor moves only after the rows are out: a crash may repeat a batch, but loses none.
     fn deliver(&mut self, events: &[Event]) -> anyhow::Result<()> {
-        self.stdout.write_all(&self.format.rows(events)?)?;
+        self.write(&self.format.rows(events)?)?;
         let Some(path) = &self.cursor_file else { return Ok(()) };
         if !events.is_empty() && self.stdout.metadata()?.is_file() {
             self.stdout.sync_data()?;
         }
         cursor::write(path, self.feed.position())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        self.stdout.write_all(bytes).context("cannot write the export to standard output")
     }
 }

@@ -1,18 +1,18 @@
 -- The audit's search indexes and seals.
 --
 -- A B-tree on the subject would send every INSERT to a random page. These indexes keep Bloom
--- filters for each 32 pages of rows. VACUUM fills them in afterwards, so an INSERT at the table's
--- end writes nothing to them. An entry must fit in one 8 kB page, which bounds the range.
+-- filters for each range of a few hundred rows. VACUUM fills them in afterwards, so an INSERT at the
+-- table's end writes nothing to them. A search reads every range that may hold a match.
 
 CREATE INDEX security_audit_events_search ON ql3.security_audit_events USING brin (
     occurred_at,
-    event_id          uuid_bloom_ops (n_distinct_per_range = 1400),
-    subject_id        text_bloom_ops (n_distinct_per_range = 1400),
-    authentication_id text_bloom_ops (n_distinct_per_range = 1400),
-    project_id        text_bloom_ops (n_distinct_per_range = 1000),
-    operation_id      text_bloom_ops (n_distinct_per_range = 300),
+    event_id          uuid_bloom_ops (n_distinct_per_range = 350),
+    subject_id        text_bloom_ops (n_distinct_per_range = 350),
+    authentication_id text_bloom_ops (n_distinct_per_range = 350),
+    project_id        text_bloom_ops (n_distinct_per_range = 250),
+    operation_id      text_bloom_ops (n_distinct_per_range = 100),
     outcome           text_bloom_ops (n_distinct_per_range = 16)
-) WITH (pages_per_range = 32);
+) WITH (pages_per_range = 8);
 
 -- Every range holds both a busy subject and somebody's refusal, so the index above cannot tell
 -- whether that subject was ever refused.

@@ -176,7 +176,7 @@ BEGIN
         -- Not the range that is still being filled: each INSERT there would have to rewrite its entry.
         PERFORM brin_summarize_range(x.indexrelid, first_page)
         FROM pg_index x JOIN pg_class c ON c.oid = x.indexrelid JOIN pg_am am ON am.oid = c.relam,
-             generate_series(0, part.pages - 33, 32) first_page
+             generate_series(0, part.pages - 33, 8) first_page
         WHERE x.indrelid = part.relation AND am.amname = 'brin';
         IF part.has_grown THEN
             EXECUTE format('ANALYZE %s', part.relation);
@@ -231,11 +231,10 @@ $$;
 
 REVOKE ALL ON FUNCTION
     ql3.create_default_audit_partition, ql3.audit_partitions, ql3.begin_audit_maintenance, ql3.pause_audit,
-    ql3.confirmed_audit_bound, ql3.advance_audit_partitions, ql3.promote_default_audit_partition,
-    ql3.index_audit, ql3.retire_audit
+    ql3.advance_audit_partitions, ql3.promote_default_audit_partition, ql3.index_audit, ql3.retire_audit
 FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION ql3.audit_partitions, ql3.advance_audit_partitions, ql3.index_audit, ql3.retire_audit
     TO tollbook_archivist;
--- A CHECK runs with the rights of whoever inserts.
-GRANT EXECUTE ON FUNCTION ql3.confirmed_audit_bound TO tollbook_runtime, tollbook_admin;
+-- A CHECK runs with the rights of whoever inserts, and the planner works it out for whoever reads.
+GRANT EXECUTE ON FUNCTION ql3.confirmed_audit_bound TO PUBLIC;
 INSERT INTO ql3.runtime_rights VALUES ('EXECUTE', 'ql3.confirmed_audit_bound');
