@@ -1,6 +1,6 @@
 //! A synchronous standby takes over. Each history is checked against the standby's audit.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -81,15 +81,17 @@ async fn after_commits_that_waited_for_the_standby_were_cancelled() {
     let postgres = &rig.stack.postgres;
 
     standby.stop().await;
-    let lost = Instant::now();
+    let change = tokio::spawn(postgres.tollbook(Role::Admin, &["project", "create", "lost"]).into_future());
     let cancel = "SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
     let mut cancelled = 0;
     eventually("several commits have been cancelled", async || {
         tokio::time::sleep(Duration::from_millis(100)).await;
         cancelled += postgres.value::<i64>(cancel, &[]).await;
-        cancelled >= 8 && rig.load.any(|it| it.is_good() && it.began > lost)
+        cancelled >= 8 && change.is_finished()
     })
     .await;
+    assert!(change.await.unwrap().failure(1).contains("the commit was not confirmed"));
+    rig.logged("a commit was cancelled before the synchronous standby had it").await;
     postgres.kill().await;
     standby.start_again().await;
     standby.promote().await;

@@ -37,7 +37,7 @@ async fn at_ten_times_their_capacity_the_gates_shed_quickly_and_serve_the_rest()
     let [to_serve, to_shed] = [&served, &shed].map(|group| median(group.iter().map(|it| it.duration())));
     assert!(to_shed < to_serve / short_or_long(1, 10), "shedding took {to_shed:?} and serving {to_serve:?}");
     println!(
-        "note | In {seconds} s at ten times the capacity, {} good requests were served (median {to_serve:.0?}) \
+        "note | In {seconds} s at ten times the capacity or more, {} good requests were served (median {to_serve:.0?}) \
          and {} shed (median {to_shed:.1?}).",
         served.len(),
         shed.len()
