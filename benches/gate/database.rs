@@ -1,0 +1,168 @@
+//! A migrated PostgreSQL, filled with keys, users and roles.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use tokio::process::Command;
+use tokio_postgres::Client;
+
+use crate::load::Requests;
+use crate::local::port::Port;
+use crate::local::postgres::{Cluster, DATABASE, OWNER_LOGIN, SUPERUSER};
+use crate::local::process::Process;
+use crate::services::TOLLBOOK;
+
+const AUDIT_ROWS_SQL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/audit-rows.sql");
+const PROJECTS: u32 = 100;
+const KEYS_IN_A_STATEMENT: usize = 50_000;
+
+/// All else is at its default, `fsync` and `synchronous_commit` included.
+const SETTINGS: [(&str, &str); 2] = [("shared_buffers", "1GB"), ("max_wal_size", "4GB")];
+
+pub struct Database {
+    pub server: Process,
+    pub cluster: Cluster,
+    client: Client,
+    pepper: [u8; 32],
+}
+
+impl Database {
+    pub async fn start() -> Result<Self> {
+        let cluster = Cluster::new(Port::free()?)?;
+        cluster.initialize(&[]).await?;
+        let server = cluster.start(&SETTINGS).await?;
+        cluster.create_database().await?;
+        succeed(
+            Command::new(TOLLBOOK).arg("migrate").env_clear().env("TOLLBOOK_DATABASE_URL", cluster.url(OWNER_LOGIN)),
+        )
+        .await?;
+        cluster.create_logins().await?;
+        let client = cluster.superuser(DATABASE).await?;
+        // Checking the foreign keys would take most of the time of loading.
+        client.batch_execute("SET session_replication_role = replica").await?;
+        let projects: Vec<_> = (0..PROJECTS).map(project).collect();
+        client.execute("INSERT INTO ql3.projects (project_id) SELECT unnest($1::text[])", &[&projects]).await?;
+        Ok(Self { server, cluster, client, pepper: random()? })
+    }
+
+    pub fn pepper(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(self.pepper)
+    }
+
+    /// Each key has a subject and a role of its own.
+    pub async fn add_keys(&self, count: u32, file: &Path) -> Result<Requests> {
+        let mut requests = Vec::new();
+        for numbers in (0..count).collect::<Vec<_>>().chunks(KEYS_IN_A_STATEMENT) {
+            let ids: Vec<_> = numbers.iter().map(|number| format!("service-{number:07}")).collect();
+            self.add_viewers("api_app", &ids, numbers).await?;
+            let tokens = self.issue(&ids, &ids).await?;
+            requests.extend(numbers.iter().copied().map(runs_path).zip(tokens));
+        }
+        Requests::write(file.to_owned(), requests)
+    }
+
+    /// `sign` makes a token for a `sub`.
+    pub async fn add_users(&self, count: u32, sign: impl Fn(&str) -> String, file: &Path) -> Result<Requests> {
+        let numbers: Vec<_> = (0..count).collect();
+        let sub = |number: &u32| format!("user-{number:07}");
+        let ids: Vec<_> = numbers.iter().map(|number| format!("sso:{}", sub(number))).collect();
+        self.add_viewers("user", &ids, &numbers).await?;
+        Requests::write(file.to_owned(), numbers.iter().map(|number| (runs_path(*number), sign(&sub(number)))))
+    }
+
+    pub async fn add_audit_rows(&self, count: u32) -> Result<()> {
+        let mut psql = Command::new(self.cluster.programs.directory.join("psql"));
+        psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--set=first=1", &format!("--set=last={count}")]);
+        succeed(
+            psql.args(["--file", AUDIT_ROWS_SQL, "--username", SUPERUSER, "--dbname", DATABASE])
+                .arg(format!("--port={}", self.cluster.port.address().port()))
+                .arg("--host")
+                .arg(self.cluster.home()),
+        )
+        .await
+    }
+
+    /// Does now the work that loading would otherwise leave to fall into the first runs.
+    pub async fn settle(&self) -> Result<()> {
+        self.client.batch_execute("VACUUM ANALYZE").await?;
+        Ok(self.client.batch_execute("CHECKPOINT").await?)
+    }
+
+    /// Issues one key and revokes one, ten times a second, until `work` ends.
+    pub async fn while_keys_change<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let change = async {
+            let mut ticks = tokio::time::interval(Duration::from_millis(100));
+            loop {
+                ticks.tick().await;
+                let id = uuid::Uuid::now_v7().to_string();
+                self.issue(std::slice::from_ref(&id), &["service-0000000".to_owned()]).await?;
+                self.client.execute(include_str!("revoke_key.sql"), &[&id]).await?;
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            failed = change => failed,
+        }
+    }
+
+    pub async fn allowed_since(&self, time: jiff::Timestamp) -> Result<u64> {
+        let count = "SELECT count(*) FROM ql3.security_audit_events WHERE occurred_at >= $1 AND outcome = 'allowed'";
+        Ok(self.client.query_one(count, &[&time]).await?.try_get::<_, i64>(0)?.try_into()?)
+    }
+
+    pub async fn bytes_per_audit_row(&self) -> Result<i64> {
+        let size = "SELECT sum(pg_total_relation_size(relid))::bigint
+                           / greatest(1, (SELECT count(*) FROM ql3.security_audit_events))
+                    FROM pg_partition_tree('ql3.security_audit_events')";
+        Ok(self.client.query_one(size, &[]).await?.try_get(0)?)
+    }
+
+    async fn add_viewers(&self, kind: &str, ids: &[String], numbers: &[u32]) -> Result<()> {
+        let projects: Vec<_> = numbers.iter().copied().map(project).collect();
+        self.client.execute(include_str!("add_viewers.sql"), &[&kind, &ids, &projects]).await?;
+        Ok(())
+    }
+
+    /// Returns the tokens.
+    async fn issue(&self, ids: &[String], subject_ids: &[String]) -> Result<Vec<String>> {
+        let mut fingerprint = self.digest(&[b"tollbook-pepper-fingerprint-v1"])?;
+        fingerprint.truncate(16);
+        let (mut tokens, mut digests) = (Vec::new(), Vec::new());
+        for id in ids {
+            let secret = random()?;
+            digests.push(self.digest(&[b"qinglong-api-credential-v1\0", id.as_bytes(), b"\0", &secret])?);
+            tokens.push(format!("ql3c_{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(secret)));
+        }
+        self.client.execute(include_str!("issue_keys.sql"), &[&ids, &subject_ids, &digests, &fingerprint]).await?;
+        Ok(tokens)
+    }
+
+    fn digest(&self, parts: &[&[u8]]) -> Result<String> {
+        let mac = Hmac::<Sha256>::new_from_slice(&self.pepper)?.chain_update(parts.concat());
+        Ok(hex::encode(mac.finalize().into_bytes()))
+    }
+}
+
+fn project(number: u32) -> String {
+    format!("project-{:02}", number % PROJECTS)
+}
+
+fn runs_path(number: u32) -> String {
+    format!("/api/v3/projects/{}/runs", project(number))
+}
+
+pub fn random() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes)
+}
+
+async fn succeed(command: &mut Command) -> Result<()> {
+    let output = command.output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! What an audited decision costs, through a real Envoy and beside the peers. `scripts/bench` runs it.
+
+mod allow_all;
+mod chart;
+mod database;
+mod distance;
+#[path = "../../tests/integration/support/issuer.rs"]
+#[allow(dead_code, clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "the tests' own")]
+mod issuer;
+mod load;
+#[path = "../../src/demo/local/mod.rs"]
+#[allow(dead_code, reason = "shared with the demo and the tests")]
+mod local;
+mod measure;
+mod proxy;
+mod report;
+mod services;
+mod stage;
+mod usage;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use load::Load;
+use measure::Sample;
+use report::Results;
+use stage::{Case, Stage};
+
+/// Measures Tollbook and its peers through a real Envoy, in interleaved rounds
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Args {
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
+    rounds: u32,
+    /// The length of each run
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=600))]
+    seconds: u32,
+    /// Requests a second in the open-loop runs
+    #[arg(long, default_value_t = 2_000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    rate: u32,
+    /// Measure only these cases
+    #[arg(long, value_delimiter = ',', value_name = "CASES")]
+    only: Vec<Case>,
+    /// Write the throughput chart to this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Be the allow-all server, which is measured as a process of its own
+    #[arg(long, hide = true)]
+    allow_all: Option<SocketAddr>,
+    /// `cargo bench` passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let args = Args::parse();
+    if let Some(address) = args.allow_all {
+        return allow_all::serve(address).await;
+    }
+    let cases: Vec<Case> = Case::all().filter(|case| args.only.is_empty() || args.only.contains(case)).collect();
+    let stage = Stage::set_up(&cases).await?;
+
+    eprintln!("warming up");
+    for &case in &cases {
+        run(&stage, case, Load::Saturating, args.seconds).await?;
+    }
+    let mut results = Results::default();
+    for round in 0..args.rounds {
+        eprintln!("round {} of {}", round + 1, args.rounds);
+        for load in [Load::Saturating, Load::Serial, Load::OpenLoop { rate: args.rate }] {
+            // Each round starts with another case, so that none always follows the same one.
+            for &case in cases.iter().cycle().skip(round as usize).take(cases.len()) {
+                if case.is_measured_under(load) {
+                    results.add(load, case, run(&stage, case, load, args.seconds).await?);
+                }
+            }
+        }
+    }
+
+    println!(
+        "{}\nMedians of {} runs of {} s. A ratio is the median of each round's.",
+        stage.describe()?,
+        args.rounds,
+        args.seconds
+    );
+    println!("\n{}\n{}", results.table(), results.goals());
+    println!("Every one of {} admitted requests had its audit row.", results.audited_requests());
+    println!("An audit row takes {} bytes with its indexes.", stage.bytes_per_audit_row().await?);
+    if let Some(file) = args.chart {
+        fs::write(&file, chart::svg(&results)).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(())
+}
+
+async fn run(stage: &Stage, case: Case, load: Load, seconds: u32) -> Result<Sample> {
+    measure::run(stage, case, load, seconds).await.with_context(|| format!("the run is void: {}, {load}", case.label()))
+}

@@ -1,0 +1,108 @@
+//! The samples, as Markdown tables.
+
+use std::collections::BTreeMap;
+
+use crate::load::Load;
+use crate::measure::Sample;
+use crate::stage::Case;
+
+type Figure = fn(&Sample) -> Option<f64>;
+
+pub const THROUGHPUT: Figure = |sample| Some(sample.per_second);
+
+/// A sample for each round.
+#[derive(Default)]
+pub struct Results(BTreeMap<(Load, Case), Vec<Sample>>);
+
+impl Results {
+    pub fn add(&mut self, load: Load, case: Case, sample: Sample) {
+        self.0.entry((load, case)).or_default().push(sample);
+    }
+
+    pub fn median(&self, load: Load, case: Case, figure: Figure) -> Option<f64> {
+        median(self.0.get(&(load, case))?.iter().filter_map(figure).collect())
+    }
+
+    pub fn audited_requests(&self) -> u64 {
+        self.0.values().flatten().map(|sample| sample.audited).sum()
+    }
+
+    pub fn table(&self) -> String {
+        let columns: [(&str, usize, Figure); 7] = [
+            ("req/s", 0, THROUGHPUT),
+            ("p50 ms", 2, |sample| Some(sample.p50_ms)),
+            ("p99 ms", 2, |sample| Some(sample.p99_ms)),
+            ("Envoy µs", 0, |sample| Some(sample.envoy_cpu)),
+            ("Service µs", 0, |sample| sample.service_cpu),
+            ("PostgreSQL µs", 0, |sample| sample.postgres_cpu),
+            ("Service MB", 0, |sample| sample.service_megabytes),
+        ];
+        let mut rows = vec![["Through Envoy"].into_iter().chain(columns.map(|c| c.0)).map(str::to_owned).collect()];
+        let mut previous = None;
+        for &(load, case) in self.0.keys() {
+            if previous.replace(load) != Some(load) {
+                rows.push(vec![format!("**{load}**")]);
+            }
+            let cells = columns.map(|(_, decimals, figure)| {
+                self.median(load, case, figure).map(|value| format!("{value:.decimals$}")).unwrap_or_default()
+            });
+            rows.push([case.label().to_owned()].into_iter().chain(cells).collect());
+        }
+        markdown(&rows)
+    }
+
+    pub fn goals(&self) -> String {
+        use Case::{Ceiling, Key, KeyChurn, KeyDistant, KeyLarge, Oauth2Proxy, Oidc};
+        use Load::{Saturating, Serial};
+        let p50: Figure = |sample| Some(sample.p50_ms);
+        let cpu: Figure = |sample| sample.service_cpu;
+        let ratios = [
+            ("Throughput, key ÷ ceiling", Saturating, Key, Ceiling, THROUGHPUT),
+            ("Throughput, OIDC ÷ ceiling", Saturating, Oidc, Ceiling, THROUGHPUT),
+            ("Throughput, OIDC ÷ oauth2-proxy", Saturating, Oidc, Oauth2Proxy, THROUGHPUT),
+            ("p50 at 1 connection, key ÷ ceiling", Serial, Key, Ceiling, p50),
+            ("p50 at 1 connection, OIDC ÷ ceiling", Serial, Oidc, Ceiling, p50),
+            ("Service CPU, key ÷ ceiling", Saturating, Key, Ceiling, cpu),
+            ("Service CPU, OIDC ÷ ceiling", Saturating, Oidc, Ceiling, cpu),
+            ("Throughput, changing keys ÷ key", Saturating, KeyChurn, Key, THROUGHPUT),
+            ("Throughput, large ÷ key", Saturating, KeyLarge, Key, THROUGHPUT),
+            ("Throughput, distant ÷ key", Saturating, KeyDistant, Key, THROUGHPUT),
+        ];
+        let mut rows = vec![["Ratio", "Median", "Lowest", "Highest"].map(str::to_owned).to_vec()];
+        for (name, load, case, base, figure) in ratios {
+            let Some((samples, bases)) = self.0.get(&(load, case)).zip(self.0.get(&(load, base))) else { continue };
+            let each: Vec<f64> = samples.iter().zip(bases).filter_map(|(a, b)| Some(figure(a)? / figure(b)?)).collect();
+            let (lowest, highest) = (each.iter().copied().reduce(f64::min), each.iter().copied().reduce(f64::max));
+            let cells = [median(each), lowest, highest].into_iter().flatten().map(|ratio| format!("{ratio:.2}"));
+            rows.push([name.to_owned()].into_iter().chain(cells).collect());
+        }
+        markdown(&rows)
+    }
+}
+
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    let (lower, upper) = (values.get(values.len().checked_sub(1)? / 2)?, values.get(values.len() / 2)?);
+    Some(lower.midpoint(*upper))
+}
+
+/// The first row is the heading, and the first column is the only one of text.
+fn markdown(rows: &[Vec<String>]) -> String {
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |cell: &dyn Fn(usize, usize) -> String| {
+        let cells: Vec<_> = widths.iter().enumerate().map(|(column, &width)| cell(column, width)).collect();
+        format!("| {} |\n", cells.join(" | "))
+    };
+    let mut text = String::new();
+    for (number, row) in rows.iter().enumerate() {
+        text += &line(&|column, width| match row.get(column).map_or("", String::as_str) {
+            cell if column == 0 => format!("{cell:<width$}"),
+            cell => format!("{cell:>width$}"),
+        });
+        if number == 0 {
+            text += &line(&|column, width| format!("{:->width$}", if column == 0 { "-" } else { ":" }));
+        }
+    }
+    text
+}
