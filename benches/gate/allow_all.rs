@@ -2,21 +2,35 @@
 
 use std::net::SocketAddr;
 
+use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
 use envoy_types::pb::envoy::service::auth::v3::authorization_server::{Authorization, AuthorizationServer};
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
+use tokio::sync::OnceCell;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
-pub async fn serve(address: SocketAddr) -> anyhow::Result<()> {
-    Ok(Server::builder().tcp_nodelay(true).add_service(AuthorizationServer::new(AllowAll)).serve(address).await?)
+/// With `gate`, it asks that gate once and repeats the answer for ever, which shows what the
+/// identity headers and metadata alone cost.
+pub async fn serve(address: SocketAddr, gate: Option<SocketAddr>) -> anyhow::Result<()> {
+    let service = AuthorizationServer::new(AllowAll { gate, answer: OnceCell::new() });
+    Ok(Server::builder().tcp_nodelay(true).add_service(service).serve(address).await?)
 }
 
-struct AllowAll;
+struct AllowAll {
+    gate: Option<SocketAddr>,
+    answer: OnceCell<CheckResponse>,
+}
 
 #[tonic::async_trait]
 impl Authorization for AllowAll {
-    /// Envoy takes an empty response for an allow.
-    async fn check(&self, _: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
-        Ok(Response::new(CheckResponse::default()))
+    async fn check(&self, request: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
+        // Envoy takes an empty response for an allow.
+        let Some(gate) = self.gate else { return Ok(Response::new(CheckResponse::default())) };
+        let answer = self.answer.get_or_try_init(|| Box::pin(ask(gate, request.into_inner()))).await;
+        Ok(Response::new(answer.map_err(|error| Status::unavailable(error.to_string()))?.clone()))
     }
+}
+
+async fn ask(gate: SocketAddr, request: CheckRequest) -> anyhow::Result<CheckResponse> {
+    Ok(AuthorizationClient::connect(format!("http://{gate}")).await?.check(request).await?.into_inner())
 }

@@ -76,7 +76,7 @@ impl Database {
 
     pub async fn add_audit_rows(&self, count: u32) -> Result<()> {
         let mut psql = Command::new(self.cluster.programs.directory.join("psql"));
-        psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--set=first=1", &format!("--set=last={count}")]);
+        psql.args(["--no-psqlrc", &format!("--set=rows={count}")]);
         succeed(
             psql.args(["--file", AUDIT_ROWS_SQL, "--username", SUPERUSER, "--dbname", DATABASE])
                 .arg(format!("--port={}", self.cluster.port.address().port()))

@@ -1,5 +1,6 @@
 -- For wrk: sends requests picked at random from a file, and prints the results as JSON.
--- Arguments: the file, the length of each request in it, and a rate (0 for as fast as possible).
+-- Arguments: the file, the length of each request in it, a rate (0 for as fast as possible) and,
+-- to send them in order instead, how many to skip.
 
 local ffi = require("ffi")
 ffi.cdef [[
@@ -14,17 +15,18 @@ local function milliseconds()
 end
 
 -- One string, since a million small ones would keep Lua's collector busy.
-local requests, length, count, rate, next_arrival
+local requests, length, count, rate, sent, next_arrival
 
 function init(args)
   requests, length, rate = assert(io.open(args[1], "rb")):read("*a"), tonumber(args[2]), tonumber(args[3])
-  count = #requests / length
+  count, sent = #requests / length, tonumber(args[4])
   math.randomseed(milliseconds())
   if rate == 0 then delay = nil end
 end
 
 function request()
-  local last = math.random(count) * length
+  sent = sent and sent + 1
+  local last = (sent and (sent - 1) % count + 1 or math.random(count)) * length
   return requests:sub(last - length + 1, last)
 end
 

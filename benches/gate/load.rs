@@ -38,21 +38,29 @@ impl fmt::Display for Load {
 pub struct Requests {
     file: PathBuf,
     length: usize,
+    pub count: u64,
 }
 
 impl Requests {
     /// Each item is a path and a bearer.
     pub fn write(file: PathBuf, items: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
         let mut output = BufWriter::new(File::create(&file)?);
-        let mut length = None;
+        let (mut length, mut count) = (None, 0);
         for (path, bearer) in items {
             let request = format!("GET {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {bearer}\r\n\r\n");
             ensure!(*length.get_or_insert(request.len()) == request.len(), "requests differ in length");
             output.write_all(request.as_bytes())?;
+            count += 1;
         }
         output.flush()?;
-        Ok(Self { file, length: length.context("no requests")? })
+        Ok(Self { file, length: length.context("no requests")?, count })
     }
+}
+
+pub enum Order {
+    Random,
+    /// One after another, once this many are skipped.
+    From(u64),
 }
 
 /// What wrk saw.
@@ -65,7 +73,13 @@ pub struct Traffic {
     pub p99_microseconds: f64,
 }
 
-pub async fn drive(address: SocketAddr, requests: &Requests, load: Load, seconds: u32) -> Result<Traffic> {
+pub async fn drive(
+    address: SocketAddr,
+    requests: &Requests,
+    order: Order,
+    load: Load,
+    seconds: u32,
+) -> Result<Traffic> {
     let (connections, rate) = match load {
         Load::Saturating => (64, 0),
         Load::Serial => (1, 0),
@@ -76,6 +90,7 @@ pub async fn drive(address: SocketAddr, requests: &Requests, load: Load, seconds
         .args(["--timeout=10s", "--script", SCRIPT, &format!("http://{address}"), "--"])
         .arg(&requests.file)
         .args([requests.length.to_string(), rate.to_string()])
+        .args(if let Order::From(skipped) = order { Some(skipped.to_string()) } else { None })
         .kill_on_drop(true)
         .output()
         .await?;

@@ -26,7 +26,6 @@ use anyhow::{Context, Result};
 use clap::Parser;
 
 use load::Load;
-use measure::Sample;
 use report::Results;
 use stage::{Case, Stage};
 
@@ -51,6 +50,9 @@ struct Args {
     /// Be the allow-all server, which is measured as a process of its own
     #[arg(long, hide = true)]
     allow_all: Option<SocketAddr>,
+    /// The gate whose answer the allow-all server repeats
+    #[arg(long, hide = true)]
+    repeat: Option<SocketAddr>,
     /// `cargo bench` passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -60,14 +62,14 @@ struct Args {
 async fn main() -> Result<()> {
     let args = Args::parse();
     if let Some(address) = args.allow_all {
-        return allow_all::serve(address).await;
+        return allow_all::serve(address, args.repeat).await;
     }
     let cases: Vec<Case> = Case::all().filter(|case| args.only.is_empty() || args.only.contains(case)).collect();
     let stage = Stage::set_up(&cases).await?;
 
     eprintln!("warming up");
     for &case in &cases {
-        run(&stage, case, Load::Saturating, args.seconds).await?;
+        measure::warm_up(&stage, case).await.with_context(|| format!("cannot warm up: {}", case.label()))?;
     }
     let mut results = Results::default();
     for round in 0..args.rounds {
@@ -76,7 +78,12 @@ async fn main() -> Result<()> {
             // Each round starts with another case, so that none always follows the same one.
             for &case in cases.iter().cycle().skip(round as usize).take(cases.len()) {
                 if case.is_measured_under(load) {
-                    results.add(load, case, run(&stage, case, load, args.seconds).await?);
+                    let sample = measure::run(&stage, case, load, args.seconds).await;
+                    results.add(
+                        load,
+                        case,
+                        sample.with_context(|| format!("the run is void: {}, {load}", case.label()))?,
+                    );
                 }
             }
         }
@@ -95,8 +102,4 @@ async fn main() -> Result<()> {
         fs::write(&file, chart::svg(&results)).with_context(|| format!("cannot write {}", file.display()))?;
     }
     Ok(())
-}
-
-async fn run(stage: &Stage, case: Case, load: Load, seconds: u32) -> Result<Sample> {
-    measure::run(stage, case, load, seconds).await.with_context(|| format!("the run is void: {}, {load}", case.label()))
 }

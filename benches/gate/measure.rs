@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::load::{self, Load};
+use crate::load::{self, Load, Order};
 use crate::stage::{Case, Stage, Target};
 use crate::usage;
 
 /// For the checks that were in flight when wrk hung up.
 const SETTLE: Duration = Duration::from_millis(100);
+
+const MOST_CALLERS_WARMED: u64 = 120_000;
 
 pub struct Sample {
     pub per_second: f64,
@@ -23,13 +25,27 @@ pub struct Sample {
     pub audited: u64,
 }
 
+/// Brings a gate to the state it has after a while: each caller seen once, or its memory full.
+pub async fn warm_up(stage: &Stage, case: Case) -> Result<()> {
+    let target = stage.target(case)?;
+    let callers = if case.is_tollbook() { target.requests.count.min(MOST_CALLERS_WARMED) } else { 1 };
+    let mut seen = 0;
+    while seen < callers {
+        let traffic = load::drive(target.address, target.requests, Order::From(seen), Load::Saturating, 2).await?;
+        ensure!(traffic.answered > 0 && traffic.failed == 0, "{} requests failed", traffic.failed);
+        seen += traffic.answered;
+    }
+    tokio::time::sleep(SETTLE).await;
+    Ok(())
+}
+
 pub async fn run(stage: &Stage, case: Case, load: Load, seconds: u32) -> Result<Sample> {
     let target = stage.target(case)?;
     let began = jiff::Timestamp::now();
     let admitted_before = stage.proxy.admitted().await?;
     let cpu_before = cpu_times(stage, &target)?;
 
-    let driven = load::drive(target.address, target.requests, load, seconds);
+    let driven = load::drive(target.address, target.requests, Order::Random, load, seconds);
     let traffic = match target.database {
         Some(database) if case == Case::KeyChurn => database.while_keys_change(driven).await?,
         _ => driven.await?,

@@ -52,13 +52,14 @@ impl Results {
     }
 
     pub fn goals(&self) -> String {
-        use Case::{Ceiling, Key, KeyChurn, KeyDistant, KeyLarge, Oauth2Proxy, Oidc};
+        use Case::{Ceiling, Headers, Key, KeyChurn, KeyDistant, KeyLarge, Oauth2Proxy, Oidc};
         use Load::{Saturating, Serial};
         let p50: Figure = |sample| Some(sample.p50_ms);
         let cpu: Figure = |sample| sample.service_cpu;
         let ratios = [
             ("Throughput, key ÷ ceiling", Saturating, Key, Ceiling, THROUGHPUT),
             ("Throughput, OIDC ÷ ceiling", Saturating, Oidc, Ceiling, THROUGHPUT),
+            ("Throughput, headers alone ÷ ceiling", Saturating, Headers, Ceiling, THROUGHPUT),
             ("Throughput, OIDC ÷ oauth2-proxy", Saturating, Oidc, Oauth2Proxy, THROUGHPUT),
             ("p50 at 1 connection, key ÷ ceiling", Serial, Key, Ceiling, p50),
             ("p50 at 1 connection, OIDC ÷ ceiling", Serial, Oidc, Ceiling, p50),

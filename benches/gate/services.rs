@@ -30,10 +30,11 @@ impl Service {
         Self::start("the gate", &mut command, port, logs).await
     }
 
-    pub async fn allow_all(logs: &Path) -> Result<Self> {
+    pub async fn allow_all(repeating: Option<&Self>, logs: &Path) -> Result<Self> {
         let port = Port::free()?;
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["--allow-all", &port.address().to_string()]);
+        command.args(repeating.map(|gate| format!("--repeat={}", gate.address())));
         Self::start("the allow-all server", &mut command, port, logs).await
     }
 

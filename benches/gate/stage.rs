@@ -28,6 +28,7 @@ const LARGE_AUDIT_ROWS: u32 = 10_000_000;
 pub enum Case {
     JwtAuthn,
     Ceiling,
+    Headers,
     Key,
     Oidc,
     Static,
@@ -46,6 +47,7 @@ impl Case {
         match self {
             Self::JwtAuthn => "Envoy's jwt_authn",
             Self::Ceiling => "Allow-all ext_authz (ceiling)",
+            Self::Headers => "Allow-all with Tollbook's headers",
             Self::Key => "Tollbook, API key",
             Self::Oidc => "Tollbook, OIDC",
             Self::Static => "Tollbook, static token",
@@ -57,7 +59,7 @@ impl Case {
     }
 
     pub fn is_tollbook(self) -> bool {
-        !matches!(self, Self::JwtAuthn | Self::Ceiling | Self::Oauth2Proxy)
+        !matches!(self, Self::JwtAuthn | Self::Ceiling | Self::Headers | Self::Oauth2Proxy)
     }
 
     pub fn is_measured_under(self, load: Load) -> bool {
@@ -80,6 +82,8 @@ pub struct Stage {
     large: Option<(Database, Requests)>,
     oidc_requests: Requests,
     static_requests: Requests,
+    /// Gives the answer that [`Case::Headers`] repeats.
+    _model: Service,
     _issuer: TestIssuer,
     _scratch: Scratch,
 }
@@ -103,6 +107,7 @@ impl Stage {
         let sign = |sub: &str| issuer.token_with(sub, lifetime.clone());
         let oidc_requests = small.0.add_users(TOKENS, sign, &directory.join("oidc")).await?;
 
+        let model = Service::gate(&gate_variables(Case::Key, &small.0, &issuer, &static_token)?, directory).await?;
         let (mut services, mut filters) = (BTreeMap::new(), Vec::new());
         for &case in cases {
             let (service, filter): (_, fn(_) -> _) = match case {
@@ -110,7 +115,8 @@ impl Stage {
                     filters.push((case, Filter::JwtAuthn(&issuer)));
                     continue;
                 }
-                Case::Ceiling => (Service::allow_all(directory).await?, Filter::GrpcAuthz),
+                Case::Ceiling => (Service::allow_all(None, directory).await?, Filter::GrpcAuthz),
+                Case::Headers => (Service::allow_all(Some(&model), directory).await?, Filter::GrpcAuthz),
                 Case::Oauth2Proxy => (Service::oauth2_proxy(&issuer, directory).await?, Filter::HttpAuthz),
                 _ => {
                     let (database, _) = large.as_ref().filter(|_| case == Case::KeyLarge).unwrap_or(&small);
@@ -122,7 +128,17 @@ impl Stage {
             services.insert(case, service);
         }
         let proxy = Proxy::start(filters, directory).await?;
-        Ok(Self { proxy, services, small, large, oidc_requests, static_requests, _issuer: issuer, _scratch: scratch })
+        Ok(Self {
+            proxy,
+            services,
+            small,
+            large,
+            oidc_requests,
+            static_requests,
+            _model: model,
+            _issuer: issuer,
+            _scratch: scratch,
+        })
     }
 
     pub fn target(&self, case: Case) -> Result<Target<'_>> {
@@ -133,7 +149,7 @@ impl Stage {
                 Case::JwtAuthn | Case::Oidc | Case::Oauth2Proxy => &self.oidc_requests,
                 Case::Static => &self.static_requests,
                 // The ceiling gets the shorter of the two kinds of request.
-                Case::Ceiling | Case::Key | Case::KeyChurn | Case::KeyLarge | Case::KeyDistant => keys,
+                Case::Ceiling | Case::Headers | Case::Key | Case::KeyChurn | Case::KeyLarge | Case::KeyDistant => keys,
             },
             service: self.services.get(&case).map(|service| &service.process),
             database: case.is_tollbook().then_some(database),

@@ -111,5 +111,6 @@ fn audit_event(entry: &Entry, actor: &Actor, request_id: Option<RequestId>) -> R
         reason: Reason::AdminChange,
         fence: Fence { project_version: version_of("project."), binding_version: version_of("role.") },
         enforced: true,
+        premise: None,
     })
 }

@@ -2,11 +2,12 @@
 
 use tokio::time::Instant;
 
+use super::memory::Memory;
 use super::metrics::{AdmissionMetrics, Stage};
 use crate::authn::{self, Authenticator, Authorization, Claim, Principal};
 use crate::domain::access::{CredentialKind, Requirement};
-use crate::domain::audit::{Actor, Fence};
-use crate::domain::facts::{Caller, FactQuery, Facts};
+use crate::domain::audit::{Actor, Fence, Outcome};
+use crate::domain::facts::{FactQuery, Facts, Premise};
 use crate::domain::identifier::ProjectId;
 use crate::domain::policy::{self, Decision};
 use crate::domain::reason::Reason;
@@ -39,66 +40,95 @@ impl Verdict {
             Self::Decided(_, decision) => decision.fence,
         }
     }
+
+    fn allows(&self) -> bool {
+        self.reason().outcome() == Outcome::Allowed
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub authorization: &'a Authorization,
+    pub requirement: &'a Requirement,
+    pub project: Option<&'a ProjectId>,
+}
+
+/// Where the facts may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    MemoryFirst,
+    Database,
 }
 
 pub struct Judge {
     authenticator: Authenticator,
+    memory: Memory,
     lookup: FactLookup,
     metrics: AdmissionMetrics,
 }
 
 impl Judge {
     pub fn new(authenticator: Authenticator, lookup: FactLookup, metrics: AdmissionMetrics) -> Self {
-        Self { authenticator, lookup, metrics }
+        Self { authenticator, memory: Memory::new(), lookup, metrics }
     }
 
+    /// A verdict from memory is always an allow, and comes with the premise on which it stands.
+    /// `watch` is shown the facts that were looked up, if it comes to that.
     pub async fn judge(
         &self,
-        authorization: &Authorization,
-        requirement: &Requirement,
-        project: Option<&ProjectId>,
-    ) -> Verdict {
-        self.judge_watched(authorization, requirement, project, |_, _| {}).await
+        question: Question<'_>,
+        source: Source,
+        watch: impl FnOnce(&Claim, &Facts),
+    ) -> (Verdict, Option<Premise>) {
+        let claim = match self.present(question.authorization).await {
+            Ok(claim) => claim,
+            Err(reason) => return (Verdict::Unauthenticated(reason), None),
+        };
+        let place = self.memory.place(&claim, question.project);
+        if source == Source::MemoryFirst
+            && let Some((facts, premise)) = self.memory.recall(place)
+            && let verdict = self.weigh(&claim, question.requirement, &facts)
+            && verdict.allows()
+        {
+            return (verdict, Some(premise));
+        }
+
+        let Some(facts) = self.look_up(&claim, question.project).await else {
+            return (Verdict::Unauthenticated(Reason::DatabaseUnavailable), None);
+        };
+        watch(&claim, &facts);
+        let verdict = self.weigh(&claim, question.requirement, &facts);
+        if verdict.allows() {
+            self.memory.remember(place, facts);
+        } else {
+            self.memory.forget(place);
+        }
+        (verdict, None)
     }
 
-    /// `watch` is shown the facts that were looked up, if it comes to that.
-    pub async fn judge_watched(
-        &self,
-        authorization: &Authorization,
-        requirement: &Requirement,
-        project: Option<&ProjectId>,
-        watch: impl FnOnce(&Claim, &Facts),
-    ) -> Verdict {
-        match self.authenticate(authorization, project, watch).await {
+    fn weigh(&self, claim: &Claim, requirement: &Requirement, facts: &Facts) -> Verdict {
+        match self.authenticator.confirm(claim, facts) {
             Err(reason) => Verdict::Unauthenticated(reason),
-            Ok((principal, facts)) => {
-                let decision =
-                    policy::decide(requirement, principal.credential(), principal.actor().subject.kind(), &facts);
+            Ok(principal) => {
+                let kind = principal.actor().subject.kind();
+                let decision = policy::decide(requirement, principal.credential(), kind, facts);
                 Verdict::Decided(principal, decision)
             }
         }
     }
 
-    async fn authenticate(
-        &self,
-        authorization: &Authorization,
-        project: Option<&ProjectId>,
-        watch: impl FnOnce(&Claim, &Facts),
-    ) -> Result<(Principal, Facts), Reason> {
+    async fn present(&self, authorization: &Authorization) -> Result<Claim, Reason> {
         let started = Instant::now();
         let claim = self.authenticator.present(authorization).await;
         self.metrics.time(Stage::Credential, started);
-        let claim = claim?;
-        let facts = self.look_up(claim.caller(), project).await?;
-        watch(&claim, &facts);
-        Ok((self.authenticator.confirm(claim, &facts)?, facts))
+        claim
     }
 
-    async fn look_up(&self, caller: Caller, project: Option<&ProjectId>) -> Result<Facts, Reason> {
+    async fn look_up(&self, claim: &Claim, project: Option<&ProjectId>) -> Option<Facts> {
         let started = Instant::now();
-        let facts = self.lookup.facts(FactQuery { caller, project: project.cloned() }).await;
+        let facts = self.lookup.facts(FactQuery { caller: claim.caller(), project: project.cloned() }).await;
         self.metrics.time(Stage::Lookup, started);
-        facts.map_err(|_| Reason::DatabaseUnavailable)
+        facts.ok()
     }
 }
 

@@ -39,6 +39,7 @@ pub enum Stage {
 pub struct AdmissionMetrics {
     decisions: Family<DecisionLabels, Counter>,
     unaudited: Family<Label, Counter>,
+    stale: Counter,
     stages: Family<Label, Histogram>,
 }
 
@@ -47,6 +48,7 @@ impl AdmissionMetrics {
         let metrics = Self {
             decisions: Family::default(),
             unaudited: Family::default(),
+            stale: Counter::default(),
             stages: Family::new_with_constructor(|| Histogram::new(SECONDS)),
         };
         for cause in UNAUDITED_CAUSES {
@@ -54,6 +56,7 @@ impl AdmissionMetrics {
         }
         registry.register("decisions", "Decisions whose audit row committed", metrics.decisions.clone());
         registry.register("unaudited", "Checks answered with no audit row", metrics.unaudited.clone());
+        registry.register("stale_facts", "Checks decided again because their facts had changed", metrics.stale.clone());
         registry.register("stage_seconds", "Time in each stage of a protected check", metrics.stages.clone());
         metrics
     }
@@ -69,6 +72,10 @@ impl AdmissionMetrics {
             Ruling::Admitted(_) | Ruling::Refused(_, Some(_)) => return,
         };
         self.unaudited.get_or_create(&[("cause", cause)]).inc();
+    }
+
+    pub(super) fn count_stale(&self) {
+        self.stale.inc();
     }
 
     pub(super) fn time(&self, stage: Stage, since: Instant) {

@@ -3,6 +3,7 @@
 mod answer;
 mod budget;
 pub mod judge;
+mod memory;
 pub mod metrics;
 
 use std::net::IpAddr;
@@ -15,17 +16,17 @@ use uuid::Uuid;
 
 pub use answer::{Admission, Answer, Refusal, Ruling};
 use budget::FailureBudget;
-use judge::{Judge, Verdict};
+use judge::{Judge, Question, Source, Verdict};
 use metrics::{AdmissionMetrics, Stage};
 
 use crate::authn::Authorization;
 use crate::config::serve::{Mode, ServeSettings};
 use crate::domain::access::{Access, Requirement};
 use crate::domain::audit::{AuditEvent, Outcome, RequestId};
-use crate::domain::identifier::ProjectId;
+use crate::domain::facts::Premise;
 use crate::domain::reason::Reason;
 use crate::routes::{Registry, RequestLine, Resolved, Route};
-use crate::store::audit_log::AuditLog;
+use crate::store::audit_log::{AuditLog, Stale};
 use crate::store::database::Database;
 use crate::store::term::Term;
 use crate::throttle::Throttle;
@@ -87,63 +88,72 @@ impl Gate {
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let gate = self.clone();
         let decided = tokio::spawn(async move {
-            let arrived = call.arrived;
-            let ruling = gate.decide_and_record(resolved, call).await;
-            gate.metrics.time(Stage::Total, arrived);
+            let ruling = gate.decide_and_record(&resolved, &call).await;
+            gate.metrics.time(Stage::Total, call.arrived);
             drop(slot);
             ruling
         });
         decided.await.unwrap_or(Ruling::unrecorded(Refusal::AuditUnavailable))
     }
 
-    async fn decide_and_record(&self, Resolved { route, project, .. }: Resolved, call: Call) -> Ruling {
-        let Access::Protected(requirement) = &route.access else { return Ruling::Public };
+    async fn decide_and_record(&self, resolved: &Resolved, call: &Call) -> Ruling {
+        match self.attempt(resolved, call, Source::MemoryFirst).await {
+            Ok(ruling) => ruling,
+            Err(Stale) => {
+                self.metrics.count_stale();
+                let afresh = self.attempt(resolved, call, Source::Database).await;
+                afresh.unwrap_or(Ruling::unrecorded(Refusal::AuditUnavailable))
+            }
+        }
+    }
+
+    async fn attempt(&self, resolved: &Resolved, call: &Call, source: Source) -> Result<Ruling, Stale> {
+        let Resolved { route, project, .. } = resolved;
+        let Some(requirement) = requirement(resolved) else { return Ok(Ruling::Public) };
         // A tenth of the proxy's time is left for the way back, and a quarter of ours for the row.
         let time = call.patience.map_or(self.check_timeout, |patience| self.check_timeout.min(patience * 9 / 10));
 
-        let judged = self.judge_in_one_term(&call.authorization, requirement, project.as_ref());
-        let (verdict, term) = timeout_at(call.arrived + time * 3 / 4, judged)
-            .await
-            .unwrap_or_else(|_| (Verdict::Unauthenticated(Reason::Cancelled), self.database.term()));
+        let question = Question { authorization: &call.authorization, requirement, project: project.as_ref() };
+        let (verdict, premise, term) =
+            timeout_at(call.arrived + time * 3 / 4, self.judge_in_one_term(question, source))
+                .await
+                .unwrap_or_else(|_| (Verdict::Unauthenticated(Reason::Cancelled), None, self.database.term()));
         let reason = verdict.reason();
         if let Err(refusal) = self.spend_budget(reason, call.source) {
-            return Ruling::unrecorded(refusal);
+            return Ok(Ruling::unrecorded(refusal));
         }
 
-        let enforced = is_enforced(self.mode, Some(&route));
+        let enforced = is_enforced(self.mode, Some(route));
         let event = AuditEvent {
             id: Uuid::now_v7(),
-            request_id: call.request_id,
+            request_id: call.request_id.clone(),
             operation: route.operation.clone(),
             project: project.clone(),
             actor: verdict.actor().cloned(),
             reason,
             fence: verdict.fence(),
             enforced,
+            premise,
         };
         let committing = Instant::now();
-        let Some(Ok(receipt)) = term.contain(self.audit.commit(event, call.arrived + time)).await else {
-            return Ruling::unrecorded(Refusal::AuditUnavailable);
+        let Some(Ok(written)) = term.contain(self.audit.commit(event, call.arrived + time)).await else {
+            return Ok(Ruling::unrecorded(Refusal::AuditUnavailable));
         };
+        let receipt = written?;
         self.metrics.time(Stage::Audit, committing);
         self.metrics.count_decision(&route.operation, reason, enforced);
         tracing::debug!(event_id = %receipt.event_id(), operation = %route.operation, %reason, enforced, "decided");
 
-        Ruling::recorded(verdict, receipt, route.operation.clone(), project)
+        Ok(Ruling::recorded(verdict, receipt, route.operation.clone(), project.clone()))
     }
 
     /// Judges again if the primary changed meanwhile, since the facts may be the old one's.
-    async fn judge_in_one_term(
-        &self,
-        authorization: &Authorization,
-        requirement: &Requirement,
-        project: Option<&ProjectId>,
-    ) -> (Verdict, Term) {
+    async fn judge_in_one_term(&self, question: Question<'_>, source: Source) -> (Verdict, Option<Premise>, Term) {
         loop {
             let term = self.database.term();
-            let verdict = self.judge.judge(authorization, requirement, project).await;
+            let (verdict, premise) = self.judge.judge(question, source, |_, _| {}).await;
             if !term.is_over() {
-                return (verdict, term);
+                return (verdict, premise, term);
             }
         }
     }

@@ -8,6 +8,8 @@ mod api_key;
 pub mod oidc;
 mod static_tokens;
 
+use std::hash::{Hash, Hasher};
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::SettingError;
@@ -80,6 +82,16 @@ impl Claim {
     }
 }
 
+/// A key's secret is part of its hash, so that with a wrong one a known id fares as an unknown does.
+impl Hash for Claim {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &self.0 {
+            Presented::Key(key) => key.hash(state),
+            Presented::Token(identity) => identity.actor.subject.hash(state),
+        }
+    }
+}
+
 pub struct Authenticator {
     keys: KeyVerifier,
     oidc: Option<OidcVerifier>,
@@ -129,10 +141,10 @@ impl Authenticator {
     }
 
     /// `facts` are those of [`Claim::caller`].
-    pub fn confirm(&self, claim: Claim, facts: &Facts) -> Result<Principal, Reason> {
-        let identity = match claim.0 {
-            Presented::Key(key) => self.keys.verify(&key, facts)?,
-            Presented::Token(identity) => identity,
+    pub fn confirm(&self, claim: &Claim, facts: &Facts) -> Result<Principal, Reason> {
+        let identity = match &claim.0 {
+            Presented::Key(key) => self.keys.verify(key, facts)?,
+            Presented::Token(identity) => identity.clone(),
         };
         check_subject(facts)?;
         let longest = Timestamp::now().checked_add(PRINCIPAL_LIFETIME).unwrap_or(Timestamp::MAX);

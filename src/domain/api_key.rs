@@ -1,6 +1,8 @@
 //! The wire form of an API key, `ql3c_<id>_<secret>`, and its digest. Both are QingLong 3's, so
 //! that its keys can be imported.
 
+use std::hash::{Hash, Hasher};
+
 use super::identifier::KeyId;
 use super::pepper::{Digest, Pepper, SecretBytes};
 use super::secret::Secret;
@@ -35,6 +37,12 @@ impl ApiKey {
     pub fn digest(&self, pepper: &Pepper) -> Digest {
         let id = self.id.as_str().as_bytes();
         pepper.digest(&[b"qinglong-api-credential-v1\0", id, b"\0", self.secret.0.as_ref()])
+    }
+}
+
+impl Hash for ApiKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.id, &*self.secret.0).hash(state);
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::facts::Premise;
 use super::identifier::{self, OperationId, ProjectId};
 use super::reason::Reason;
 use super::subject::Subject;
@@ -34,6 +35,8 @@ pub struct AuditEvent {
     pub reason: Reason,
     pub fence: Fence,
     pub enforced: bool,
+    /// No column, but the condition on which the row is written.
+    pub premise: Option<Premise>,
 }
 
 /// A subject, and which credential showed it.

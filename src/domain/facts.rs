@@ -43,6 +43,15 @@ pub struct Facts {
     pub subject: Fact<SubjectState>,
     pub project: Fact<Project>,
     pub binding: Fact<Binding>,
+    /// Changes whenever any of the four does.
+    pub stamp: i64,
+}
+
+/// What must still be so, when its row is written, for a decision from remembered facts to stand.
+#[derive(Debug, Clone, Copy)]
+pub struct Premise {
+    pub stamp: i64,
+    pub key_expires_at: Option<Timestamp>,
 }
 
 /// The highest version of a credential.

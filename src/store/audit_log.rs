@@ -23,6 +23,11 @@ impl Receipt {
     }
 }
 
+/// The event's premise no longer held, so it has no row.
+pub struct Stale;
+
+pub type Written = Result<Receipt, Stale>;
+
 pub struct AuditLog {
     writes: Batcher<Record>,
     last_write_committed: AtomicBool,
@@ -36,7 +41,7 @@ impl AuditLog {
         }
     }
 
-    pub async fn commit(&self, event: AuditEvent, deadline: tokio::time::Instant) -> Result<Receipt, Unavailable> {
+    pub async fn commit(&self, event: AuditEvent, deadline: tokio::time::Instant) -> Result<Written, Unavailable> {
         let result = tokio::time::timeout_at(deadline, self.writes.submit(event)).await.unwrap_or(Err(Unavailable));
         self.last_write_committed.store(result.is_ok(), Ordering::Relaxed);
         result
@@ -51,11 +56,14 @@ struct Record;
 
 impl Statement for Record {
     type Item = AuditEvent;
-    type Answer = Receipt;
+    type Answer = Written;
 
-    async fn run(client: &Client, events: Vec<AuditEvent>) -> Result<Vec<Receipt>, Error> {
+    async fn run(client: &Client, events: Vec<AuditEvent>) -> Result<Vec<Written>, Error> {
         let ids: Vec<Uuid> = events.iter().map(|event| event.id).collect();
-        record::insert(client, events).await?;
-        Ok(ids.into_iter().map(|event_id| Receipt { event_id }).collect())
+        let stale = record::insert(client, events).await?;
+        Ok(ids
+            .into_iter()
+            .map(|event_id| if stale.contains(&event_id) { Err(Stale) } else { Ok(Receipt { event_id }) })
+            .collect())
     }
 }

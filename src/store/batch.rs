@@ -1,8 +1,8 @@
 //! Lets concurrent requests share one statement.
 //!
-//! A batch is whatever is queued when the connection comes free, so nothing waits on a timer. A
-//! request only ever joins a statement that has not been sent, which is what keeps the revocation
-//! window at zero; and a statement that fails is never sent again.
+//! A batch is taken from what is queued when the connection comes free, so nothing waits on a
+//! timer. A request only ever joins a statement that has not been sent, which is what keeps the
+//! revocation window at zero; and a statement that fails is never sent again.
 
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::{mpsc, oneshot};
@@ -12,6 +12,9 @@ use tokio_postgres::{Client, Error};
 use super::database::{Database, STATEMENT_TIMEOUT, Unavailable};
 
 const MAX_BATCH: usize = 256;
+
+/// Below this, a second statement costs more than it gains.
+const SMALLEST_SPLIT: usize = 12;
 
 /// Requests that gave up stay queued until the statement ahead of them ends.
 const MAX_QUEUED: usize = 65_536;
@@ -48,13 +51,16 @@ impl<S: Statement> Batcher<S> {
 async fn serve<S: Statement>(database: Database, mut waiting: mpsc::Receiver<Waiting<S>>, sizes: Histogram) {
     while let Some(first) = waiting.recv().await {
         let lease = database.lease().await;
+        // Requests that are answered together come back together, and then the proxy, the gate and
+        // the database take turns. With half in each statement, they work at the same time.
+        let size = (waiting.len() / 2 + 1).clamp(SMALLEST_SPLIT, MAX_BATCH);
         let queued = std::iter::once(first).chain(std::iter::from_fn(|| waiting.try_recv().ok()));
         let Ok(lease) = lease else {
             queued.for_each(drop);
             continue;
         };
         // One that gave up has been refused already, and must not be recorded as anything else.
-        let (items, replies): (Vec<_>, Vec<_>) = queued.filter(|(_, reply)| !reply.is_closed()).take(MAX_BATCH).unzip();
+        let (items, replies): (Vec<_>, Vec<_>) = queued.filter(|(_, reply)| !reply.is_closed()).take(size).unzip();
         if items.is_empty() {
             continue;
         }

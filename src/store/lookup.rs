@@ -77,6 +77,7 @@ fn read_facts(row: &Row) -> Result<Facts, Error> {
         binding: versioned(row, "binding_version", |version| {
             Ok(Binding { version, state: word(row, "binding_state")?, role: word(row, "binding_role")? })
         }),
+        stamp: row.try_get("stamp")?,
     })
 }
 

@@ -12,6 +12,7 @@ pub const MIGRATIONS: &[Migration] = &[Migration {
     parts: &[
         include_str!("migrations/0001/schema.sql"),
         include_str!("migrations/0001/identities.sql"),
+        include_str!("migrations/0001/stamps.sql"),
         include_str!("migrations/0001/audit.sql"),
         include_str!("migrations/0001/ledger.sql"),
         include_str!("migrations/0001/custody.sql"),

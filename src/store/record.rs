@@ -2,18 +2,20 @@
 
 use tokio_postgres::GenericClient;
 use tokio_postgres::types::Type;
+use uuid::Uuid;
 
 use crate::domain::audit::AuditEvent;
 
-/// Outside a transaction, the rows are committed when this returns.
-pub async fn insert(client: &impl GenericClient, events: Vec<AuditEvent>) -> Result<(), tokio_postgres::Error> {
+/// Returns the ids of the events that were left out, because their premise no longer held. Outside
+/// a transaction, the rest are committed by then.
+pub async fn insert(client: &impl GenericClient, events: Vec<AuditEvent>) -> Result<Vec<Uuid>, tokio_postgres::Error> {
     fn column<'a, T>(events: &'a [AuditEvent], field: impl Fn(&'a AuditEvent) -> T) -> Vec<T> {
         events.iter().map(field).collect()
     }
     let events = events.as_slice();
     client
-        .query_typed(
-            "SELECT ql3.record_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        .query_typed_one(
+            "SELECT ql3.record_events($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
             &[
                 (&column(events, |e| e.id), Type::UUID_ARRAY),
                 (&column(events, |e| e.request_id.as_ref().map(|id| id.as_str())), Type::TEXT_ARRAY),
@@ -27,8 +29,10 @@ pub async fn insert(client: &impl GenericClient, events: Vec<AuditEvent>) -> Res
                 (&column(events, |e| e.fence.project_version), Type::INT4_ARRAY),
                 (&column(events, |e| e.fence.binding_version), Type::INT4_ARRAY),
                 (&column(events, |e| e.enforced), Type::BOOL_ARRAY),
+                (&column(events, |e| e.premise.map(|p| p.stamp)), Type::INT8_ARRAY),
+                (&column(events, |e| e.premise.and_then(|p| p.key_expires_at)), Type::TIMESTAMPTZ_ARRAY),
             ],
         )
-        .await
-        .map(drop)
+        .await?
+        .try_get(0)
 }

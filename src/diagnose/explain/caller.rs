@@ -3,7 +3,7 @@
 use anyhow::{anyhow, bail};
 
 use super::{Asker, Case, Step};
-use crate::admission::judge::{self, Judge, Verdict};
+use crate::admission::judge::{self, Judge, Question, Source, Verdict};
 use crate::admission::metrics::AdmissionMetrics;
 use crate::authn::oidc::groups;
 use crate::authn::{Authenticator, Authorization};
@@ -143,8 +143,9 @@ impl<'a> Hearing<'a> {
         let authorization =
             bearer.map_or(Authorization::Absent, |bearer| Authorization::Value(["Bearer ", bearer].concat().into()));
         let mut seen = None;
-        let verdict = judge
-            .judge_watched(&authorization, case.requirement, case.project, |claim, facts| {
+        let question = Question { authorization: &authorization, requirement: case.requirement, project: case.project };
+        let (verdict, _) = judge
+            .judge(question, Source::Database, |claim, facts| {
                 seen = Some((claim.caller(), facts.clone()));
             })
             .await;

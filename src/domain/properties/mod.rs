@@ -14,5 +14,5 @@ pub fn seeded(cases: u32) -> Config {
 
 /// The facts that the policy reads.
 pub fn facts(project: Fact<Project>, binding: Fact<Binding>) -> Facts {
-    Facts { now: jiff::Timestamp::UNIX_EPOCH, key: Ok(None), subject: Ok(None), project, binding }
+    Facts { now: jiff::Timestamp::UNIX_EPOCH, key: Ok(None), subject: Ok(None), project, binding, stamp: 0 }
 }

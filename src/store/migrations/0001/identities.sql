@@ -1,4 +1,5 @@
 -- Subjects, keys, projects and roles. Keys and bindings are append-only: the highest version counts.
+-- stamps.sql keeps the `stamp` columns.
 
 CREATE TABLE ql3.identity_subjects (
     subject_type text COLLATE "C" NOT NULL
@@ -7,6 +8,8 @@ CREATE TABLE ql3.identity_subjects (
         CHECK (octet_length(subject_id) <= 320 AND subject_id ~ '^[^\x01-\x1f\x7f-\x9f]+$'),
     state        text NOT NULL DEFAULT 'active' CHECK (state IN ('active', 'disabled')),
     version      integer NOT NULL DEFAULT 1 CHECK (version > 0),
+    stamp        bigint NOT NULL,
+    stamped_at   timestamptz NOT NULL,
     created_at   timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (subject_type, subject_id)
 );
@@ -35,9 +38,10 @@ CREATE TABLE ql3.projects (
         CHECK (octet_length(project_id) <= 128 AND project_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]*$'),
     state      text NOT NULL DEFAULT 'active' CHECK (state IN ('active', 'archived')),
     version    integer NOT NULL DEFAULT 1 CHECK (version > 0),
+    stamp      bigint NOT NULL,
+    stamped_at timestamptz NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now()
 );
-INSERT INTO ql3.projects (project_id) VALUES ('default');
 
 CREATE TABLE ql3.project_role_bindings (
     project_id   text COLLATE "C" NOT NULL REFERENCES ql3.projects,

@@ -41,7 +41,8 @@ AS $$
       AND (t.oid IS NOT NULL OR c.contypid <> 0)
     UNION ALL
     SELECT format('function %s', proname), md5(string_agg(concat(prosrc, prosecdef, proconfig), '' ORDER BY prosrc))
-    FROM pg_proc WHERE pronamespace = 'ql3'::regnamespace AND proname IN ('look_up_facts', 'record_events')
+    FROM pg_proc WHERE pronamespace = 'ql3'::regnamespace
+      AND proname IN ('look_up_facts', 'record_events', 'restamp', 'restamp_holders')
     GROUP BY proname
     UNION ALL
     SELECT format('trigger %s on %s', tgname, tgrelid::regclass), tgenabled::text

@@ -10,7 +10,8 @@ RETURNS TABLE (
     secret_digest text, pepper_fingerprint text, not_before timestamptz, expires_at timestamptz,
     subject_version integer, subject_state text,
     project_version integer, project_state text,
-    binding_version integer, binding_state text, binding_role text)
+    binding_version integer, binding_state text, binding_role text,
+    stamp bigint)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
@@ -22,7 +23,8 @@ BEGIN
     RETURN QUERY
     SELECT clock_timestamp(),
            k.version, k.state, k.subject_type, k.subject_id, k.secret_digest, k.pepper_fingerprint, k.not_before, k.expires_at,
-           s.version, s.state, p.version, p.state, b.version, b.state, b.role
+           s.version, s.state, p.version, p.state, b.version, b.state, b.role,
+           coalesce(s.stamp, 0) # coalesce(p.stamp, 0)
     FROM unnest(credential_ids, subject_types, subject_ids, project_ids)
         WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, place)
     LEFT JOIN LATERAL (
@@ -42,33 +44,50 @@ BEGIN
 END
 $$;
 
+-- An event with a stamp was decided from remembered facts. It is written only if the tables still
+-- show that stamp, and its key has not expired. Returns those that were not.
 CREATE FUNCTION ql3.record_events(
     event_ids uuid[], request_ids text[], operation_ids text[], project_ids text[],
     subject_types text[], subject_ids text[], authentication_ids text[], outcomes text[], reason_codes text[],
-    project_versions integer[], binding_versions integer[], enforced_flags boolean[])
-RETURNS void
+    project_versions integer[], binding_versions integer[], enforced_flags boolean[],
+    stamps bigint[], key_expiries timestamptz[])
+RETURNS uuid[]
 LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off SET lock_timeout = '1500ms'
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
 DECLARE
+    stale uuid[];
     written bigint;
 BEGIN
     -- A reload can turn either off under an open connection.
     IF current_setting('synchronous_commit') = 'off' OR current_setting('fsync') = 'off' THEN
         RAISE 'commits are not durable' USING HINT = 'Set synchronous_commit and fsync to on';
     END IF;
+    stale := ARRAY(
+        SELECT e.id
+        FROM (SELECT unnest(event_ids), unnest(subject_types), unnest(subject_ids), unnest(project_ids),
+                     unnest(stamps), unnest(key_expiries)) e (id, subject_type, subject_id, project_id, stamp, key_expiry)
+        WHERE e.stamp IS NOT NULL AND (e.key_expiry <= clock_timestamp() OR e.stamp <>
+            coalesce((SELECT s.stamp FROM ql3.identity_subjects s
+                      WHERE s.subject_type = e.subject_type AND s.subject_id = e.subject_id), 0)
+            # coalesce((SELECT p.stamp FROM ql3.projects p WHERE p.project_id = e.project_id), 0)));
     INSERT INTO ql3.security_audit_events (
         event_id, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
         outcome, reasons, project_version, binding_version, enforced)
-    SELECT event_ids[i], coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
-           subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
-           project_versions[i], binding_versions[i], enforced_flags[i]
-    FROM generate_series(1, cardinality(event_ids)) i;
+    SELECT e.id, coalesce(e.request_id, e.id::text), e.operation_id, e.project_id, e.subject_type, e.subject_id,
+           e.authentication_id, e.outcome, ARRAY[e.reason], e.project_version, e.binding_version, e.enforced
+    FROM (SELECT unnest(event_ids) id, unnest(request_ids) request_id, unnest(operation_ids) operation_id,
+                 unnest(project_ids) project_id, unnest(subject_types) subject_type, unnest(subject_ids) subject_id,
+                 unnest(authentication_ids) authentication_id, unnest(outcomes) outcome, unnest(reason_codes) reason,
+                 unnest(project_versions) project_version, unnest(binding_versions) binding_version,
+                 unnest(enforced_flags) enforced) e
+    WHERE e.id <> ALL (stale);
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
-    IF written <> cardinality(event_ids) THEN
-        RAISE 'the audit stored % of % rows', written, cardinality(event_ids);
+    IF written + cardinality(stale) <> cardinality(event_ids) THEN
+        RAISE 'the audit stored % of % rows', written, cardinality(event_ids) - cardinality(stale);
     END IF;
+    RETURN stale;
 END
 $$;
 

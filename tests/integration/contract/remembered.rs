@@ -1,0 +1,114 @@
+//! A gate remembers the facts that let a caller in, and never admits on those that have changed.
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::support::*;
+
+async fn lookups(stack: &Stack) -> f64 {
+    stack.gate.metric("tollbook_batch_size_sum", &[r#"statement="lookup""#]).await
+}
+
+/// Leaves the gate remembering `bearer`, and shows that it does.
+async fn make_known(stack: &Stack, path: &str, bearer: &str) {
+    assert_eq!(stack.get(path, bearer).await.status, 200);
+    let before = lookups(stack).await;
+    assert_eq!(stack.get(path, bearer).await.status, 200);
+    assert_eq!(lookups(stack).await, before, "a known caller needs no lookup");
+}
+
+#[tokio::test]
+async fn a_change_made_by_hand_or_by_replication_holds_at_once() {
+    let stack = Stack::start().await;
+    stack.admin(&["subject", "add", "api_app:other"]).await;
+    for (number, (change, expected)) in [
+        ("UPDATE ql3.api_credentials SET state = 'revoked' WHERE credential_id = 'ID'", "key_revoked"),
+        ("DELETE FROM ql3.api_credentials WHERE credential_id = 'ID'", "key_unknown"),
+        ("UPDATE ql3.api_credentials SET subject_id = 'other' WHERE credential_id = 'ID'", "subject_unbound"),
+        (
+            "INSERT INTO ql3.api_credentials (
+                 credential_id, version, state, subject_type, subject_id, secret_digest, pepper_fingerprint)
+             SELECT credential_id, 2, state, subject_type, 'other', secret_digest, pepper_fingerprint
+             FROM ql3.api_credentials WHERE credential_id = 'ID'",
+            "subject_unbound",
+        ),
+        ("UPDATE ql3.identity_subjects SET state = 'disabled' WHERE subject_id = 'ID'", "subject_disabled"),
+        ("UPDATE ql3.project_role_bindings SET state = 'revoked' WHERE subject_id = 'ID'", "subject_unbound"),
+        ("DELETE FROM ql3.project_role_bindings WHERE subject_id = 'ID'", "subject_unbound"),
+        ("TRUNCATE ql3.project_role_bindings", "subject_unbound"),
+        ("TRUNCATE ql3.api_credentials", "key_unknown"),
+        ("DELETE FROM ql3.projects", "project_not_found"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let id = format!("app-{number}");
+        let key = member(&stack, &format!("api_app:{id}"), &id, "viewer").await;
+        make_known(&stack, RUNS, &key).await;
+        let change = change.replace("ID", &id);
+        stack.postgres.execute(&format!("SET LOCAL session_replication_role = replica; {change}")).await;
+        let rows = stack.audit_count().await;
+
+        let reply = stack.get(RUNS, &key).await;
+
+        assert_eq!(stack.audit_row(reply.event_id()).await.reasons, [expected], "after {change}");
+        assert_eq!(stack.audit_count().await, rows + 1, "the stale decision leaves no row");
+    }
+}
+
+#[tokio::test]
+async fn a_known_key_expires_by_the_clock_alone() {
+    let stack = Stack::start().await;
+    stack.grant("default", "api_app:ci", "viewer").await;
+    let key = stack.admin(&["key", "issue", "api_app:ci", "--id", "ci"]).await;
+    stack.postgres.execute("UPDATE ql3.api_credentials SET expires_at = now() + interval '5 seconds'").await;
+    make_known(&stack, RUNS, &key).await;
+
+    stack.postgres.execute("SELECT pg_sleep_until(expires_at) FROM ql3.api_credentials").await;
+
+    assert_eq!(recorded(&stack, &stack.get(RUNS, &key).await).await, "authentication_rejected: key_expired");
+}
+
+#[tokio::test]
+async fn a_known_caller_that_had_no_subject_row_can_be_disabled() {
+    let stack = Stack::start().await;
+    make_known(&stack, USAGE, STATIC_TOKEN).await;
+
+    stack.admin(&["subject", "disable", "system:static-token"]).await;
+
+    let reply = stack.get(USAGE, STATIC_TOKEN).await;
+    assert_eq!(recorded(&stack, &reply).await, "authentication_rejected: subject_disabled");
+}
+
+#[tokio::test]
+async fn being_known_lends_nothing_to_another_secret_project_or_permission() {
+    let stack = Stack::start().await;
+    stack.admin(&["project", "create", "other"]).await;
+    let key = member(&stack, "api_app:ci", "ci", "viewer").await;
+    let wrong_secret = format!("ql3c_ci_{}", "A".repeat(43));
+    for (method, path, bearer, expected) in [
+        ("GET", RUNS, &wrong_secret, "authentication_rejected: key_secret_mismatch"),
+        ("GET", "/api/v3/projects/other/runs", &key, "denied: subject_unbound"),
+        ("POST", START_RUN, &key, "denied: permission_missing"),
+    ] {
+        make_known(&stack, RUNS, &key).await;
+        assert_eq!(recorded(&stack, &stack.send(method, path, bearer).await).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_stale_decision_does_not_disturb_those_written_with_it() {
+    let stack = Stack::start().await;
+    let (kept, revoked) =
+        (member(&stack, "api_app:a", "kept", "viewer").await, member(&stack, "api_app:b", "revoked", "viewer").await);
+    make_known(&stack, RUNS, &kept).await;
+    make_known(&stack, RUNS, &revoked).await;
+    stack.admin(&["key", "revoke", "revoked"]).await;
+    let rows = stack.audit_count().await;
+
+    let replies = join_all([&kept, &revoked].repeat(20).into_iter().map(|key| stack.get(RUNS, key))).await;
+
+    assert_eq!(replies.iter().map(|reply| reply.status).collect::<Vec<_>>(), [200, 401].repeat(20));
+    assert_eq!(stack.audit_count().await, rows + 40);
+    assert!(stack.gate.metric("tollbook_stale_facts_total", &[]).await >= 1.0);
+}
