@@ -186,7 +186,9 @@ impl Gate {
                 .spend(source, Instant::now())
                 .map_err(|retry_after| Refusal::RateLimited { retry_after }),
             Outcome::AuthenticationUnavailable => self.unavailable_budget.spend(source, Instant::now()).map_err(|_| {
-                if self.audit.is_recording() { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
+                // No write is tried now, so the last one may be from before an outage.
+                let could_record = self.audit.is_recording() && self.database.is_usable();
+                if could_record { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
             }),
             _ => Ok(()),
         }

@@ -1,6 +1,7 @@
 //! The primary as the gate sees it: a few checked connections, replaced when one of them fails.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use deadpool::managed::{BuildError, Object, Pool, Status};
@@ -58,6 +59,11 @@ impl Database {
         self.pool.manager().is_ready()
     }
 
+    /// As far as the last attempt to use it showed.
+    pub fn is_usable(&self) -> bool {
+        self.is_ready() && !self.pool.manager().is_failing.load(Ordering::Relaxed)
+    }
+
     pub fn term(&self) -> Term {
         self.pool.manager().terms.current()
     }
@@ -87,7 +93,10 @@ impl Database {
         let connections = self.pool.manager();
         match result {
             Some(Ok(_)) if lease.term.is_over() => Err(Unavailable),
-            Some(Ok(value)) => Ok(value),
+            Some(Ok(value)) => {
+                connections.is_failing.store(false, Ordering::Relaxed);
+                Ok(value)
+            }
             Some(Err(error)) => {
                 if spares_the_connection(&error) {
                     self.recheck_if_older_than(RECHECK_FOR_PROBES);

@@ -30,6 +30,8 @@ pub struct Connections {
     is_ready: AtomicBool,
     generation: AtomicU64,
     last_failure: Mutex<Option<Instant>>,
+    /// The last attempt at a statement or a connection failed.
+    pub is_failing: AtomicBool,
     /// The log has told of an outage, and of no connection since.
     is_outage_logged: AtomicBool,
     outage_log: Throttle,
@@ -45,6 +47,7 @@ impl Connections {
             is_ready: AtomicBool::new(false),
             generation: AtomicU64::new(0),
             last_failure: Mutex::new(None),
+            is_failing: AtomicBool::new(false),
             is_outage_logged: AtomicBool::new(false),
             outage_log: Throttle::every(Duration::from_secs(5)),
             fault_log: Throttle::every(Duration::from_secs(5)),
@@ -68,6 +71,7 @@ impl Connections {
     }
 
     pub fn report_outage(&self, problem: &str) -> Unavailable {
+        self.is_failing.store(true, Ordering::Relaxed);
         if self.outage_log.is_due() {
             tracing::error!(problem, "the database is unavailable");
             self.is_outage_logged.store(true, Ordering::Relaxed);

@@ -102,4 +102,7 @@ async fn rows_for_credentials_that_cannot_be_checked_are_bounded_apart_and_stay_
         assert_eq!(stack.get(RUNS, "wrong").await.status, status);
     }
     stack.get(RUNS, &key).await.assert_refused(503, "authentication_unavailable");
+
+    stack.postgres.stop().await;
+    stack.get(RUNS, &key).await.assert_refused(503, "audit_unavailable");
 }
