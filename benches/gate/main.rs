@@ -33,10 +33,10 @@ use stage::{Case, Stage};
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Args {
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=100))]
     rounds: u32,
-    /// The length of each run
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=600))]
+    /// The length of each run. Many short ones even out a machine whose speed drifts
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=600))]
     seconds: u32,
     /// Requests a second in the open-loop runs
     #[arg(long, default_value_t = 2_000, value_parser = clap::value_parser!(u32).range(1..=100_000))]

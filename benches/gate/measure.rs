@@ -31,7 +31,9 @@ pub async fn warm_up(stage: &Stage, case: Case) -> Result<()> {
     let callers = if case.is_tollbook() { target.requests.count.min(MOST_CALLERS_WARMED) } else { 1 };
     let mut seen = 0;
     while seen < callers {
-        let traffic = load::drive(target.address, target.requests, Order::From(seen), Load::Saturating, 2).await?;
+        // Where not all can be seen, a random sample spreads over the whole of each table.
+        let order = if callers < target.requests.count { Order::Random } else { Order::From(seen) };
+        let traffic = load::drive(target.address, target.requests, order, Load::Saturating, 2).await?;
         ensure!(traffic.answered > 0 && traffic.failed == 0, "{} requests failed", traffic.failed);
         seen += traffic.answered;
     }

@@ -20,7 +20,7 @@ impl Results {
     }
 
     pub fn median(&self, load: Load, case: Case, figure: Figure) -> Option<f64> {
-        median(self.0.get(&(load, case))?.iter().filter_map(figure).collect())
+        quantile(self.0.get(&(load, case))?.iter().filter_map(figure).collect(), 0.5)
     }
 
     pub fn audited_requests(&self) -> u64 {
@@ -35,7 +35,7 @@ impl Results {
             ("Envoy µs", 0, |sample| Some(sample.envoy_cpu)),
             ("Service µs", 0, |sample| sample.service_cpu),
             ("PostgreSQL µs", 0, |sample| sample.postgres_cpu),
-            ("Service MB", 0, |sample| sample.service_megabytes),
+            ("Service MB", 1, |sample| sample.service_megabytes),
         ];
         let mut rows = vec![["Through Envoy"].into_iter().chain(columns.map(|c| c.0)).map(str::to_owned).collect()];
         let mut previous = None;
@@ -69,22 +69,23 @@ impl Results {
             ("Throughput, large ÷ key", Saturating, KeyLarge, Key, THROUGHPUT),
             ("Throughput, distant ÷ key", Saturating, KeyDistant, Key, THROUGHPUT),
         ];
-        let mut rows = vec![["Ratio", "Median", "Lowest", "Highest"].map(str::to_owned).to_vec()];
+        let mut rows = vec![["Ratio", "Median", "Lower quartile", "Upper quartile"].map(str::to_owned).to_vec()];
         for (name, load, case, base, figure) in ratios {
             let Some((samples, bases)) = self.0.get(&(load, case)).zip(self.0.get(&(load, base))) else { continue };
             let each: Vec<f64> = samples.iter().zip(bases).filter_map(|(a, b)| Some(figure(a)? / figure(b)?)).collect();
-            let (lowest, highest) = (each.iter().copied().reduce(f64::min), each.iter().copied().reduce(f64::max));
-            let cells = [median(each), lowest, highest].into_iter().flatten().map(|ratio| format!("{ratio:.2}"));
+            let cells = [0.5, 0.25, 0.75].into_iter().filter_map(|share| quantile(each.clone(), share));
+            let cells = cells.map(|ratio| format!("{ratio:.2}"));
             rows.push([name.to_owned()].into_iter().chain(cells).collect());
         }
         markdown(&rows)
     }
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+fn quantile(mut values: Vec<f64>, share: f64) -> Option<f64> {
     values.sort_by(f64::total_cmp);
-    let (lower, upper) = (values.get(values.len().checked_sub(1)? / 2)?, values.get(values.len() / 2)?);
-    Some(lower.midpoint(*upper))
+    let place = values.len().checked_sub(1)? as f64 * share;
+    let (lower, upper) = (values.get(place.floor() as usize)?, values.get(place.ceil() as usize)?);
+    Some(lower + (upper - lower) * place.fract())
 }
 
 /// The first row is the heading, and the first column is the only one of text.
