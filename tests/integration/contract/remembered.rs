@@ -57,6 +57,28 @@ async fn a_change_made_by_hand_or_by_replication_holds_at_once() {
 }
 
 #[tokio::test]
+async fn a_key_that_a_restore_takes_away_stops_working() {
+    let stack = Stack::start().await;
+    let cluster = &stack.postgres.cluster;
+    let through_the_socket = |program: &str, args: &[&str]| {
+        let mut command = cluster.command(program);
+        let port = cluster.port.address().port().to_string();
+        command.arg("-h").arg(cluster.home()).args(["-p", &port, "-U", "postgres", "-d", "tollbook"]);
+        assert!(command.args(args).status().unwrap().success());
+    };
+    let older = member(&stack, "api_app:ci", "older", "viewer").await;
+    through_the_socket("pg_dump", &["--format=custom", "--file=dump"]);
+    let newer = stack.admin(&["key", "issue", "api_app:ci", "--id", "newer"]).await;
+    make_known(&stack, RUNS, &newer).await;
+
+    stack.postgres.execute("DROP SCHEMA ql3 CASCADE").await;
+    through_the_socket("pg_restore", &["--exit-on-error", "dump"]);
+
+    eventually("the gate has recovered", async || stack.get(RUNS, &older).await.status == 200).await;
+    assert_eq!(recorded(&stack, &stack.get(RUNS, &newer).await).await, "authentication_rejected: key_unknown");
+}
+
+#[tokio::test]
 async fn a_known_key_expires_by_the_clock_alone() {
     let stack = Stack::start().await;
     stack.grant("default", "api_app:ci", "viewer").await;

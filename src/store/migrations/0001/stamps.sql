@@ -17,7 +17,7 @@ $$;
 -- Touches the subjects whose keys or bindings changed. One that this transaction has already
 -- written has a new stamp, and is skipped; its xmin alone could be from before a wraparound.
 CREATE FUNCTION ql3.restamp_holders() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
@@ -27,7 +27,7 @@ BEGIN
     UPDATE ql3.identity_subjects SET version = version
     WHERE (subject_type, subject_id) IN ((OLD.subject_type, OLD.subject_id), (NEW.subject_type, NEW.subject_id))
       AND NOT (xmin = pg_current_xact_id()::xid AND stamped_at = now());
-    IF TG_TABLE_NAME = 'api_credentials' THEN
+    IF TG_TABLE_NAME = 'api_credentials' AND NEW.version > 1 THEN
         -- The version that this one supersedes may be another subject's.
         UPDATE ql3.identity_subjects s SET version = s.version
         FROM ql3.api_credentials k
@@ -43,10 +43,9 @@ REVOKE ALL ON FUNCTION ql3.restamp, ql3.restamp_holders FROM PUBLIC;
 CREATE TRIGGER restamp BEFORE INSERT OR UPDATE ON ql3.identity_subjects FOR EACH ROW EXECUTE FUNCTION ql3.restamp();
 CREATE TRIGGER restamp BEFORE INSERT OR UPDATE ON ql3.projects FOR EACH ROW EXECUTE FUNCTION ql3.restamp();
 
--- A key's first version supersedes nothing, and no gate remembers a key that was not there.
-CREATE TRIGGER supersede AFTER INSERT ON ql3.api_credentials
-    FOR EACH ROW WHEN (NEW.version <> 1) EXECUTE FUNCTION ql3.restamp_holders();
-CREATE TRIGGER restamp AFTER UPDATE OR DELETE ON ql3.api_credentials FOR EACH ROW EXECUTE FUNCTION ql3.restamp_holders();
+-- A new key counts too: a restore or a failover can take it away, and must take its stamp with it.
+CREATE TRIGGER restamp AFTER INSERT OR UPDATE OR DELETE ON ql3.api_credentials
+    FOR EACH ROW EXECUTE FUNCTION ql3.restamp_holders();
 CREATE TRIGGER restamp AFTER INSERT OR UPDATE OR DELETE ON ql3.project_role_bindings
     FOR EACH ROW EXECUTE FUNCTION ql3.restamp_holders();
 CREATE TRIGGER restamp_all AFTER TRUNCATE ON ql3.api_credentials EXECUTE FUNCTION ql3.restamp_holders();
@@ -54,8 +53,7 @@ CREATE TRIGGER restamp_all AFTER TRUNCATE ON ql3.project_role_bindings EXECUTE F
 
 ALTER TABLE ql3.identity_subjects ENABLE ALWAYS TRIGGER restamp;
 ALTER TABLE ql3.projects ENABLE ALWAYS TRIGGER restamp;
-ALTER TABLE ql3.api_credentials
-    ENABLE ALWAYS TRIGGER supersede, ENABLE ALWAYS TRIGGER restamp, ENABLE ALWAYS TRIGGER restamp_all;
+ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER restamp, ENABLE ALWAYS TRIGGER restamp_all;
 ALTER TABLE ql3.project_role_bindings ENABLE ALWAYS TRIGGER restamp, ENABLE ALWAYS TRIGGER restamp_all;
 
 INSERT INTO ql3.projects (project_id) VALUES ('default');
