@@ -91,7 +91,11 @@ async fn catalog(client: &Client) -> Result<Option<String>, Error> {
 }
 
 async fn rights(client: &Client) -> Result<Option<String>, Error> {
-    let row = client.query_typed_one(include_str!("sql/compare_rights.sql"), &[]).await?;
+    // No overload in another schema may run as the gate. LOCAL, since a pooler shares sessions.
+    client.batch_execute("BEGIN; SET LOCAL search_path = pg_catalog, pg_temp").await?;
+    let row = client.query_typed_one(include_str!("sql/compare_rights.sql"), &[]).await;
+    client.batch_execute("ROLLBACK").await?;
+    let row = row?;
     let login: &str = row.try_get("login")?;
     let differences = [("has too many rights", row.try_get("extra")?), ("lacks rights", row.try_get("missing")?)];
     Ok(differences.into_iter().find(|(_, rights): &(_, Vec<&str>)| !rights.is_empty()).map(|(how, mut rights)| {

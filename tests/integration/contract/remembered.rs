@@ -134,3 +134,26 @@ async fn a_stale_decision_does_not_disturb_those_written_with_it() {
     assert_eq!(stack.audit_count().await, rows + 40);
     assert!(stack.gate.metric("tollbook_stale_facts_total", &[]).await >= 1.0);
 }
+
+#[tokio::test]
+async fn functions_that_another_login_puts_in_public_play_no_part() {
+    let postgres = Postgres::start().await;
+    // As in a database that was first made by PostgreSQL 14 or older.
+    postgres.execute("GRANT CREATE ON SCHEMA public TO PUBLIC").await;
+    let auditor = postgres.connect(Role::Auditor).await;
+    // The first would hide every stamp, and the last would upset the check of the gate's rights.
+    for (element, value) in [("bigint", "NULL::bigint"), ("integer", "e"), ("text", "nullif(e, 'SELECT')")] {
+        let overload = format!(
+            "CREATE FUNCTION public.unnest({element}[]) RETURNS SETOF {element} LANGUAGE sql
+             AS $$SELECT {value} FROM pg_catalog.unnest($1) e$$"
+        );
+        auditor.batch_execute(&overload).await.unwrap();
+    }
+    let stack = Stack::builder().start_on(postgres).await;
+    let key = member(&stack, "api_app:ci", "ci", "viewer").await;
+    make_known(&stack, RUNS, &key).await;
+
+    stack.admin(&["key", "revoke", "ci"]).await;
+
+    assert_eq!(recorded(&stack, &stack.get(RUNS, &key).await).await, "authentication_rejected: key_revoked");
+}

@@ -52,7 +52,8 @@ CREATE FUNCTION ql3.record_events(
     project_versions integer[], binding_versions integer[], enforced_flags boolean[],
     stamps bigint[], key_expiries timestamptz[])
 RETURNS uuid[]
-LANGUAGE plpgsql
+-- Otherwise an unnest(bigint[]) in the schema public would be preferred to PostgreSQL's own.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
 DECLARE
