@@ -44,6 +44,9 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       transport_api_version: V3
+                      # Otherwise the gate sees `!` for a byte of an HTTP/2 path that is not UTF-8,
+                      # while the backend gets the byte.
+                      encode_raw_headers: true
                       # With no answer from the gate, nothing passes. The default status, 403,
                       # would tell clients not to try again.
                       failure_mode_allow: false

@@ -3,6 +3,7 @@
 mod api_keys;
 mod decisions;
 mod headers;
+mod raw_path;
 mod remembered;
 mod revocation;
 mod settings;
