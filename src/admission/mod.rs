@@ -64,7 +64,7 @@ impl Gate {
     /// `line` is `None` for a check with no HTTP attributes.
     pub async fn check(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> Answer {
         let (ruling, route) = match self.find_route(line) {
-            Err(refusal) => (Ruling::unrecorded(refusal), None),
+            Err((refusal, route)) => (Ruling::unrecorded(refusal), route),
             Ok(resolved) => {
                 let route = resolved.route.clone();
                 (self.rule(resolved, call).await, Some(route))
@@ -158,11 +158,13 @@ impl Gate {
         }
     }
 
-    fn find_route(&self, line: Option<RequestLine<'_>>) -> Result<Resolved, Refusal> {
-        let line = line.ok_or(Refusal::InvalidRequest)?;
+    /// A refusal comes with the route that made it, if one did, since that may be in shadow mode.
+    fn find_route(&self, line: Option<RequestLine<'_>>) -> Result<Resolved, (Refusal, Option<Arc<Route>>)> {
+        let line = line.ok_or((Refusal::InvalidRequest, None))?;
         self.registry.resolve(&line).map_err(|unrouted| {
             let (refusal, why) = Refusal::for_unrouted(unrouted);
-            if self.mode == Mode::Shadow && self.unrouted_log.is_due() {
+            let route = self.registry.route_for(&line);
+            if !is_enforced(self.mode, route.as_deref()) && self.unrouted_log.is_due() {
                 // The query stays out of the log: clients put tokens there.
                 let shown = |text: &str| {
                     text.chars().take_while(|c| !"?#;".contains(*c)).take(LOGGED_PATH_CHARS).collect::<String>()
@@ -174,7 +176,7 @@ impl Gate {
                     "shadow mode passed a request that enforcing would refuse"
                 );
             }
-            refusal
+            (refusal, route)
         })
     }
 

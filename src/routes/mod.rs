@@ -63,18 +63,29 @@ pub enum Unrouted {
 impl Registry {
     pub fn resolve(&self, request: &RequestLine<'_>) -> Result<Resolved, Unrouted> {
         let target = Target::parse(request.target).map_err(Unrouted::Invalid)?;
-        let site = self.table.site(request.host).map_err(Unrouted::Invalid)?;
-        let find = |method: &str| self.routes.get(site.find(method.parse().ok()?, &target.path)?);
-
-        let preflight_for = request.preflight_for.filter(|_| request.method == Method::Options.as_str());
-        let preflighted = preflight_for.and_then(find).filter(|route| route.cors_preflight);
-        let route = preflighted.or_else(|| find(request.method)).ok_or(Unrouted::NotFound)?;
-
+        let (route, is_preflight) = self.find(request, &target.path)?;
         if let Some(allowed) = &route.query {
             target.check_query(allowed).map_err(Unrouted::Invalid)?;
         }
         let project = route.project_in(&target.path).map_err(Unrouted::Invalid)?;
-        Ok(Resolved { route: Arc::clone(route), project, is_preflight: preflighted.is_some() })
+        Ok(Resolved { route: Arc::clone(route), project, is_preflight })
+    }
+
+    /// The route that a request is for, even if that route refuses its query or its project id.
+    pub fn route_for(&self, request: &RequestLine<'_>) -> Option<Arc<Route>> {
+        let target = Target::parse(request.target).ok()?;
+        self.find(request, &target.path).ok().map(|(route, _)| Arc::clone(route))
+    }
+
+    /// With whether the request is a preflight for it.
+    fn find(&self, request: &RequestLine<'_>, path: &str) -> Result<(&Arc<Route>, bool), Unrouted> {
+        let site = self.table.site(request.host).map_err(Unrouted::Invalid)?;
+        let find = |method: &str| self.routes.get(site.find(method.parse().ok()?, path)?);
+
+        let preflight_for = request.preflight_for.filter(|_| request.method == Method::Options.as_str());
+        let preflighted = preflight_for.and_then(find).filter(|route| route.cors_preflight);
+        let route = preflighted.or_else(|| find(request.method)).ok_or(Unrouted::NotFound)?;
+        Ok((route, preflighted.is_some()))
     }
 
     /// In the file's order.

@@ -66,8 +66,8 @@ async fn one_route_can_be_in_shadow_while_the_rest_are_enforced() {
     let routes = "
 version: 1
 routes:
-  - { operation: new, method: GET, path: /new, access: console, mode: shadow }
-  - { operation: old, method: GET, path: /old, access: console }
+  - { operation: new, method: GET, path: /new, access: console, query: [limit], mode: shadow }
+  - { operation: old, method: GET, path: /old, access: console, query: [limit] }
 ";
     let stack = Stack::builder().routes(routes).start().await;
 
@@ -75,6 +75,10 @@ routes:
         let reply = stack.get(path, "wrong").await;
         assert_eq!((reply.status, stack.audit_row(reply.event_id()).await.enforced), (status, enforced));
     }
+    assert_eq!(stack.get("/new?unlisted=1", "wrong").await.status, 200);
+    stack.gate.log_line("a name that the route does not list").await;
+    stack.get("/old?unlisted=1", "wrong").await.assert_refused(400, "invalid_request");
+    stack.envoy.raw("GET", "/new/../old", &[]).await.assert_refused(400, "invalid_request");
     stack.get("/other", "wrong").await.assert_refused(404, "route_not_found");
     assert_eq!(stack.gate.metric("tollbook_shadow_routes", &[]).await, 1.0);
     assert!(stack.gate.log().contains("SHADOW MODE IS ON"));
