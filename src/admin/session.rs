@@ -15,7 +15,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// A client that stalls while it holds the lock is cut off before those behind it give up.
 const LIMITS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '15s'; \
-                      SET LOCAL statement_timeout = '30s'; SET LOCAL jit = off";
+                      SET LOCAL statement_timeout = '30s'; SET LOCAL jit = off; \
+                      SET LOCAL search_path = pg_catalog, pg_temp";
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 

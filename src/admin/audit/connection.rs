@@ -16,7 +16,8 @@ use crate::store::describe;
 /// Longer than the statement timeout below, for a server that has stopped answering.
 const READ_TIMEOUT: Duration = Duration::from_mins(11);
 const READ_LIMITS: &str = "SET LOCAL statement_timeout = '10min'; SET LOCAL jit = off; \
-                           SET LOCAL idle_in_transaction_session_timeout = '10s'";
+                           SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+                           SET LOCAL search_path = pg_catalog, pg_temp";
 /// One step of maintenance may have to read all the rows of a neglected audit.
 const CALL_TIMEOUT: Duration = Duration::from_hours(6);
 

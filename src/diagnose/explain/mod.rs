@@ -58,7 +58,7 @@ pub async fn explain(
     asker: impl FnOnce() -> anyhow::Result<Asker>,
 ) -> anyhow::Result<Explanation> {
     let found = registry.resolve(request);
-    let enforced = admission::is_enforced(settings.mode, found.as_ref().ok().map(|resolved| &*resolved.route));
+    let enforced = admission::is_enforced(settings.mode, registry.route_for(request).as_deref());
     let mut told = Explanation { enforced, ..Explanation::default() };
     let resolved = match found {
         Ok(resolved) => resolved,
