@@ -13,6 +13,7 @@ mod domain;
 mod envoy_config;
 mod logging;
 mod pem_file;
+mod plural;
 mod routes;
 mod server;
 mod shell;

@@ -5,7 +5,7 @@ use std::io;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::manage::{self, ListOptions, quoted};
+use super::manage::{self, ListOptions};
 use super::{Failure, output};
 use crate::admin::ledger::{self, Entry, Filter, Row};
 use crate::admin::page::{Page, PageRequest};
@@ -13,6 +13,7 @@ use crate::admin::session::Session;
 use crate::admin::{AdminError, keys};
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
+use crate::shell::quoted;
 
 const CHANGES_SHOWN: u16 = 20;
 

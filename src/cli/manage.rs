@@ -11,6 +11,7 @@ use crate::admin::change::{self, Caller, Change, Conditions, Effect, Idempotency
 use crate::admin::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
 use crate::admin::session::{self, Session};
 use crate::domain::Invalid;
+use crate::shell::quoted;
 use crate::store::connect::{Connector, Target};
 
 #[derive(clap::Args)]
@@ -133,13 +134,4 @@ where
     T: FromStr<Err = Invalid> + Copy + Send + Sync + 'static,
 {
     PossibleValuesParser::new(words.iter().copied().map(spelling)).try_map(|word| word.parse::<T>())
-}
-
-/// As one word of a shell command, for a hint that is meant to be pasted.
-pub fn quoted(text: &str) -> String {
-    if text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._:-/@".contains(&b)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

@@ -1,7 +1,7 @@
 //! After the tour: more credentials, and lines to paste into another terminal.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::local::postgres::ADMIN_LOGIN;
 use super::stack::Stack;
 use super::tour::{RUNS, START_TASK, USAGE};
+use crate::shell::quoted;
 
 pub async fn open(out: &mut impl Write, stack: &Stack) -> Result<()> {
     let key = operator_key(stack, "api_app:scheduler", "scheduler").await?;
@@ -49,7 +50,7 @@ Press Ctrl-C to stop.
 "#,
         token = stack.secrets.static_token.expose(),
         write_token = stack.secrets.policy_write_token.expose(),
-        shell_file = quoted(shell_file),
+        shell_file = quoted(&shell_file.to_string_lossy()),
         ops = stack.ops.address(),
         directory = stack.files.path().display(),
     )?)
@@ -68,15 +69,10 @@ fn write_shell_file(stack: &Stack, key: &str, agent_key: &str) -> Result<PathBuf
          KEY={key}\nAGENT_KEY={agent_key}\nOIDC_TOKEN={id_token}\n",
         url = stack.cluster.url(ADMIN_LOGIN),
         pepper = stack.secrets.pepper.expose(),
-        directory = quoted(binary.parent().context("cannot find the tollbook binary")?),
+        directory = quoted(&binary.parent().context("cannot find the tollbook binary")?.to_string_lossy()),
         id_token = stack.issuer.id_token("alice")?,
     );
     let path = stack.files.path().join("env.sh");
     fs::write(&path, script)?;
     Ok(path)
-}
-
-/// As one word of a shell command.
-fn quoted(path: impl AsRef<Path>) -> String {
-    format!("'{}'", path.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

@@ -122,7 +122,3 @@ fn progress(doing: &'static str) -> Result<ProgressBar, Failure> {
 fn meaning(reason_code: &str) -> &'static str {
     reason_code.parse().map_or("of a reason that only a newer Tollbook knows", Reason::meaning)
 }
-
-fn counted(count: i64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}

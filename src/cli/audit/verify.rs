@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::counted;
 use crate::admin::audit::retention::ARCHIVE_SUFFIX;
 use crate::admin::audit::seal::KeptSeal;
 use crate::admin::audit::verify::{self, Report};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
+use crate::plural::counted;
 
 /// Recompute the seals, and name each span in which rows were changed, removed or inserted
 ///
@@ -46,10 +46,7 @@ impl Args {
         }
         match report.findings.len() {
             0 => Ok(()),
-            count => Err(Failure::Refused(format!(
-                "the audit is not as it was sealed: {}",
-                counted(count as i64, "finding")
-            ))),
+            count => Err(Failure::Refused(format!("the audit is not as it was sealed: {}", counted(count, "finding")))),
         }
     }
 

@@ -7,7 +7,7 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use super::settings::Settings;
-use super::{Finding, clock, counted};
+use super::{Finding, clock};
 use crate::admin::keys::{self, PepperUse};
 use crate::admin::session;
 use crate::config::credentials::PEPPER;
@@ -15,6 +15,7 @@ use crate::config::database::URL;
 use crate::diagnose::token::list;
 use crate::diagnose::{Fix, ask};
 use crate::domain::pepper::Peppers;
+use crate::plural::counted;
 use crate::routes::{ProjectSource, Registry};
 use crate::store::connect::Connector;
 use crate::store::{readiness, version_warning};
@@ -104,7 +105,7 @@ async fn check_peppers(connector: &Connector, peppers: &Peppers) -> Vec<Finding>
     let lacking = uses.iter().filter(|used| peppers.find(&used.pepper_fingerprint).is_none());
     let faults: Vec<_> = lacking
         .map(|PepperUse { pepper_fingerprint, live_keys, .. }| {
-            let stranded = counted(*live_keys as usize, "live key");
+            let stranded = counted(*live_keys, "live key");
             let found = format!("{PEPPER} lacks the pepper {pepper_fingerprint}: 503 for {stranded}");
             let fix = Fix::new(format!("add that pepper to {PEPPER}; if it is lost, rotate or revoke these keys"));
             Finding::fault("pepper", found, fix.run(&["key", "list", "--pepper", pepper_fingerprint]))
@@ -113,7 +114,7 @@ async fn check_peppers(connector: &Connector, peppers: &Peppers) -> Vec<Finding>
     if !faults.is_empty() {
         return faults;
     }
-    let found = match (peppers.current(), uses.iter().map(|used| used.live_keys as usize).sum::<usize>()) {
+    let found = match (peppers.current(), uses.iter().map(|used| used.live_keys).sum::<u64>()) {
         (None, _) => "none is set, and no live key needs one".to_owned(),
         (Some(_), 0) => "set, and there is no live key to hold it against".to_owned(),
         (Some(_), count) => format!("{PEPPER} covers the {}", counted(count, "live key")),

@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 use url::Url;
 
-use super::{Finding, clock, counted};
+use super::{Finding, clock};
 use crate::authn::oidc::discovery::{Discovery, IssuerClient, IssuerMismatch};
 use crate::authn::oidc::key_set::KeySet;
 use crate::config::oidc::OidcSettings;
 use crate::diagnose::{Fix, setting_of};
 use crate::domain::issuer::Issuer;
+use crate::plural::counted;
 use crate::shell::quoted;
 
 pub async fn check(issuer: &Issuer, console: Option<&OidcSettings>) -> Vec<Finding> {

@@ -13,6 +13,7 @@ use self::settings::Settings;
 use super::{Fix, all_issuers};
 use crate::domain::secret::Secret;
 use crate::domain::vocabulary;
+use crate::plural::counted;
 
 vocabulary!(Level, "a finding's level" {
     Ok = "ok",
@@ -81,10 +82,6 @@ impl Finding {
         let (cause, advice) = error.split_once("; ").unwrap_or((error, "correct it, or serve will not start"));
         Self::fault(check, cause, Fix::new(advice))
     }
-}
-
-fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Report {

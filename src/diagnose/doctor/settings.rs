@@ -1,6 +1,6 @@
 //! The variables and the registry, read by the code that reads them for `serve`.
 
-use super::{Finding, counted};
+use super::Finding;
 use crate::authn::Authenticator;
 use crate::authn::oidc::discovery::IssuerClient;
 use crate::config::SettingError;
@@ -11,6 +11,7 @@ use crate::diagnose::token::list;
 use crate::diagnose::{Fix, all_issuers};
 use crate::domain::pepper::Peppers;
 use crate::logging;
+use crate::plural::counted;
 use crate::routes::Registry;
 use crate::server::tls::TlsFiles;
 use crate::server::traces::Traces;
