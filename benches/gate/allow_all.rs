@@ -5,15 +5,20 @@ use std::net::SocketAddr;
 use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
 use envoy_types::pb::envoy::service::auth::v3::authorization_server::{Authorization, AuthorizationServer};
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
+use futures_util::TryStreamExt;
 use tokio::sync::OnceCell;
 use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
+
+use crate::coalescing::Coalescing;
 
 /// With `gate`, it asks that gate once and repeats the answer for ever, which shows what the
 /// identity headers and metadata alone cost.
 pub async fn serve(address: SocketAddr, gate: Option<SocketAddr>) -> anyhow::Result<()> {
     let service = AuthorizationServer::new(AllowAll { gate, answer: OnceCell::new() });
-    Ok(Server::builder().tcp_nodelay(true).add_service(service).serve(address).await?)
+    let connections = TcpIncoming::bind(address)?.with_nodelay(Some(true)).map_ok(Coalescing);
+    Ok(Server::builder().add_service(service).serve_with_incoming(connections).await?)
 }
 
 struct AllowAll {

@@ -2,6 +2,8 @@
 
 mod allow_all;
 mod chart;
+#[path = "../../src/server/coalescing.rs"]
+mod coalescing;
 mod database;
 mod distance;
 #[path = "../../tests/integration/support/issuer.rs"]

@@ -1,6 +1,7 @@
 //! `serve`: puts the gate together, opens its two ports, and stops without failing a request.
 
 mod check;
+mod coalescing;
 mod health;
 mod incoming;
 mod ops;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use envoy_types::pb::envoy::service::auth::v3::authorization_server::AuthorizationServer;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryStreamExt};
 use prometheus_client::metrics::gauge::ConstGauge;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -36,6 +37,7 @@ use crate::store::database::Database;
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
 use check::CheckService;
+use coalescing::Coalescing;
 use health::Health;
 use ops::Ops;
 use tls::TlsFiles;
@@ -140,9 +142,10 @@ async fn serve_grpc(
         .add_service(HealthServer::new(health));
     let go_away = go_away.cancelled_owned();
     match tls {
-        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(listener), go_away).boxed(),
+        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(listener).map_ok(Coalescing), go_away).boxed(),
         None => {
-            router.serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), go_away).boxed()
+            let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+            router.serve_with_incoming_shutdown(connections.map_ok(Coalescing), go_away).boxed()
         }
     }
     .await
