@@ -49,7 +49,7 @@ async function startDemo(cleanUp) {
     (output) => output.includes("Press Ctrl-C") && output,
   );
   const beside = (label) => printed.match(new RegExp(`^ +${label}  +(\\S+)`, "m"))[1];
-  const shellFile = readFileSync(printed.match(/^ +\. '(.+)'$/m)[1], "utf8");
+  const shellFile = readFileSync(printed.match(/^ +\. '?(.+?)'?$/m)[1], "utf8");
   return {
     origin: new URL(beside("Console")).origin,
     token: beside("Token"),
