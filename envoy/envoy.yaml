@@ -204,9 +204,11 @@ static_resources:
         enforcing_consecutive_5xx: 0
         enforcing_success_rate: 0
         enforcing_local_origin_success_rate: 0
-      # Unready gates are asked only when none is ready, as they still admit public routes.
       common_lb_config:
+        # Unready gates are asked only when none is ready, as they still admit public routes.
         healthy_panic_threshold: { value: 1 }
+        # By default a gate that stops just after another came back stays in use for up to a second.
+        update_merge_window: 0s
       # Above the gate's own limit, so that it is the gate that sheds load, and counts it.
       circuit_breakers:
         thresholds:
