@@ -6,23 +6,21 @@
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod admin;
-mod admission;
+mod api;
 mod audit;
 mod authn;
 mod cli;
 mod config;
 #[cfg(feature = "demo")]
 mod demo;
-mod diagnose;
 mod domain;
-mod envoy_config;
-mod import;
+mod gate;
 mod logging;
 mod mcp;
-mod portal;
 mod registry;
-mod server;
+mod serve;
 mod store;
 mod support;
+mod tools;
 
 pub use cli::run;

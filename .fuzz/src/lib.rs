@@ -5,7 +5,7 @@
 
 #[path = "../../src/domain/mod.rs"]
 pub mod domain;
-#[path = "../../src/import/mod.rs"]
+#[path = "../../src/tools/import/mod.rs"]
 pub mod import;
 #[path = "../../src/authn/oidc/jwt.rs"]
 pub mod jwt;

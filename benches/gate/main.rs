@@ -4,7 +4,7 @@ mod allow_all;
 mod callers;
 mod case;
 mod chart;
-#[path = "../../src/server/coalescing.rs"]
+#[path = "../../src/serve/coalescing.rs"]
 mod coalescing;
 mod database;
 mod distance;

@@ -16,7 +16,7 @@ use crate::domain::Invalid;
 use crate::domain::secret::Secret;
 use crate::domain::subject::{Subject, SubjectType};
 use crate::domain::vocabulary;
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 pub trait Change: Send {
     /// The thing as the change leaves it. It is kept for replays, so it holds no secret.

@@ -6,7 +6,6 @@
 //! them beside their use in the audit.
 
 pub mod access;
-pub mod api;
 pub mod approvals;
 pub mod change;
 pub mod delegation;

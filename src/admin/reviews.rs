@@ -8,7 +8,7 @@ use super::keys::{self, KeyRecord, KeyWithUse};
 use super::roles::GrantStatus;
 use super::{AdminError, projects, session};
 use crate::audit::event::Period;
-use crate::audit::uses::{self, Count, Dimension};
+use crate::audit::query::uses::{self, Count, Dimension};
 use crate::audit::{Audit, Purpose};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
@@ -16,7 +16,7 @@ use crate::domain::facts::ProjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page;
 use crate::domain::subject::Subject;
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 #[derive(Debug, Serialize)]
 pub struct Review<T> {

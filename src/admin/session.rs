@@ -8,9 +8,9 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row};
 
 use super::AdminError;
-use crate::store::connect::{Connection, Connector};
-use crate::store::connection::{AWAIT_STANDBY, LOCAL_SETTINGS};
-use crate::store::schema;
+use crate::store::pg::connect::{Connection, Connector};
+use crate::store::pg::connection::{AWAIT_STANDBY, LOCAL_SETTINGS};
+use crate::store::schema::version;
 
 /// For what the limits below do not cover, such as a commit that waits for a lost standby.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(35);
@@ -60,7 +60,7 @@ impl Session {
     }
 
     async fn check_schema(&self) -> Result<(), AdminError> {
-        self.bounded(schema::mismatch(&self.0)).await?.map(AdminError::Failed).map_or(Ok(()), Err)
+        self.bounded(version::mismatch(&self.0)).await?.map(AdminError::Failed).map_or(Ok(()), Err)
     }
 
     /// The database's clock, by which the gate also judges a key's dates.

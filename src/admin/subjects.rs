@@ -10,11 +10,12 @@ use super::change::{self, Caller, Change, Conditions, Edit, Outcome};
 use super::ledger::Entry;
 use super::session::Session;
 use super::{AdminError, Hint};
-use crate::audit::{Audit, Purpose, uses};
+use crate::audit::query::uses;
+use crate::audit::{Audit, Purpose};
 use crate::domain::facts::SubjectState;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 const COLUMNS: &str = "subject_type || ':' || subject_id AS subject, state, version, created_at";
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(20);

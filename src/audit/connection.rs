@@ -12,9 +12,10 @@ use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 
 use crate::config::database::URL;
 use crate::store::admin_error::AdminError;
-use crate::store::connect::{Connection, Connector};
-use crate::store::connection::{GivenUp, LOCAL_SETTINGS};
-use crate::store::{describe, schema};
+use crate::store::describe;
+use crate::store::pg::connect::{Connection, Connector};
+use crate::store::pg::connection::{GivenUp, LOCAL_SETTINGS};
+use crate::store::schema::version;
 
 /// Longer than the statement timeout below, which should be the one to end a slow query.
 const READ_TIMEOUT: Duration = Duration::from_mins(11);
@@ -57,7 +58,7 @@ impl Audit {
             Purpose::Maintain => connector.connect_to_change().await?,
         };
         let audit = Self { connection, purpose, deadline: None };
-        let mismatch = audit.connection.watch(READ_TIMEOUT, schema::mismatch(&audit.connection)).await;
+        let mismatch = audit.connection.watch(READ_TIMEOUT, version::mismatch(&audit.connection)).await;
         match mismatch.map_err(unavailable)?.map_err(|error| audit.explain(error))? {
             Some(mismatch) => Err(AdminError::Failed(mismatch)),
             None => Ok(audit),

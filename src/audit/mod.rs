@@ -1,31 +1,17 @@
 //! Reading, sealing and retiring the audit. The gate uses none of this.
 //!
 //! All of it leans on one order, by time and then event id, and on the `horizon`: a moment before
-//! which no further row can appear. The [`feed`] and the [`chain`] of seals both stop there.
+//! which no further row can appear. The [`export`] and the [`seal`]s both stop there.
 
-pub mod acknowledgement;
-pub mod activity;
-mod archive;
-pub mod callers;
-pub mod chain;
 pub mod clock;
 mod connection;
 pub mod event;
-pub mod explanation;
-pub mod feed;
-pub mod filter;
-pub mod format;
+pub mod export;
 mod horizon;
-pub mod partitions;
+pub mod query;
 pub mod retention;
-mod rewind;
 mod scan;
 pub mod seal;
-pub mod search;
-pub mod shadow;
-pub mod summary;
-pub mod uses;
-pub mod verify;
 
 pub use connection::{Audit, Purpose};
 

@@ -12,17 +12,16 @@ use tonic_reflection::server::Builder as Reflection;
 
 use super::{Failure, manage};
 use crate::admin::access::MAX_FILE_BYTES;
-use crate::admin::api::clients::AllowedClients;
-use crate::admin::api::proto::access_service_server::AccessServiceServer;
-use crate::admin::api::proto::admin_service_server::AdminServiceServer;
-use crate::admin::api::proto::approval_service_server::ApprovalServiceServer;
-use crate::admin::api::{AdminApi, proto};
 use crate::admin::{AdminError, change};
+use crate::api::grpc::clients::AllowedClients;
+use crate::api::grpc::proto::access_service_server::AccessServiceServer;
+use crate::api::grpc::proto::admin_service_server::AdminServiceServer;
+use crate::api::grpc::proto::approval_service_server::ApprovalServiceServer;
+use crate::api::grpc::{AdminApi, proto};
 use crate::config::{SettingError, credentials, serve};
 use crate::logging;
-use crate::server;
-use crate::server::tls::TlsFiles;
-use crate::store::connect::{Connector, Target};
+use crate::serve::tls::TlsFiles;
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::shutdown::StopSignals;
 
 const LISTEN: &str = "TOLLBOOK_ADMIN_LISTEN";
@@ -66,7 +65,7 @@ impl Args {
         if peppers.current().is_none() {
             tracing::warn!("{} is not set, so keys can be neither issued nor rotated", credentials::PEPPER);
         }
-        let listener = server::bind(address, LISTEN).await?;
+        let listener = crate::serve::bind(address, LISTEN).await?;
         tracing::info!(grpc = %listener.local_addr()?, "listening");
 
         let go_away = CancellationToken::new();

@@ -2,7 +2,7 @@
 
 use super::piped_token::{self, StrayToken};
 use super::{Failure, output};
-use crate::diagnose::doctor::{self, Finding, Level};
+use crate::tools::diagnose::doctor::{self, Finding, Level};
 
 /// Check a gate's settings, database and issuers, and say how to fix what is wrong
 ///

@@ -8,8 +8,10 @@ use crate::config::oidc::OidcSettings;
 use crate::config::serve::{check_timeout, trusted_hops};
 use crate::config::{self, SettingError};
 use crate::domain::client_address::MAX_TRUSTED_HOPS;
-use crate::envoy_config::{Backends, EnvoyConfig, GateTls, KeyPairFiles, ServiceBackend, ServiceHost, Site, Upstream};
 use crate::registry::Registry;
+use crate::tools::envoy_config::{
+    Backends, EnvoyConfig, GateTls, KeyPairFiles, ServiceBackend, ServiceHost, Site, Upstream,
+};
 
 /// Write a configuration for Envoy, and the files of the console and the portal
 ///

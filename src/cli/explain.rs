@@ -9,9 +9,9 @@ use super::piped_token::{self, StrayToken};
 use super::{Failure, output};
 use crate::config;
 use crate::config::serve::ServeSettings;
-use crate::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody, explain};
 use crate::domain::content::BODY_LIMIT;
 use crate::registry::{Method, RequestLine};
+use crate::tools::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody, explain};
 
 /// Show how the gate decides a request, and what would change that
 ///

@@ -11,7 +11,7 @@ use crate::admin::session::{self, Session};
 use crate::admin::{AdminError, Hint};
 use crate::domain::Invalid;
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::shell::quoted;
 use crate::support::terminal;
 

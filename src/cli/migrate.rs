@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Failure, output};
 use crate::admin::when::{Past, When};
 use crate::domain::Invalid;
-use crate::store::connect::{Connector, Target};
-use crate::store::migrate::{MigrateError, Migrated, migrate};
-use crate::store::retention_floor::RetentionFloor;
+use crate::store::pg::connect::{Connector, Target};
+use crate::store::schema::migrate::{MigrateError, Migrated, migrate};
+use crate::store::schema::retention_floor::RetentionFloor;
 use crate::store::version_warning;
 use crate::support::plural::counted;
 

@@ -1,10 +1,10 @@
 //! `tollbook portal`
 
 use super::{Failure, admin_api};
+use crate::api::http;
 use crate::config::serve::ServeSettings;
 use crate::logging;
-use crate::portal;
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 
 /// Serve the API behind the portal's page
 ///
@@ -24,6 +24,6 @@ impl Args {
         logging::init()?;
         let settings = ServeSettings::from_env()?;
         admin_api::check_database(&Connector::new(settings.database.clone(), Target::Primary)?).await?;
-        Ok(portal::serve(settings).await?)
+        Ok(http::serve(settings).await?)
     }
 }

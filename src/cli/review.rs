@@ -10,7 +10,7 @@ use super::manage::failure;
 use super::{Failure, output};
 use crate::admin::reviews::Review;
 use crate::audit::{Audit, Purpose};
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::spreadsheet::defuse;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

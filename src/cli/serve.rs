@@ -3,7 +3,7 @@
 use super::Failure;
 use crate::config::serve::ServeSettings;
 use crate::logging;
-use crate::server;
+use crate::serve;
 
 /// Answer Envoy's authorization checks
 ///
@@ -22,6 +22,6 @@ pub struct Args {}
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         logging::init()?;
-        Ok(server::serve(ServeSettings::from_env()?).await?)
+        Ok(serve::serve(ServeSettings::from_env()?).await?)
     }
 }

@@ -5,10 +5,10 @@ use super::manage::{failure, one_of};
 use super::review::{self, Columns, Format, FormatOptions};
 use crate::admin::reviews::{self, UsageQuery};
 use crate::admin::when::Past;
-use crate::audit::uses::Dimension;
+use crate::audit::query::uses::Dimension;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
-use crate::store::connect::Target;
+use crate::store::pg::connect::Target;
 
 /// Count admitted requests exactly, for billing
 ///

@@ -2,8 +2,8 @@
 
 use tokio_postgres::error::SqlState;
 
-use super::connect::ConnectError;
 use super::describe;
+use super::pg::connect::ConnectError;
 use crate::config::database::URL;
 use crate::domain::Invalid;
 

@@ -5,7 +5,7 @@ use tokio_postgres::Error;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::database::{Database, Lease, Unavailable};
+use super::pg::database::{Database, Lease, Unavailable};
 
 pub struct Notice {
     pub approval_id: Uuid,
@@ -19,7 +19,7 @@ pub struct Notice {
 /// This also drops the approvals that are too old to keep.
 pub async fn take(database: &Database, delivered: &[Uuid], wanted: i32) -> Result<Vec<Notice>, Unavailable> {
     let lease = database.lease().await?;
-    let result = super::statement::bounded(query(&lease, delivered, wanted)).await;
+    let result = super::pg::statement::bounded(query(&lease, delivered, wanted)).await;
     database.settle(lease, result)
 }
 

@@ -8,9 +8,9 @@ use tokio_postgres::{Error, Row};
 
 use super::batch::Batcher;
 use super::changes::Position;
-use super::database::{Database, Lease, Unavailable};
 use super::metrics::StoreMetrics;
-use super::statement::{OnPrimary, Statement, query};
+use super::pg::database::{Database, Lease, Unavailable};
+use super::pg::statement::{OnPrimary, Statement, query};
 use crate::domain::access::Role;
 use crate::domain::facts::{Caller, Corrupt, Fact, FactQuery, Facts, Project, StoredKey};
 use crate::domain::grant::{Grant, GrantState};

@@ -5,7 +5,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::database::Database;
+use super::pg::database::Database;
 
 type Label = [(&'static str, &'static str); 1];
 

@@ -3,31 +3,14 @@
 pub mod admin_error;
 pub mod approval_notices;
 pub mod audit_log;
-mod backend_key;
 mod batch;
 pub mod changes;
-pub mod connect;
-pub mod connection;
-pub mod database;
-mod hosts;
-mod liveness;
-mod login;
 pub mod lookup;
 pub mod metrics;
-pub mod migrate;
-mod migrations;
-mod outage;
-mod pool;
-pub mod primary;
-pub mod readiness;
-pub mod retention_floor;
+pub mod pg;
 pub mod schema;
 pub mod seal_age;
 pub mod shadow_tally;
-mod spares;
-mod statement;
-pub mod term;
-mod tls;
 
 /// The server's message and hint. Its `DETAIL` is left out, because that can quote a row, and so
 /// a digest.

@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::time::{sleep, timeout};
 
-use super::database::{Database, STATEMENT_TIMEOUT};
+use super::pg::database::{Database, STATEMENT_TIMEOUT};
 
 const REFRESH: Duration = Duration::from_secs(60);
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(1);

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::types::{Json, ToSql, Type};
 use uuid::Uuid;
 
-use super::database::{Database, STATEMENT_TIMEOUT};
 use super::describe;
+use super::pg::database::{Database, STATEMENT_TIMEOUT};
 use crate::domain::unrecorded::Unrecorded;
 use crate::support::throttle::Throttle;
 

@@ -11,7 +11,7 @@ use crate::domain::Invalid;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 const ROWS_PER_STATEMENT: usize = 1_000;
 

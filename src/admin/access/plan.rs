@@ -10,14 +10,14 @@ use crate::admin::roles::{self, BindingRecord, Terms};
 use crate::admin::session::{self, Session};
 use crate::admin::{AdminError, limits, projects, reviews, subjects};
 use crate::audit::event::Period;
-use crate::audit::uses::{self, GrantUse};
+use crate::audit::query::uses::{self, GrantUse};
 use crate::audit::{Audit, Purpose};
 use crate::domain::facts::{ProjectState, SubjectState};
 use crate::domain::grant::GrantState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::limit::Limit;
 use crate::domain::subject::Subject;
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {

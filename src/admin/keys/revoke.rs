@@ -8,7 +8,7 @@ use crate::admin::change::{self, Caller, Change, Conditions, Edit, Effect, Outco
 use crate::admin::{AdminError, subjects};
 use crate::domain::identifier::KeyId;
 use crate::domain::subject::Subject;
-use crate::store::connect::Connector;
+use crate::store::pg::connect::Connector;
 
 /// Bounds the memory of `revoke_all`, and how long another change waits behind it.
 const KEYS_PER_TRANSACTION: usize = 2_000;

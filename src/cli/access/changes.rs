@@ -5,7 +5,7 @@ use std::io;
 use jiff::Timestamp;
 
 use crate::admin::access::{GrantChange, LimitChange, Plan};
-use crate::audit::uses::GrantUse;
+use crate::audit::query::uses::GrantUse;
 use crate::cli::output;
 use crate::support::plural::counted;
 use crate::support::terminal::safe;

@@ -13,7 +13,7 @@ use crate::admin::access::{self, AccessFile, MAX_FILE_BYTES};
 use crate::admin::change::Effect;
 use crate::admin::when::Past;
 use crate::domain::identifier::ProjectId;
-use crate::store::connect::Target;
+use crate::store::pg::connect::Target;
 use crate::support::plural::counted;
 use crate::support::text_file;
 

@@ -6,7 +6,7 @@ use crate::cli::Failure;
 use crate::cli::manage::failure;
 use crate::cli::review::{self, Columns, FormatOptions};
 use crate::domain::identifier::ProjectId;
-use crate::store::connect::Target;
+use crate::store::pg::connect::Target;
 
 const COLUMNS: Columns<'_> = Columns {
     table: &["project_id", "subject", "role", "status", "expires_at", "granted_by", "last_used_at", "reason"],

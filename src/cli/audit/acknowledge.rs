@@ -1,6 +1,6 @@
 //! `tollbook audit acknowledge`
 
-use crate::audit::acknowledgement::{self, Reference};
+use crate::audit::seal::acknowledgement::{self, Reference};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 

@@ -4,7 +4,7 @@ use std::io;
 
 use super::FilterOptions;
 use crate::audit::event::Event;
-use crate::audit::search;
+use crate::audit::query::search;
 use crate::cli::manage::{ListOptions, failure};
 use crate::cli::{Failure, output};
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use indicatif::HumanBytes;
 
 use crate::admin::when::Past;
-use crate::audit::retention::{Archived, Retention};
-use crate::audit::{Audit, partitions};
+use crate::audit::Audit;
+use crate::audit::retention::partitions;
+use crate::audit::retention::retire::{Archived, Retention};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::support::plural::counted;

@@ -20,12 +20,12 @@ use super::manage::{failure, one_of};
 use crate::admin::keys;
 use crate::admin::when::Past;
 use crate::audit::event::Period;
-use crate::audit::filter::{Filter, Param};
+use crate::audit::query::filter::{Filter, Param};
 use crate::audit::{Audit, Purpose};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 
 /// Search, export, seal, verify and retire the audit
 ///

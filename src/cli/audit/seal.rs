@@ -1,8 +1,9 @@
 //! `tollbook audit seal`
 
 use super::stdout::Stdout;
-use crate::audit::seal::Seal;
-use crate::audit::{Audit, chain, clock};
+use crate::audit::seal::chain;
+use crate::audit::seal::hash::Seal;
+use crate::audit::{Audit, clock};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 

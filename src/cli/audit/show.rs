@@ -4,7 +4,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::audit::event::{Event, exactly};
-use crate::audit::{explanation, search};
+use crate::audit::query::{explanation, search};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::domain::Invalid;

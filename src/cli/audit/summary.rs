@@ -7,10 +7,10 @@ use jiff::ToSpan;
 
 use super::FilterOptions;
 use crate::admin::when::{Past, When};
-use crate::audit::explanation::meaning;
-use crate::audit::filter::Filter;
-use crate::audit::shadow::{Tallies, Tally};
-use crate::audit::summary::{self, Group, Summary};
+use crate::audit::query::explanation::meaning;
+use crate::audit::query::filter::Filter;
+use crate::audit::query::shadow::{Tallies, Tally};
+use crate::audit::query::summary::{self, Group, Summary};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::audit::retention::ARCHIVE_SUFFIX;
-use crate::audit::seal::KeptSeal;
-use crate::audit::verify::{self, Report};
+use crate::audit::retention::retire::ARCHIVE_SUFFIX;
+use crate::audit::seal::hash::KeptSeal;
+use crate::audit::seal::verify::{self, Report};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::support::plural::counted;

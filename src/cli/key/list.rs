@@ -9,7 +9,7 @@ use crate::cli::{Failure, output};
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
-use crate::store::connect::Target;
+use crate::store::pg::connect::Target;
 
 const UNUSED_COLUMNS: Columns<'_> = Columns {
     table: &["credential_id", "subject", "status", "expires_at", "last_used_at"],

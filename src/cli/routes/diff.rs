@@ -13,11 +13,11 @@ use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::config::database::URL;
 use crate::config::env;
-use crate::diagnose::diff::callers::{self, Impact, Refused};
-use crate::diagnose::diff::{Change, Diff, Effect, Side};
 use crate::domain::identifier::OperationId;
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::plural::counted;
+use crate::tools::diagnose::diff::callers::{self, Impact, Refused};
+use crate::tools::diagnose::diff::{Change, Diff, Effect, Side};
 
 const DEFAULT_DAYS: i64 = 7;
 

@@ -6,9 +6,9 @@ use anyhow::Context;
 
 use crate::cli::{Failure, output};
 use crate::domain::identifier::{OperationId, ProjectId};
-use crate::import::mcp::{self, Options};
 use crate::mcp::resource::Resource;
 use crate::support::text_file;
+use crate::tools::import::mcp::{self, Options};
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::{Failure, output};
 use crate::domain::identifier::ProjectId;
-use crate::import::openapi::{self, ImportError, Options};
 use crate::support::text_file;
+use crate::tools::import::openapi::{self, ImportError, Options};
 
 const MAX_FILE_BYTES: u64 = 512 * 1024 * 1024;
 

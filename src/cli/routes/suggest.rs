@@ -3,13 +3,14 @@
 use super::Source;
 use crate::admin::when::Past;
 use crate::audit::event::Period;
-use crate::audit::{Audit, Purpose, shadow};
+use crate::audit::query::shadow;
+use crate::audit::{Audit, Purpose};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
-use crate::import::suggest::suggest;
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::plural::counted;
 use crate::support::terminal;
+use crate::tools::import::suggest::suggest;
 
 /// Of the kinds of request, the most frequent.
 const MAX_KINDS: u16 = 5_000;

@@ -11,7 +11,7 @@ use super::{Conditions, Recorded, read_status};
 use crate::domain::approval::HeldRequest;
 use crate::domain::audit::AuditEvent;
 use crate::domain::reason::Reason;
-use crate::store::database::{Lease, Unavailable};
+use crate::store::pg::database::{Lease, Unavailable};
 
 pub struct HeldWrite {
     pub event: AuditEvent,

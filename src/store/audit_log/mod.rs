@@ -18,9 +18,9 @@ pub use held::HeldWrite;
 
 use super::batch::Batcher;
 use super::changes::{Changes, Position, Watch};
-use super::database::{Database, Lease, Unavailable};
 use super::metrics::StoreMetrics;
-use super::statement::{OnPrimary, Statement, bounded, query};
+use super::pg::database::{Database, Lease, Unavailable};
+use super::pg::statement::{OnPrimary, Statement, bounded, query};
 use crate::domain::audit::AuditEvent;
 use crate::domain::reason::{Outcome, Reason};
 

@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::database::Unavailable;
+use super::pg::database::Unavailable;
 use pace::Pace;
 
 const MAX_BATCH: usize = 256;

@@ -80,7 +80,7 @@ async fn each_fault_is_named_and_mending_it_needs_no_restart() {
         (
             "CREATE OR REPLACE TRIGGER restamp AFTER DELETE ON ql3.api_credentials FOR EACH ROW EXECUTE FUNCTION ql3.restamp_holders();
              ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER restamp",
-            include_str!("../../../src/store/migrations/0002/stamps.sql"),
+            include_str!("../../../src/store/schema/migrations/0002/stamps.sql"),
             "trigger restamp on ql3.api_credentials was changed",
         ),
         (
@@ -142,7 +142,7 @@ async fn a_newer_compatible_schema_keeps_an_older_gate_ready() {
              SELECT ql3.declare_rights('{runtime}', 'SELECT', '{quotas}');
              UPDATE ql3.schema_capabilities SET version = 3 WHERE name = 'project_policy';
              INSERT INTO ql3.tollbook_migrations VALUES (3, 2, 'quotas', 'a later checksum');",
-            include_str!("../../../src/store/sql/record_catalog.sql"),
+            include_str!("../../../src/store/schema/sql/record_catalog.sql"),
         ))
         .await;
 

@@ -26,8 +26,9 @@ async fn restored() -> Postgres {
 async fn at_schema_1() -> Postgres {
     let postgres = Postgres::unmigrated().await;
     let parts = "schema identities stamps audit ledger custody request_path readiness partitions".split(' ');
-    let read =
-        |part| fs::read_to_string(format!("{}/src/store/migrations/0001/{part}.sql", env!("CARGO_MANIFEST_DIR")));
+    let read = |part| {
+        fs::read_to_string(format!("{}/src/store/schema/migrations/0001/{part}.sql", env!("CARGO_MANIFEST_DIR")))
+    };
     let migration: String = parts.map(|part| read(part).unwrap()).collect();
     let owner = postgres.connect(Role::Owner).await;
     owner.batch_execute(&migration).await.unwrap();

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use tempfile::NamedTempFile;
 
-use crate::audit::feed::Cursor;
+use crate::audit::export::feed::Cursor;
 use crate::support::text_file;
 
 const MAX_BYTES: u64 = 1024;

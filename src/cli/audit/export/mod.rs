@@ -12,12 +12,12 @@ use super::FilterOptions;
 use super::stdout::Stdout;
 use crate::admin::AdminError;
 use crate::audit::event::{Event, Position};
-use crate::audit::feed::{Batch, Feed, Reach};
-use crate::audit::format::Format;
+use crate::audit::export::feed::{Batch, Feed, Reach};
+use crate::audit::export::format::Format;
 use crate::audit::{Audit, Purpose};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
-use crate::store::connect::{Connector, Target};
+use crate::store::pg::connect::{Connector, Target};
 use crate::support::shutdown::StopSignals;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,0 +1,5 @@
+//! Handing rows on, in order and with none missed.
+
+pub mod feed;
+pub mod format;
+mod rewind;

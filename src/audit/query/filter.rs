@@ -1,0 +1,100 @@
+//! Which rows a listing, an export or a summary is about.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use tokio_postgres::Row;
+use tokio_postgres::types::{ToSql, Type};
+
+use crate::audit::connection::{Audit, Parameters, Plan};
+use crate::audit::event::Period;
+use crate::domain::Invalid;
+use crate::domain::details::Details;
+use crate::domain::identifier::{KeyId, OperationId, ProjectId};
+use crate::domain::reason::{Outcome, Reason};
+use crate::domain::subject::Subject;
+use crate::store::admin_error::AdminError;
+
+/// The condition for a [`Filter`], in the parameters `$1` to `$10`.
+pub const MATCHING: &str = include_str!("sql/matching.sql");
+
+/// A row must match all that is given.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    pub period: Period,
+    pub subject: Option<Subject>,
+    pub project: Option<ProjectId>,
+    pub operation: Option<OperationId>,
+    pub outcome: Option<Outcome>,
+    /// Requests made with any version of the key, refusals that name it, and changes to it.
+    pub key: Option<KeyId>,
+    pub reason: Option<Reason>,
+    pub source_ip: Option<IpAddr>,
+    pub params: Vec<Param>,
+    /// Leaves out what the gate admitted to the portal, unless an operation is asked for.
+    pub hides_portal: bool,
+}
+
+/// A path parameter's value, written `NAME=VALUE`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Param {
+    pub name: String,
+    pub value: String,
+}
+
+impl FromStr for Param {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.split_once('=') {
+            Some((name, value)) if !name.is_empty() => Ok(Self { name: name.to_owned(), value: value.to_owned() }),
+            _ => Err(Invalid::new("a parameter is written NAME=VALUE, such as id=42")),
+        }
+    }
+}
+
+impl Filter {
+    /// Every row of a period.
+    pub fn during(period: Period) -> Self {
+        Self { period, ..Self::default() }
+    }
+
+    /// Runs a query that contains [`MATCHING`]. Its `further` parameters start at `$11`.
+    pub(in crate::audit) async fn rows(
+        &self,
+        audit: &Audit,
+        plan: Plan,
+        sql: &str,
+        further: Parameters<'_>,
+    ) -> Result<Vec<Row>, AdminError> {
+        let words = [
+            self.subject.as_ref().map(|subject| subject.kind().as_str()),
+            self.subject.as_ref().map(Subject::id),
+            self.project.as_ref().map(ProjectId::as_str),
+            self.operation.as_ref().map(OperationId::as_str).or(self.hides_portal.then_some("")),
+            // The indexes know a reason only by its outcome.
+            self.outcome.or(self.reason.map(Reason::outcome)).map(Outcome::as_str),
+            self.reason.map(Reason::as_str),
+            self.key.as_ref().map(KeyId::as_str),
+        ];
+        let details = Some(self.details()).filter(|details| !details.is_empty());
+        let mut parameters: Vec<(&(dyn ToSql + Sync), Type)> =
+            vec![(&self.period.since, Type::TIMESTAMPTZ), (&self.period.until, Type::TIMESTAMPTZ)];
+        for word in &words {
+            parameters.push((word, Type::TEXT));
+        }
+        parameters.push((&details, Type::TEXT_ARRAY));
+        parameters.extend_from_slice(further);
+        audit.rows(plan, sql, &parameters).await
+    }
+
+    /// What a row's details must contain. It is built as the gate builds it, so a long value is cut alike.
+    fn details(&self) -> Vec<String> {
+        let address = Details { source_ip: self.source_ip.map(|ip| ip.to_canonical()), ..Details::default() };
+        let of_param = |Param { name, value }: &Param| Details {
+            params: [(name, value)].into_iter().collect(),
+            ..Details::default()
+        };
+        self.params.iter().map(of_param).chain([address]).filter_map(|details| details.to_json()).collect()
+    }
+}

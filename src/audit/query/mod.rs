@@ -1,0 +1,10 @@
+//! Finding rows, and counting them.
+
+pub mod activity;
+pub mod callers;
+pub mod explanation;
+pub mod filter;
+pub mod search;
+pub mod shadow;
+pub mod summary;
+pub mod uses;

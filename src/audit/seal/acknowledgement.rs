@@ -1,0 +1,130 @@
+//! The owner's word that a span no longer matches its seal, and may be archived as it is.
+//!
+//! It lets retention go on, and hides nothing: the seal stays as it was, so the span is a finding for
+//! good. It names the hash of the rows that were found, so it covers no later change.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+use uuid::Uuid;
+
+use super::chain;
+use super::hash::KeptSeal;
+use crate::audit::Progress;
+use crate::audit::connection::{Audit, Parameters, Plan};
+use crate::audit::retention::retire;
+use crate::config::database::URL;
+use crate::domain::{Invalid, api_key, identifier};
+use crate::store::admin_error::AdminError;
+
+#[derive(Debug, Serialize)]
+pub struct Acknowledgement {
+    /// The seal's number, and the hash of the rows that were found under it.
+    pub found: KeptSeal,
+    pub row_count: i64,
+    pub event_id: Uuid,
+    pub occurred_at: Timestamp,
+    pub acknowledged_by: String,
+    pub reference: String,
+}
+
+impl fmt::Display for Acknowledgement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { found, acknowledged_by, occurred_at, reference, event_id, .. } = self;
+        write!(
+            f,
+            "seal {}: {acknowledged_by} acknowledged a finding at {occurred_at:.0} ({reference}, event {event_id})",
+            found.number
+        )
+    }
+}
+
+/// The id of a ticket or an incident. It goes into the audit, so it is not free text.
+#[derive(Debug, Clone)]
+pub struct Reference(String);
+
+impl FromStr for Reference {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if !identifier::is_token(text, 128) {
+            return Err(Invalid::new("a reference is 1 to 128 of A-Za-z0-9._:-, such as INC-1234"));
+        }
+        if api_key::appears_in(text) {
+            return Err(Invalid::new("the reference holds a whole API key, secret and all; give a ticket's id"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// Records the rows that are now under this seal. The record counts once it has been sealed itself.
+pub async fn record(
+    audit: &Audit,
+    number: i64,
+    reference: &Reference,
+    progress: Progress<'_>,
+) -> Result<KeptSeal, AdminError> {
+    if !audit.value::<bool>("SELECT has_table_privilege('ql3.audit_acknowledgements', 'INSERT')", &[]).await? {
+        return Err(AdminError::Failed(format!(
+            "only the database's owner can acknowledge a finding; set {URL} to the login that runs `tollbook migrate`"
+        )));
+    }
+    let seals =
+        chain::select(audit, "SELECT * FROM ql3.audit_seals WHERE number = $1", &[(&number, Type::INT8)]).await?;
+    let Some(seal) = seals.first() else {
+        return Err(AdminError::NotFound(format!(
+            "there is no seal {number}; give one that `tollbook audit verify` names"
+        )));
+    };
+    let refuse = |why: &str| Err(AdminError::Refused(format!("seal {number} {why}")));
+    if seal.hash != seal.expected_hash() {
+        return refuse("was itself changed, which cannot be acknowledged; put it back from a backup");
+    }
+    if retire::retired(audit).await?.is_some_and(|retired| number <= retired.last_seal) {
+        return refuse("has been archived already, so it holds nothing up");
+    }
+    let rows = chain::digest(audit, seal.period(), progress).await?;
+    let (count, found) = (rows.count, KeptSeal { number, hash: rows.hash() });
+    if found.hash == seal.rows_hash {
+        return refuse("matches its rows, so there is nothing to acknowledge");
+    }
+    let parameters: Parameters = &[
+        (&number, Type::INT8),
+        (&found.hash, Type::TEXT),
+        (&count, Type::INT8),
+        (&reference.0, Type::TEXT),
+        (&Uuid::now_v7(), Type::UUID),
+    ];
+    audit.call::<Uuid>(include_str!("sql/acknowledge.sql"), parameters).await?;
+    Ok(found)
+}
+
+/// Oldest first.
+pub async fn all(audit: &Audit) -> Result<Vec<Acknowledgement>, AdminError> {
+    select(audit, "SELECT * FROM ql3.audit_acknowledgements ORDER BY occurred_at").await
+}
+
+/// The acknowledgements that have been sealed. Retention obeys no others.
+pub async fn sealed(audit: &Audit) -> Result<Vec<KeptSeal>, AdminError> {
+    let sealed = select(audit, include_str!("sql/sealed_acknowledgements.sql")).await?;
+    Ok(sealed.into_iter().map(|acknowledgement| acknowledgement.found).collect())
+}
+
+async fn select(audit: &Audit, sql: &str) -> Result<Vec<Acknowledgement>, AdminError> {
+    Ok(audit.rows(Plan::Any, sql, &[]).await?.iter().map(from_row).collect::<Result<_, _>>()?)
+}
+
+fn from_row(row: &Row) -> Result<Acknowledgement, tokio_postgres::Error> {
+    Ok(Acknowledgement {
+        found: KeptSeal { number: row.try_get("seal")?, hash: row.try_get("rows_hash")? },
+        row_count: row.try_get("row_count")?,
+        event_id: row.try_get("event_id")?,
+        occurred_at: row.try_get("occurred_at")?,
+        acknowledged_by: row.try_get("acknowledged_by")?,
+        reference: row.try_get("reference")?,
+    })
+}

@@ -1,0 +1,6 @@
+//! The chain of hashes that shows whether a row has changed or gone.
+
+pub mod acknowledgement;
+pub mod chain;
+pub mod hash;
+pub mod verify;

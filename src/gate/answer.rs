@@ -1,0 +1,170 @@
+//! What the caller is told. It carries no reason code: those stay in the audit.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use uuid::Uuid;
+
+use super::request::Request;
+use crate::authn::Principal;
+use crate::domain::access::Role;
+use crate::domain::identifier::{OperationId, ProjectId};
+use crate::domain::policy::Decision;
+use crate::domain::reason::{Outcome, Reason};
+use crate::domain::unrecorded::Unrecorded;
+use crate::registry::Unrouted;
+use crate::store::audit_log::{AllowReceipt, Recorded};
+use crate::store::pg::database::Unavailable;
+
+/// How long a backend may go on trusting an admission.
+const LONGEST_TRUST: SignedDuration = SignedDuration::from_secs(60);
+
+pub enum Answer {
+    Public,
+    /// The gate's own answer to a request for an MCP server's OAuth metadata.
+    ResourceMetadata(String),
+    Admitted(Box<Admission>),
+    /// With the id of its audit row, if it has one.
+    Refused(Refusal, Option<Uuid>),
+}
+
+impl Answer {
+    /// Never admits: whatever is not a recorded refusal is an outage.
+    pub(super) fn refusing(recorded: Result<Recorded, Unavailable>) -> Self {
+        match recorded {
+            Ok(Recorded::Refused { event_id, reason }) => {
+                Self::Refused(Refusal::for_reason(reason).unwrap_or(Refusal::AuditUnavailable), Some(event_id))
+            }
+            Ok(Recorded::Held { event_id, approval_id, .. }) => {
+                Self::Refused(Refusal::Held { approval_id }, Some(event_id))
+            }
+            Ok(Recorded::OverLimit { event_id, retry_after }) => {
+                Self::Refused(Refusal::LimitReached { retry_after }, event_id)
+            }
+            Ok(Recorded::Allowed(_) | Recorded::Stale) | Err(Unavailable) => Refusal::AuditUnavailable.into(),
+        }
+    }
+
+    pub fn event_id(&self) -> Option<Uuid> {
+        match self {
+            Self::Public | Self::ResourceMetadata(_) => None,
+            Self::Admitted(admission) => Some(admission.receipt.event_id()),
+            Self::Refused(_, event_id) => *event_id,
+        }
+    }
+}
+
+/// An answer that has no audit row.
+impl From<Refusal> for Answer {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal, None)
+    }
+}
+
+/// There is no admission without a verified principal and a committed row that says `allowed`.
+pub struct Admission {
+    principal: Principal,
+    decision: Decision,
+    receipt: AllowReceipt,
+    operation: OperationId,
+    project: Option<ProjectId>,
+}
+
+impl Admission {
+    pub(super) fn new(principal: Principal, decision: Decision, receipt: AllowReceipt, request: &Request) -> Self {
+        let (operation, project) = (request.operation().clone(), request.resolved.project.clone());
+        Self { principal, decision, receipt, operation, project }
+    }
+
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    pub fn event_id(&self) -> Uuid {
+        self.receipt.event_id()
+    }
+
+    pub fn operation(&self) -> &OperationId {
+        &self.operation
+    }
+
+    /// Where a role let the caller in.
+    pub fn role(&self) -> Option<(&ProjectId, Role)> {
+        self.project.as_ref().zip(self.decision.grant().map(|grant| grant.role))
+    }
+
+    /// Never later than the end of the key, the token or the grant.
+    pub fn expires_at(&self) -> Timestamp {
+        let longest = Timestamp::now().checked_add(LONGEST_TRUST).unwrap_or(Timestamp::MAX);
+        let token_ends = self.principal.token().map(|token| token.valid_until());
+        self.decision.until().into_iter().chain(token_ends).fold(longest, Timestamp::min)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    InvalidRequest,
+    RouteNotFound,
+    AuthenticationRequired,
+    TooManyFailures {
+        retry_after: Duration,
+    },
+    AuthenticationUnavailable,
+    AuthorizationUnavailable,
+    Forbidden,
+    /// No approval can follow this one.
+    ApprovalRequired,
+    Held {
+        approval_id: Uuid,
+    },
+    ApprovalDenied,
+    LimitReached {
+        retry_after: Duration,
+    },
+    AuditUnavailable,
+    Overloaded,
+}
+
+impl Refusal {
+    /// Also returns the cause, for the log.
+    pub fn for_unrouted(unrouted: Unrouted) -> (Self, &'static str) {
+        match unrouted {
+            Unrouted::Invalid(why) => (Self::InvalidRequest, why),
+            Unrouted::NotFound => (Self::RouteNotFound, Unrecorded::NO_ROUTE),
+        }
+    }
+
+    /// `None` for a reason that allows.
+    pub fn for_reason(reason: Reason) -> Option<Self> {
+        match reason.outcome() {
+            Outcome::Allowed => None,
+            Outcome::Denied if reason == Reason::McpMessageInvalid => Some(Self::InvalidRequest),
+            Outcome::Denied if reason == Reason::ApprovalDenied => Some(Self::ApprovalDenied),
+            Outcome::Denied if reason == Reason::LimitReached => {
+                Some(Self::LimitReached { retry_after: Duration::ZERO })
+            }
+            Outcome::Denied => Some(Self::Forbidden),
+            Outcome::ApprovalRequired => Some(Self::ApprovalRequired),
+            Outcome::AuthenticationRejected => Some(Self::AuthenticationRequired),
+            Outcome::AuthenticationUnavailable => Some(Self::AuthenticationUnavailable),
+            Outcome::AuthorizationUnavailable => Some(Self::AuthorizationUnavailable),
+        }
+    }
+
+    /// The HTTP status, and the `error` in the body.
+    pub fn on_the_wire(self) -> (u16, &'static str) {
+        match self {
+            Self::InvalidRequest => (400, "invalid_request"),
+            Self::RouteNotFound => (404, "route_not_found"),
+            Self::AuthenticationRequired => (401, "authentication_required"),
+            Self::TooManyFailures { .. } => (429, "authentication_rate_limited"),
+            Self::AuthenticationUnavailable => (503, "authentication_unavailable"),
+            Self::AuthorizationUnavailable => (503, "authorization_unavailable"),
+            Self::Forbidden | Self::ApprovalDenied => (403, "forbidden"),
+            Self::ApprovalRequired | Self::Held { .. } => (403, "approval_required"),
+            Self::LimitReached { .. } => (429, "rate_limited"),
+            Self::AuditUnavailable => (503, "audit_unavailable"),
+            Self::Overloaded => (503, "overloaded"),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The gate's part in approvals and MCP, which are the routes whose bodies it reads.
+
+use std::fmt::Display;
+
+use super::answer::Answer;
+use super::intent::Intent;
+use super::request::{Call, Request};
+use super::{Gate, Rules, is_enforced};
+use crate::domain::approval::HeldRequest;
+use crate::domain::content::{Content, NotShownWhole};
+use crate::domain::policy::Decision;
+use crate::domain::reason::{Outcome, Reason};
+use crate::mcp::{self, Malformed};
+use crate::registry::{RequestLine, Route};
+use crate::store::audit_log::{HeldWrite, Recorded, Write};
+use crate::store::pg::database::Unavailable;
+
+impl Gate {
+    /// In shadow mode the request is left to the backend, which may serve metadata of its own.
+    pub(super) fn resource_metadata(&self, rules: &Rules, line: &RequestLine<'_>) -> Option<Answer> {
+        let path = mcp::resource::described_at(line.target).filter(|_| line.method == "GET")?;
+        let route = rules.registry.route_for(&RequestLine { method: "POST", target: path, ..*line })?;
+        let (resource, scopes) = (route.mcp_resource()?, &route.mcp.as_ref()?.scopes);
+        if !is_enforced(self.settings.mode, Some(&route)) {
+            // Where another route covers the path, that route decides.
+            return rules.registry.route_for(line).is_none().then_some(Answer::Public);
+        }
+        let issuers = rules.authenticator.oidc().map(|oidc| oidc.issuers()).unwrap_or_default();
+        Some(Answer::ResourceMetadata(resource.metadata(issuers, scopes)))
+    }
+
+    /// Takes the body, so that no other route keeps one while it waits for the database.
+    pub(super) fn read_intent(&self, route: &Route, line: &RequestLine<'_>, call: &mut Call) -> Option<Box<Intent>> {
+        let mut body = std::mem::take(&mut call.body);
+        body.is_buffered |= self.settings.bodies_buffered;
+        Intent::read(route, line, Content { body: &body, headers: &call.headers }).map(Box::new)
+    }
+
+    /// What an approval would be for, if the decision waits for one. The log is told what is wrong with a body.
+    pub(super) fn approvable<'r>(&self, request: &'r Request, decision: &Decision) -> Option<&'r HeldRequest> {
+        let intent = request.intent.as_ref()?;
+        match (intent.malformed, &intent.held) {
+            (Some(why), _) if decision.reason() == Reason::McpMessageInvalid => {
+                self.log_body(
+                    request,
+                    why == Malformed::NotShownWhole(NotShownWhole::NotBuffered),
+                    why,
+                    "refused an MCP message",
+                );
+            }
+            (_, Some(Err(why))) if decision.awaits_approval() => {
+                self.log_body(request, *why == NotShownWhole::NotBuffered, why, "a request cannot be approved");
+            }
+            // In shadow mode it passes anyway, so nobody is asked.
+            (_, Some(Ok(held))) if decision.awaits_approval() && request.enforced => return Some(held),
+            _ => {}
+        }
+        None
+    }
+
+    pub(super) async fn commit_held(
+        &self,
+        request: &Request,
+        Write { event, conditions }: Write,
+        held: &HeldRequest,
+    ) -> Result<Recorded, Unavailable> {
+        let write = HeldWrite { event, conditions, request: held.clone(), lifetime: self.settings.approval_lifetime };
+        let recorded = self.audit.commit_held(write, request.record_by()).await?;
+        match recorded {
+            Recorded::Held { is_new: true, .. } => self.approval_opened.notify_one(),
+            Recorded::Refused { reason, .. } if reason.outcome() == Outcome::ApprovalRequired => {
+                let why = "its subject has too many approvals pending; decide some";
+                self.log_body(request, false, why, "a request cannot be approved");
+            }
+            _ => {}
+        }
+        Ok(recorded)
+    }
+
+    /// Returns once this gate has opened an approval since the last call.
+    pub async fn approval_opened(&self) {
+        self.approval_opened.notified().await;
+    }
+
+    fn log_body(&self, request: &Request, lacks_buffering: bool, why: impl Display, what: &str) {
+        if lacks_buffering {
+            self.metrics.count_unbuffered();
+        }
+        if self.body_log.is_due() {
+            tracing::warn!(operation = %request.operation(), %why, "{what}");
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The gate. This file checks a request's shape and finds its route; `pipeline` does the rest.
+
+mod answer;
+pub mod backend_credentials;
+mod bodies;
+mod budget;
+mod fact_cache;
+pub mod intent;
+pub mod metrics;
+mod over_limit;
+mod pipeline;
+mod recording;
+mod replace;
+mod request;
+mod shadow;
+
+use std::net::IpAddr;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore};
+
+pub use answer::{Admission, Answer, Refusal};
+use backend_credentials::{BackendCredentials, UnusableFile};
+use budget::FailureBudget;
+use fact_cache::FactCache;
+use metrics::{AdmissionMetrics, Stage};
+use over_limit::OverLimit;
+pub use request::Call;
+use request::Request;
+
+use crate::authn::Authenticator;
+use crate::config::serve::{GateSettings, Mode};
+use crate::domain::access::Access;
+use crate::domain::details::RefusedIdentity;
+use crate::domain::policy::Action;
+use crate::domain::secret::Secret;
+use crate::mcp::reply::ReplyTo;
+use crate::registry::fields::backend::BackendOptions;
+use crate::registry::{Registry, RequestLine, Resolved, Route};
+use crate::store::audit_log::AuditLog;
+use crate::store::changes::Changes;
+use crate::store::lookup::FactLookup;
+use crate::store::metrics::StoreMetrics;
+use crate::store::pg::database::Database;
+use crate::store::shadow_tally::ShadowTally;
+use crate::support::throttle::Throttle;
+
+/// The registry, and an authenticator that trusts its issuers.
+pub struct Rules {
+    pub registry: Registry,
+    pub authenticator: Authenticator,
+    pub backend_credentials: BackendCredentials,
+}
+
+impl Rules {
+    /// Reads the files that the registry's `backend` fields name, and so blocks.
+    pub fn new(registry: Registry, authenticator: Authenticator) -> Result<Self, UnusableFile> {
+        Ok(Self { backend_credentials: BackendCredentials::load(&registry)?, registry, authenticator })
+    }
+}
+
+/// How the proxy is to act on an answer.
+pub struct Handling {
+    /// False in shadow mode, where even a refused request passes.
+    pub enforced: bool,
+    pub forward_authorization: bool,
+    /// The backend's own `Authorization` value. Only an admitted request has it.
+    pub backend_credential: Option<Secret>,
+    /// The headers that any route of the request's service sets.
+    pub mapped_headers: Vec<String>,
+    /// Also where the route refused the request for its query or its project id.
+    pub route: Option<Arc<Route>>,
+    /// Set for an MCP request, whose refusal is a JSON-RPC response.
+    pub reply_to: Option<ReplyTo>,
+}
+
+impl Handling {
+    pub fn backend(&self) -> &BackendOptions {
+        static WITHOUT_A_ROUTE: BackendOptions = BackendOptions::DEFAULT;
+        self.route.as_ref().map_or(&WITHOUT_A_ROUTE, |route| &route.backend)
+    }
+}
+
+pub struct Gate {
+    settings: GateSettings,
+    rules: RwLock<Arc<Rules>>,
+    database: Database,
+    cache: FactCache,
+    lookup: FactLookup,
+    audit: AuditLog,
+    shadow_tally: ShadowTally,
+    metrics: AdmissionMetrics,
+    in_flight: Arc<Semaphore>,
+    over_limit: OverLimit,
+    rejected_budget: FailureBudget<Option<IpAddr>>,
+    proven_budget: FailureBudget<RefusedIdentity>,
+    unavailable_budget: FailureBudget<Option<IpAddr>>,
+    unrouted_log: Throttle,
+    body_log: Throttle,
+    approval_opened: Notify,
+}
+
+impl Gate {
+    pub fn new(
+        settings: GateSettings,
+        rules: Rules,
+        database: Database,
+        metrics: AdmissionMetrics,
+        store_metrics: &StoreMetrics,
+    ) -> Self {
+        let changes = Arc::new(Changes::new());
+        let GateSettings { failures_per_source, failures_total, .. } = settings;
+        Self {
+            settings,
+            rules: RwLock::new(Arc::new(rules)),
+            cache: FactCache::new(changes.clone()),
+            lookup: FactLookup::start(database.clone(), store_metrics),
+            audit: AuditLog::start(database.clone(), changes, store_metrics),
+            shadow_tally: ShadowTally::new(database.clone()),
+            database,
+            metrics,
+            in_flight: Arc::new(Semaphore::new(settings.max_in_flight as usize)),
+            over_limit: OverLimit::new(),
+            rejected_budget: FailureBudget::new(failures_per_source, failures_total),
+            proven_budget: FailureBudget::new(failures_per_source, failures_total),
+            unavailable_budget: FailureBudget::new(failures_per_source, failures_total),
+            unrouted_log: Throttle::every(Duration::from_secs(1)),
+            body_log: Throttle::every(Duration::from_millis(100)),
+            approval_opened: Notify::new(),
+        }
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// `line` is `None` for a check with no HTTP attributes.
+    pub async fn check(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> (Answer, Handling) {
+        let rules = self.rules();
+        let (answer, mut handling) = match &line {
+            Some(line) => self.route_and_answer(&rules, line, call).await,
+            None => (Refusal::InvalidRequest.into(), self.handling(None)),
+        };
+        handling.mapped_headers = line.iter().flat_map(|line| rules.registry.mapped_headers(line)).cloned().collect();
+        if let (Answer::Admitted(_), Some(route)) = (&answer, &handling.route) {
+            handling.backend_credential = rules.backend_credentials.for_route(route);
+        }
+        self.metrics.count_if_unaudited(&answer);
+        self.count_if_unrecorded(&rules.registry, line.as_ref(), &answer, &handling);
+        (answer, handling)
+    }
+
+    async fn route_and_answer(
+        self: &Arc<Self>,
+        rules: &Arc<Rules>,
+        line: &RequestLine<'_>,
+        mut call: Call,
+    ) -> (Answer, Handling) {
+        if let Some(answer) = self.resource_metadata(rules, line) {
+            return (answer, self.handling(None));
+        }
+        let resolved = match rules.registry.resolve(line) {
+            Ok(resolved) => resolved,
+            // A route that refused the request may be in shadow mode.
+            Err(unrouted) => {
+                return (Refusal::for_unrouted(unrouted).0.into(), self.handling(rules.registry.route_for(line)));
+            }
+        };
+        let intent = self.read_intent(&resolved.route, line, &mut call);
+        let reply_to = intent.as_ref().and_then(|intent| intent.reply_to.clone());
+        let handling = Handling { reply_to, ..self.handling(Some(resolved.route.clone())) };
+        let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
+        let request = Box::new(Request { call, rules: rules.clone(), resolved, intent, enforced, check_timeout });
+        (self.answer(request).await, handling)
+    }
+
+    async fn answer(self: &Arc<Self>, request: Box<Request>) -> Answer {
+        if request.action().is_none() {
+            return Answer::Public;
+        }
+        let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
+            return Refusal::Overloaded.into();
+        };
+        // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
+        let gate = self.clone();
+        let answered = tokio::spawn(async move {
+            let answer = gate.admit(&request, request.action()?).await;
+            gate.metrics.time(Stage::Total, request.call.arrived);
+            drop(slot);
+            Some(answer)
+        });
+        answered.await.ok().flatten().unwrap_or(Refusal::AuditUnavailable.into())
+    }
+
+    fn handling(&self, route: Option<Arc<Route>>) -> Handling {
+        Handling {
+            enforced: is_enforced(self.settings.mode, route.as_deref()),
+            forward_authorization: self.settings.forward_authorization
+                || route.as_ref().is_some_and(|route| route.forward_authorization),
+            backend_credential: None,
+            mapped_headers: Vec::new(),
+            route,
+            reply_to: None,
+        }
+    }
+
+    pub fn in_flight(&self) -> usize {
+        (self.settings.max_in_flight as usize).saturating_sub(self.in_flight.available_permits())
+    }
+
+    /// Waits for the last audit writes, each of which has a deadline.
+    pub async fn finish(&self) {
+        drop(self.in_flight.acquire_many(self.settings.max_in_flight).await);
+        self.shadow_tally.finish().await;
+    }
+}
+
+/// `None` where anyone passes, with no row.
+pub fn action(resolved: &Resolved) -> Option<Action<'_>> {
+    match &resolved.route.access {
+        Access::Public => None,
+        Access::Protected(_) if resolved.is_preflight => None,
+        Access::Protected(requirement) => Some(Action { requirement, project: resolved.project.as_ref() }),
+    }
+}
+
+pub fn is_enforced(mode: Mode, route: Option<&Route>) -> bool {
+    mode == Mode::Enforce && !route.is_some_and(|route| route.shadow)
+}

@@ -1,0 +1,48 @@
+//! Commits a request's audit row, and counts it.
+
+use tokio::time::Instant;
+
+use super::Gate;
+use super::metrics::Stage;
+use super::request::Request;
+use crate::domain::approval::HeldRequest;
+use crate::domain::reason::Reason;
+use crate::store::audit_log::{Recorded, Write};
+use crate::store::pg::database::Unavailable;
+use crate::store::pg::term::Term;
+
+impl Gate {
+    /// `held` is what an approval would be for, if the request needs one.
+    pub(super) async fn record(
+        &self,
+        request: &Request,
+        write: Box<Write>,
+        held: Option<&HeldRequest>,
+        term: &Term,
+    ) -> Result<Recorded, Unavailable> {
+        let (started, event_id, reason) = (Instant::now(), write.event.id, write.event.reason);
+        let operation = request.operation();
+        let committing = async {
+            match held {
+                None => self.audit.commit(write, request.record_by()).await,
+                Some(held) => Box::pin(self.commit_held(request, *write, held)).await,
+            }
+        };
+        let recorded = term.contain(committing).await.ok_or(Unavailable)??;
+        let reason = match &recorded {
+            Recorded::Allowed(receipt) => receipt.reason(),
+            Recorded::Refused { reason, .. } => *reason,
+            Recorded::Held { .. } => reason,
+            Recorded::OverLimit { event_id: Some(_), .. } => Reason::LimitReached,
+            Recorded::OverLimit { event_id: None, .. } => return Ok(recorded),
+            Recorded::Stale => {
+                self.metrics.count_stale();
+                return Ok(recorded);
+            }
+        };
+        self.metrics.time(Stage::Audit, started);
+        self.metrics.count_decision(operation, reason, request.enforced);
+        tracing::debug!(%event_id, %operation, %reason, enforced = request.enforced, "decided");
+        Ok(recorded)
+    }
+}

@@ -1,0 +1,79 @@
+//! The HTTP port for probes and Prometheus.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use super::health::Health;
+use super::listener::{self, Accepted, Limits};
+use crate::gate::Gate;
+use crate::logging;
+use crate::store::metrics::StoreMetrics;
+use crate::store::pg::database::Database;
+
+pub struct Ops {
+    pub health: Health,
+    pub gate: Arc<Gate>,
+    pub database: Database,
+    pub store_metrics: StoreMetrics,
+    pub metrics: Registry,
+}
+
+struct Gauges {
+    in_flight: Gauge,
+    ready: Gauge,
+}
+
+type Shared = State<Arc<(Ops, Gauges)>>;
+
+impl Ops {
+    pub async fn serve(self, port: TcpListener) -> io::Result<()> {
+        axum::serve(Accepted(listener::accept_plain(port, Limits::short_lived())), self.router()).await
+    }
+
+    fn router(mut self) -> Router {
+        self.metrics.register("log_lines_dropped", "Lines that standard error did not take", logging::dropped_lines());
+        let gauges = Gauges { in_flight: Gauge::default(), ready: Gauge::default() };
+        self.metrics.register("in_flight", "Protected checks being decided", gauges.in_flight.clone());
+        self.metrics.register("ready", "1 if the database passed its last readiness checks", gauges.ready.clone());
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readyz))
+            .route("/metrics", get(metrics))
+            .layer(map_response(close_afterwards))
+            .with_state(Arc::new((self, gauges)))
+    }
+}
+
+/// A connection here has seconds to live, so no client should plan on a second request.
+async fn close_afterwards(response: Response) -> impl IntoResponse {
+    ([(header::CONNECTION, "close")], response)
+}
+
+async fn readyz(State(shared): Shared) -> impl IntoResponse {
+    if shared.0.health.is_ready().await {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n")
+    }
+}
+
+async fn metrics(State(shared): Shared) -> Result<impl IntoResponse, StatusCode> {
+    let (ops, gauges) = &*shared;
+    gauges.in_flight.set(ops.gate.in_flight() as i64);
+    gauges.ready.set(ops.database.is_ready().into());
+    ops.store_metrics.sample(&ops.database);
+    let mut text = String::new();
+    encode(&mut text, &ops.metrics).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

@@ -1,0 +1,165 @@
+//! From the gate's answer to Envoy's `CheckResponse`.
+//!
+//! Envoy allows whenever `status.code` is zero, which is also its default, so a response is only
+//! ever built by [`pass`] or [`deny`].
+
+use bytes::{Bytes, BytesMut};
+use tonic::Code;
+use uuid::Uuid;
+
+use super::headers::HeaderChanges;
+use super::mcp_refusal;
+use super::proto::check_response::HttpResponse;
+use super::proto::header_value_option::AppendAction;
+use super::proto::metadata::{Field, Value};
+use super::proto::{
+    CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, Metadata, OkHttpResponse, Status,
+};
+use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
+use crate::domain::headers::Headers;
+use crate::domain::identity_field::IdentityField::{self, EventId};
+use crate::gate::{Answer, Handling, Refusal};
+use crate::registry::Route;
+use crate::registry::fields::backend::BackendOptions;
+
+/// `sent` are the request's headers.
+pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckResponse {
+    let mut id_text = Uuid::encode_buffer();
+    let event_id = answer.event_id().map(|id| &*id.hyphenated().encode_lower(&mut id_text));
+    let mut response = match (answer, handling.enforced) {
+        (Answer::Refused(refusal, _), true) => refuse(*refusal, handling, sent, event_id),
+        (Answer::ResourceMetadata(json), _) => {
+            deny(Code::PermissionDenied, 200, &[("access-control-allow-origin", "*".to_owned())], json.clone(), None)
+        }
+        (Answer::Public | Answer::Admitted(_), _) | (Answer::Refused(..), false) => {
+            pass(&HeaderChanges::new(answer, handling, sent), handling.backend(), event_id)
+        }
+    };
+    response.dynamic_metadata.take_if(|_| !handling.backend().metadata);
+    response
+}
+
+fn pass(changes: &HeaderChanges<'_>, backend: &BackendOptions, event_id: Option<&str>) -> CheckResponse {
+    let mut text = Text::new();
+    let identity = || changes.identity.iter().map(|(field, value)| (*field, &**value));
+    // A request that shadow mode lets pass has an event, and no identity.
+    let event_alone = event_id.filter(|_| changes.identity.is_empty()).map(|id| (EventId, id));
+    let dynamic_metadata = backend.metadata.then(|| text.metadata(identity().chain(event_alone))).flatten();
+
+    let mut headers = Vec::with_capacity(changes.identity.len() + changes.set.len());
+    headers.extend(
+        identity().filter(|(field, _)| backend.sets(*field)).map(|(field, it)| text.header(field.header(), it)),
+    );
+    headers.extend(changes.set.iter().map(|(name, value)| text.header(name, value)));
+    let stand_in = changes.answers_stand_in.then(|| HeaderValueOption {
+        append_action: AppendAction::AddIfAbsent.into(),
+        ..text.header(WEBSOCKET_PROTOCOL, STAND_IN_PROTOCOL)
+    });
+    let ok = OkHttpResponse {
+        headers,
+        headers_to_remove: changes.remove.iter().map(|name| text.add(name)).collect(),
+        response_headers_to_add: event_id
+            .map(|id| text.header(EventId.header(), id))
+            .into_iter()
+            .chain(stand_in)
+            .collect(),
+    };
+    CheckResponse {
+        status: Some(status(Code::Ok)),
+        dynamic_metadata,
+        http_response: Some(HttpResponse::OkResponse(ok)),
+    }
+}
+
+fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Option<&str>) -> CheckResponse {
+    let (http_status, error) = refusal.on_the_wire();
+    let (route, mut headers) = (handling.route.as_deref(), Vec::new());
+    let mut body = format!(r#"{{"error":"{error}"}}"#);
+    let cors = route.into_iter().flat_map(|route| route.cors_origins.headers_for(sent.text("origin")));
+    headers.extend(cors.map(|(name, value)| (name, value.to_owned())));
+    match refusal {
+        Refusal::AuthenticationRequired => {
+            headers.extend(route.map(|route| ("www-authenticate", challenge(route, sent))))
+        }
+        Refusal::TooManyFailures { retry_after } | Refusal::LimitReached { retry_after } => {
+            headers.push(("retry-after", retry_after.as_secs_f64().ceil().to_string()))
+        }
+        Refusal::Held { approval_id } => {
+            headers.push(("x-tollbook-approval-id", approval_id.to_string()));
+            body = format!(r#"{{"error":"{error}","approval_id":"{approval_id}"}}"#);
+        }
+        _ => {}
+    }
+    let code = match http_status {
+        400 => Code::InvalidArgument,
+        401 => Code::Unauthenticated,
+        403 => Code::PermissionDenied,
+        404 => Code::NotFound,
+        429 => Code::ResourceExhausted,
+        _ => Code::Unavailable,
+    };
+    let for_mcp = handling.reply_to.as_ref().and_then(|to| Some(to.refuse(http_status, &mcp_refusal::words(refusal)?)));
+    let (http_status, body) = for_mcp.unwrap_or((http_status, body));
+    deny(code, http_status, &headers, body, event_id)
+}
+
+/// Envoy sends this to the client, whatever its HTTP status, and calls no backend.
+fn deny(
+    code: Code,
+    http_status: u16,
+    headers: &[(&str, String)],
+    body: String,
+    event_id: Option<&str>,
+) -> CheckResponse {
+    let mut text = Text::new();
+    let usual = [("content-type", "application/json"), ("cache-control", "no-store")];
+    let headers = headers.iter().map(|(name, value)| (*name, value.as_str())).chain(usual);
+    let headers = headers.chain(event_id.map(|id| (EventId.header(), id)));
+    let headers = headers.map(|(name, value)| text.header(name, value)).collect();
+    let denied = DeniedHttpResponse { status: Some(Status { code: http_status.into() }), headers, body };
+    CheckResponse {
+        status: Some(status(code)),
+        dynamic_metadata: text.metadata(event_id.map(|id| (EventId, id))),
+        http_response: Some(HttpResponse::DeniedResponse(denied)),
+    }
+}
+
+fn challenge(route: &Route, sent: &Headers) -> String {
+    let challenge = route.credentials.challenge(route.credentials.read(sent, None).was_sent());
+    let metadata = route.mcp_resource().map(|resource| format!(r#", resource_metadata="{}""#, resource.metadata_url()));
+    [challenge, metadata.as_deref().unwrap_or_default()].concat()
+}
+
+fn status(code: Code) -> Status {
+    Status { code: code.into() }
+}
+
+/// One buffer for the forty or so strings of a response.
+struct Text(BytesMut);
+
+impl Text {
+    fn new() -> Self {
+        Self(BytesMut::with_capacity(1_024))
+    }
+
+    fn add(&mut self, text: &str) -> Bytes {
+        self.0.extend_from_slice(text.as_bytes());
+        self.0.split().freeze()
+    }
+
+    fn header(&mut self, name: &str, value: &str) -> HeaderValueOption {
+        HeaderValueOption {
+            // Envoy ignores `raw_value` here.
+            header: Some(HeaderValue { key: self.add(name), value: self.add(value), raw_value: Bytes::new() }),
+            append_action: AppendAction::OverwriteIfExistsOrAdd.into(),
+        }
+    }
+
+    fn metadata<'a>(&mut self, fields: impl IntoIterator<Item = (IdentityField, &'a str)>) -> Option<Metadata> {
+        let fields = fields.into_iter().map(|(field, value)| Field {
+            key: self.add(field.as_str()),
+            value: Some(Value { string_value: Some(self.add(value)) }),
+        });
+        Some(Metadata { fields: fields.collect() }).filter(|metadata| !metadata.fields.is_empty())
+    }
+}

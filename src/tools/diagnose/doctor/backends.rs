@@ -1,0 +1,24 @@
+//! The files that hold the backends' own credentials.
+
+use super::Finding;
+use super::settings::Settings;
+use crate::gate::backend_credentials;
+use crate::tools::diagnose::Fix;
+
+const CHECK: &str = "backend";
+
+pub fn check(settings: &Settings) -> Vec<Finding> {
+    let files = settings.registry.iter().flat_map(|registry| registry.authorization_files());
+    let findings = files.map(|path| match backend_credentials::read(path) {
+        Ok(value) if value.expose().contains(' ') => {
+            Finding::ok(CHECK, format!("allowed requests carry the credential in {}", path.display()))
+        }
+        Ok(_) => Finding::warning(
+            CHECK,
+            format!("the credential in {} has no scheme", path.display()),
+            Fix::new("most backends expect `Bearer TOKEN`, or `Basic` and the base64 of USER:PASSWORD"),
+        ),
+        Err(error) => Finding::from_error(CHECK, &error.to_string()),
+    });
+    findings.collect()
+}

@@ -1,0 +1,62 @@
+//! What a request's body means for its verdict, on a route whose bodies are read.
+
+use serde_json::json;
+
+use super::Step;
+use crate::domain::content::{Body, Content, PARTIAL_BODY};
+use crate::domain::headers::Headers;
+use crate::domain::reason::{Outcome, Reason};
+use crate::gate::intent::Intent;
+use crate::registry::{RequestLine, Route};
+use crate::tools::diagnose::Fix;
+
+/// What the request is supposed to carry.
+#[derive(Default)]
+pub struct SupposedBody {
+    /// `None` on an MCP route stands for a message that only connects or lists.
+    pub bytes: Option<Vec<u8>>,
+    pub headers: Vec<(String, Vec<u8>)>,
+}
+
+impl SupposedBody {
+    pub fn calling(tool: &str) -> Vec<u8> {
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}).to_string().into()
+    }
+
+    /// As it reaches the gate through a proxy that buffers it.
+    pub(super) fn intent(self, route: &Route, line: &RequestLine<'_>) -> Option<Intent> {
+        let listing = || json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).to_string().into_bytes();
+        let bytes = self.bytes.or_else(|| (route.mcp.is_some() && line.method == "POST").then(listing));
+        let is_given = |name: &str| self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
+        let usual = [("content-type", "application/json"), (PARTIAL_BODY, "false")].into_iter();
+        let usual = usual.filter(|(name, _)| !is_given(name)).map(|(name, value)| (name.into(), value.into()));
+        let headers: Headers = usual.chain(self.headers.iter().cloned()).collect();
+        let body = Body { bytes: bytes.unwrap_or_default(), came_as_text: false, is_buffered: true };
+        Intent::read(route, line, Content { body: &body, headers: &headers })
+    }
+}
+
+pub(super) fn message_step(route: &Route, intent: &Intent) -> Option<Step> {
+    route.mcp.as_ref()?;
+    let found = match (intent.malformed, intent.barred, intent.requirement.permission()) {
+        (Some(why), ..) => format!("invalid: {why}"),
+        (None, Some(_), _) => format!("{}, which the `mcp` block does not list", intent.operation),
+        (None, None, _) if intent.operation == route.operation => {
+            "one that connects or lists; explain a call with --tool or --body".to_owned()
+        }
+        (None, None, permission) => format!("{}, which needs {}", intent.operation, permission?.name),
+    };
+    Some(Step { name: "Message", found })
+}
+
+/// Also returns a fix, where no approval can be asked for.
+pub(super) fn approval_step(intent: &Intent, reason: Reason) -> Option<(Step, Option<Fix>)> {
+    let (found, fix) = match intent.held.as_ref().filter(|_| reason.outcome() == Outcome::ApprovalRequired)? {
+        Ok(_) => ("can be asked for, if the proxy buffers this route's bodies".to_owned(), None),
+        Err(why) => (
+            format!("cannot be asked for: {why}"),
+            Some(Fix::new("send a request that the gate can see whole, so that an approver can too")),
+        ),
+    };
+    Some((Step { name: "Approval", found }, fix))
+}

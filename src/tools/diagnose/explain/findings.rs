@@ -1,0 +1,273 @@
+//! Takes a bearer or a supposed subject through the gate's own steps, and keeps what each one found.
+
+use anyhow::anyhow;
+
+use super::{Asker, Case, Step, Supposed};
+use crate::admin::limits::{self, LimitRecord};
+use crate::admin::session;
+use crate::authn::{self, Authenticator};
+use crate::config::database::URL;
+use crate::config::serve::ServeSettings;
+use crate::domain::access::{Requirement, Role};
+use crate::domain::bearer::{self, BearerPath};
+use crate::domain::carrier::{Carrier, Offered};
+use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
+use crate::domain::grant::{Grant, GrantState};
+use crate::domain::identifier::KeyId;
+use crate::domain::policy::Decision;
+use crate::domain::reason::Reason;
+use crate::domain::subject::Subject;
+use crate::registry::Registry;
+use crate::store::lookup::FactLookup;
+use crate::store::metrics::StoreMetrics;
+use crate::store::pg::connect::{Connector, Target};
+use crate::store::pg::database::Database;
+use crate::tools::diagnose::ask;
+use crate::tools::diagnose::token::Token;
+
+pub(super) struct Findings<'a> {
+    pub asker: &'a Asker,
+    pub reason: Reason,
+    /// Once the credential is good.
+    pub decision: Option<Decision>,
+    /// Whose the credential is, good or not.
+    pub subject: Option<Subject>,
+    pub key_id: Option<KeyId>,
+    pub facts: Option<Facts>,
+    /// The subject's limit, if it has one and the policy allows the request.
+    pub limit: Option<LimitRecord>,
+    credential: String,
+}
+
+impl<'a> Findings<'a> {
+    pub async fn gather(
+        settings: &ServeSettings,
+        registry: &Registry,
+        case: &Case<'_>,
+        asker: &'a Asker,
+    ) -> anyhow::Result<Self> {
+        let connector = || Connector::new(settings.database.clone(), Target::Primary);
+        check_schema(&connector()?).await?;
+        let mut metrics = prometheus_client::registry::Registry::default();
+        let lookup = FactLookup::start(Database::unchecked(connector()?)?, &StoreMetrics::register(&mut metrics));
+        let (reason, credential) = (Reason::CredentialMissing, "none".to_owned());
+        let mut found =
+            Self { asker, reason, decision: None, subject: None, key_id: None, facts: None, limit: None, credential };
+        let mut path = None;
+        let decided = match asker {
+            Asker::Bearer(None) => Err(reason),
+            _ if !is_read(asker, case) => {
+                found.credential = "of a kind that the route does not read".to_owned();
+                Err(reason)
+            }
+            Asker::Bearer(Some(bearer)) => {
+                let authenticator = Authenticator::new(&settings.credentials, registry.issuers())?;
+                path = Some(authenticator.path_of(bearer.expose()));
+                found.decide_for_bearer(bearer.expose(), case, &authenticator, &lookup).await
+            }
+            Asker::Supposed(supposed) => found.decide_for_supposed(supposed, case, &lookup).await?,
+        };
+        found.reason = decided.as_ref().map_or_else(|reason| *reason, Decision::reason);
+        found.decision = decided.ok();
+        if let (Asker::Bearer(Some(bearer)), Some(path)) = (asker, path) {
+            found.credential = found.describe_bearer(bearer.expose(), path, case);
+        }
+        // This command could not reach the database, which does not mean that the gate cannot.
+        if found.reason == Reason::DatabaseUnavailable {
+            return Err(lookup_failure(&connector()?).await);
+        }
+        found.check_limit(&connector()?).await?;
+        Ok(found)
+    }
+
+    /// Reads what the commit would count against, and counts nothing.
+    async fn check_limit(&mut self, connector: &Connector) -> anyhow::Result<()> {
+        let is_counted = self.decision.as_ref().is_some_and(Decision::allows)
+            && self.facts.as_ref().is_some_and(|facts| facts.is_limited);
+        if let Some(subject) = self.subject.as_ref().filter(|_| is_counted) {
+            self.limit = session::read(connector, async |session| limits::find(session, subject).await).await?;
+        }
+        if self.limit.as_ref().is_some_and(|limit| limit.full_window().is_some()) {
+            self.reason = Reason::LimitReached;
+        }
+        Ok(())
+    }
+
+    async fn decide_for_bearer(
+        &mut self,
+        bearer: &str,
+        case: &Case<'_>,
+        authenticator: &Authenticator,
+        lookup: &FactLookup,
+    ) -> Result<Decision, Reason> {
+        let offered = if bearer::is_presentable(bearer) { Offered::Token(bearer.into()) } else { Offered::Unreadable };
+        let credential = authenticator.present(offered).await?;
+        let facts = self.look_up(credential.query(case.project), lookup).await?;
+        let principal = authenticator.confirm(&credential, facts).and_then(|it| it.for_resource(case.resource));
+        Ok(case.decide(principal.map_err(|rejection| rejection.reason)?.identity(), facts))
+    }
+
+    async fn decide_for_supposed(
+        &mut self,
+        supposed: &Supposed,
+        case: &Case<'_>,
+        lookup: &FactLookup,
+    ) -> anyhow::Result<Result<Decision, Reason>> {
+        let (identity, credential) = supposed.identity(case)?;
+        self.credential = format!("supposed to be {credential}");
+        let caller = Caller::Subject(identity.actor.subject.clone());
+        let query = FactQuery { caller, groups: identity.groups.clone(), project: case.project.cloned() };
+        Ok(self.look_up(query, lookup).await.and_then(|facts| {
+            authn::check_subject(facts)?;
+            Ok(case.decide(&identity, facts))
+        }))
+    }
+
+    async fn look_up(&mut self, query: FactQuery, lookup: &FactLookup) -> Result<&Facts, Reason> {
+        let caller = query.caller.clone();
+        let (facts, _) = lookup.facts(query).await.map_err(|_| Reason::DatabaseUnavailable)?;
+        (self.key_id, self.subject) = match caller {
+            Caller::Key(id) => (Some(id), stored_key(Some(&facts)).map(|key| key.subject.clone())),
+            Caller::ImportedKey(_) => stored_key(Some(&facts)).map(|key| (key.id.clone(), key.subject.clone())).unzip(),
+            Caller::Subject(subject) => (None, Some(subject)),
+        };
+        Ok(self.facts.insert(facts))
+    }
+
+    pub fn grant(&self) -> Option<&Grant> {
+        self.decision.as_ref()?.grant()
+    }
+
+    /// Whether another group could have changed the verdict.
+    fn lacks_role(&self) -> bool {
+        matches!(self.reason, Reason::SubjectUnbound | Reason::GrantExpired | Reason::PermissionMissing)
+    }
+
+    /// The caller's grants that hold and give at least `role`.
+    pub fn grants_of_at_least(&self, role: Role) -> impl Iterator<Item = &Grant> {
+        let held = self
+            .facts
+            .iter()
+            .flat_map(|facts| facts.grants.iter().flatten().filter(|grant| grant.holds_at(facts.read_at)));
+        held.filter(move |grant| grant.role >= role)
+    }
+
+    pub fn key(&self) -> Option<&StoredKey> {
+        stored_key(self.facts.as_ref())
+    }
+
+    /// As far as the check came.
+    pub fn steps(&self, case: &Case<'_>) -> Vec<Step> {
+        let steps = [
+            ("Credential", Some(self.credential.clone())),
+            ("Subject", self.describe_subject()),
+            ("Role", self.describe_role(case)),
+            ("Limit", self.limit.as_ref().map(describe_limit)),
+        ];
+        steps.into_iter().filter_map(|(name, found)| Some(Step { name, found: found? })).collect()
+    }
+
+    fn describe_bearer(&self, bearer: &str, path: BearerPath, case: &Case<'_>) -> String {
+        match path {
+            BearerPath::ApiKey | BearerPath::ImportedKey => match (&self.key_id, self.key()) {
+                (Some(id), Some(key)) => {
+                    let expiry = key.expires_at.map_or_else(|| "never".to_owned(), |end| format!("{end:.0}"));
+                    let only = key.project.as_ref().map(|id| format!(", for project {id} only")).unwrap_or_default();
+                    format!("API key {id} (version {}, expiry {expiry}{only})", key.version)
+                }
+                (Some(id), None) => format!("API key {id}"),
+                (None, _) if path == BearerPath::ImportedKey => "taken for an imported key".to_owned(),
+                (None, _) => "taken for an API key".to_owned(),
+            },
+            BearerPath::Oidc => match Token::read(bearer, case.issuers) {
+                Some(token) if self.subject.is_some() => {
+                    let is_console = matches!(case.requirement, Requirement::Console { .. });
+                    let groups = if is_console || self.lacks_role() {
+                        format!(", groups {}", token.groups())
+                    } else {
+                        String::new()
+                    };
+                    format!("OIDC token of the issuer {} (expiry {}{groups})", token.issuer.name, token.date("exp"))
+                }
+                Some(token) => format!("OIDC token that names the issuer {}", token.issuer.name),
+                None => "taken for an OIDC token".to_owned(),
+            },
+            BearerPath::Static => match &self.subject {
+                Some(subject) if *subject == Subject::static_token() => "the static token".to_owned(),
+                Some(_) => "the policy-write token".to_owned(),
+                None => "taken for a static token".to_owned(),
+            },
+        }
+    }
+
+    fn describe_subject(&self) -> Option<String> {
+        let subject = self.subject.as_ref()?;
+        Some(match self.facts.as_ref()?.subject {
+            Ok(Some(state)) => format!("{subject} ({state})"),
+            Ok(None) => format!("{subject} (not in the database)"),
+            Err(_) => format!("{subject} (corrupt)"),
+        })
+    }
+
+    /// Only where the project's policy decided.
+    fn describe_role(&self, case: &Case<'_>) -> Option<String> {
+        self.decision.as_ref()?.versions().project?;
+        let (facts, project) = (self.facts.as_ref()?, case.project?);
+        let archived = if facts.project.ok()??.state == ProjectState::Archived { ", which is archived" } else { "" };
+        let through = |grant: &Grant| grant.group.as_ref().map(|id| format!(" through {id}")).unwrap_or_default();
+        // One that ran out explains the reason better than one that was revoked.
+        let former = facts.grants.as_ref().ok()?.iter().min_by_key(|grant| grant.state);
+        let role = match (self.grant(), former) {
+            (Some(grant), _) => {
+                let until = grant.expires_at.map(|end| format!(" until {end:.0}")).unwrap_or_default();
+                format!("{}{}{until}", grant.role, through(grant))
+            }
+            (None, Some(former)) => match former.expires_at.filter(|_| former.state == GrantState::Active) {
+                Some(end) => format!("none ({}{} ended at {end:.0})", former.role, through(former)),
+                None => format!("none ({}{} was revoked)", former.role, through(former)),
+            },
+            (None, None) => "none".to_owned(),
+        };
+        Some(format!("{role} in project {project}{archived}"))
+    }
+}
+
+fn is_read(asker: &Asker, case: &Case<'_>) -> bool {
+    match asker {
+        Asker::Supposed(supposed) if supposed.is_peer() => case.carriers.has(&Carrier::Peer),
+        _ => case.carriers.takes_tokens(),
+    }
+}
+
+fn describe_limit(limit: &LimitRecord) -> String {
+    format!("used {}", limit.windows.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+}
+
+fn stored_key(facts: Option<&Facts>) -> Option<&StoredKey> {
+    facts?.key.as_ref().ok()?.as_ref()
+}
+
+/// Any other trouble with the database matters only if the caller has to be looked up.
+async fn check_schema(connector: &Connector) -> anyhow::Result<()> {
+    let Ok(connection) = connector.connect().await else { return Ok(()) };
+    ask(crate::store::schema::version::mismatch(&connection))
+        .await
+        .ok()
+        .flatten()
+        .map_or(Ok(()), |why| Err(anyhow!(why)))
+}
+
+/// The lookup tells only the log why it failed, so ask again.
+async fn lookup_failure(connector: &Connector) -> anyhow::Error {
+    let connection = match connector.connect().await {
+        Ok(connection) => connection,
+        Err(error) => return error.into(),
+    };
+    match ask(connection.batch_execute("SELECT FROM ql3.look_up_facts_v2(NULL, NULL, NULL, NULL, NULL)")).await {
+        Ok(()) => anyhow!("the lookup failed, but the database answers now; try again"),
+        Err(cause) => anyhow!(
+            "cannot look the caller up: {cause}; {URL} must name a migrated database, \
+             and a login in tollbook_runtime or tollbook_admin"
+        ),
+    }
+}

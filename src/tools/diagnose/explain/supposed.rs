@@ -1,0 +1,82 @@
+//! The caller of `explain --as`.
+
+use anyhow::bail;
+
+use super::Case;
+use crate::authn::oidc::groups;
+use crate::domain::Invalid;
+use crate::domain::access::{ConsoleStanding, CredentialKind, Requirement};
+use crate::domain::audit::Actor;
+use crate::domain::group::Groups;
+use crate::domain::identity::Identity;
+use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer};
+use crate::domain::subject::{Subject, SubjectType};
+use crate::tools::diagnose::token::list;
+
+/// A subject that is taken to show a good credential.
+pub struct Supposed {
+    subject: Subject,
+    groups: Vec<String>,
+}
+
+impl Supposed {
+    pub fn new(subject: Subject, groups: Vec<String>) -> Result<Self, Invalid> {
+        let shared = [Subject::static_token(), Subject::policy_write_token()];
+        if subject.kind().can_hold_credentials() || subject.is_peer() || shared.contains(&subject) {
+            return Ok(Self { subject, groups });
+        }
+        let [read, write] = shared;
+        Err(Invalid(format!(
+            "no credential is that subject's; the shared tokens are {read} and {write}, and a peer is worker:spiffe://…"
+        )))
+    }
+
+    pub(super) fn is_peer(&self) -> bool {
+        self.subject.is_peer()
+    }
+
+    /// The issuer whose tokens name such subjects.
+    pub(super) fn issuer<'a>(&self, issuers: &'a [Issuer]) -> Option<&'a Issuer> {
+        issuers.iter().find(|issuer| self.is_named_by(&issuer.name, issuer.subject_type))
+    }
+
+    fn is_named_by(&self, issuer: &str, kind: SubjectType) -> bool {
+        self.subject.kind() == kind && self.subject.id().split_once(':').is_some_and(|(name, _)| name == issuer)
+    }
+
+    /// The caller that the policy would be given, and a description of its credential.
+    pub(super) fn identity(&self, case: &Case<'_>) -> anyhow::Result<(Identity, String)> {
+        let (kind, description) = self.credential(case)?;
+        let mut identity = Identity::new(Actor { subject: self.subject.clone(), authentication_id: "".into() }, kind);
+        if let Some((issuer, _)) = self.subject.id().split_once(':') {
+            identity.groups = Groups::new(issuer, self.groups.iter().map(String::as_str));
+        }
+        Ok((identity, description))
+    }
+
+    fn credential(&self, case: &Case<'_>) -> anyhow::Result<(CredentialKind, String)> {
+        let token_of = |issuer: &str| format!("a good OIDC token of the issuer {issuer}");
+        let is_console = matches!(case.requirement, Requirement::Console { .. });
+        Ok(if let Some(issuer) = self.issuer(case.issuers) {
+            let held: Vec<_> = self.groups.iter().map(String::as_str).collect();
+            let groups = if is_console { format!(" (groups, from --group: {})", list(&held)) } else { String::new() };
+            (CredentialKind::Oidc(groups::standing_of(&held, issuer)), token_of(&issuer.name) + &groups)
+        } else if self.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
+            // An administrator's shell seldom has the issuer's settings, and only groups need them.
+            if is_console {
+                bail!("groups decide this route; set the TOLLBOOK_OIDC_* variables as the gate has them");
+            }
+            (CredentialKind::Oidc(ConsoleStanding::NotInGroups), token_of(CONSOLE_ISSUER_NAME))
+        } else if !self.groups.is_empty() {
+            bail!("--group is for a subject of a configured issuer, such as user:sso:SUB; an API key has no groups");
+        } else if self.is_peer() {
+            (CredentialKind::Peer, "a peer, known by mutual TLS".to_owned())
+        } else if self.subject == Subject::static_token() {
+            (CredentialKind::StaticToken, "the static token".to_owned())
+        } else if self.subject == Subject::policy_write_token() {
+            (CredentialKind::PolicyWriteToken, "the policy-write token".to_owned())
+        } else {
+            (CredentialKind::ApiKey, "a good API key".to_owned())
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Writes Envoy's configuration, from the template `envoy/envoy.yaml`, and the pages' files.
+
+mod backends;
+mod bodies;
+mod pages;
+mod site;
+mod template;
+mod tls;
+mod upstream;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{self, Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+pub use self::backends::{Backends, ServiceBackend, ServiceHost};
+pub use self::site::Site;
+pub use self::tls::{GateTls, KeyPairFiles};
+pub use self::upstream::Upstream;
+use crate::config::oidc::OidcSettings;
+
+const TEMPLATE: &str = include_str!("../../../envoy/envoy.yaml");
+
+/// Envoy waits this much longer than the gate does, and never less than the minimum.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
+const MIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct EnvoyConfig {
+    pub listen: SocketAddr,
+    pub listener_tls: Option<KeyPairFiles>,
+    pub admin: Option<SocketAddr>,
+    pub gates: Vec<Upstream>,
+    pub gate_tls: Option<GateTls>,
+    /// The gate's own limit on a check.
+    pub gate_timeout: Duration,
+    /// How many proxies in front of Envoy add to `x-forwarded-for`.
+    pub trusted_hops: u32,
+    pub sites: Vec<Site>,
+    pub oidc: Option<OidcSettings>,
+    /// Where Envoy will find the written files, if not where they are written.
+    pub mounted_at: Option<PathBuf>,
+}
+
+impl EnvoyConfig {
+    /// Returns the path of `envoy.yaml`.
+    pub fn write(&self, directory: &Path) -> Result<PathBuf> {
+        let yaml = self.render(self.mounted_at.as_deref().unwrap_or(directory))?;
+        fs::create_dir_all(directory).with_context(|| format!("cannot make the directory {}", directory.display()))?;
+        let page_files = self.sites.iter().flat_map(Site::pages).flat_map(|page| page.files);
+        for (name, contents) in page_files.chain([("envoy.yaml", yaml.as_str())]) {
+            let path = directory.join(name);
+            fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(directory.join("envoy.yaml"))
+    }
+
+    pub fn has_console(&self) -> bool {
+        self.sites.iter().any(|site| site.has_console)
+    }
+
+    fn render(&self, directory: &Path) -> Result<String> {
+        let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
+        let buffers = self.sites.iter().any(|site| !site.body_rules.is_empty());
+        let virtual_hosts = self.sites.iter().map(|site| site.virtual_host(directory, self.oidc.as_ref(), buffers));
+        let values = [
+            ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
+            ("listen", socket_address(self.listen)),
+            ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
+            ("trusted_hops", self.trusted_hops.into()),
+            ("check_timeout", format!("{}s", check_timeout.as_secs_f64().ceil()).into()),
+            ("virtual_hosts", virtual_hosts.collect::<Result<_>>()?),
+            ("buffering", buffers.then(bodies::buffering).into()),
+            ("tollbook.discovery", upstream::discovery(&self.gates).into()),
+            ("tollbook.endpoints", upstream::endpoints("tollbook", &self.gates)),
+            ("tollbook.tls", self.gate_tls.as_ref().map(|tls| tls::for_gates(tls, &self.gates)).transpose()?.into()),
+            ("backend_clusters", self.sites.iter().flat_map(Site::clusters).collect()),
+        ];
+        template::fill(TEMPLATE, &values)
+    }
+}
+
+fn with_field(mut object: Value, name: &str, value: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.insert(name.to_owned(), value);
+    }
+    object
+}
+
+/// A route's `response_headers_to_add`.
+fn response_headers(headers: &[(&str, &str)]) -> Value {
+    let header = |(key, value): &(&str, &str)| json!({ "header": { "key": key, "value": value }, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD" });
+    headers.iter().map(header).collect()
+}
+
+fn socket_address(address: SocketAddr) -> Value {
+    Upstream::from(address).socket_address()
+}
+
+/// By absolute path, since Envoy may be started anywhere.
+fn file(path: &Path) -> Result<Value> {
+    let path = path::absolute(path)?;
+    let name = path.to_str().with_context(|| format!("{} is not UTF-8, which Envoy needs", path.display()))?;
+    Ok(json!({ "filename": name }))
+}
