@@ -6,7 +6,7 @@
 
 image:
   repository: tollbook  # build the Dockerfile and push it to a registry of your own
-  # tag: 0.1.0          # default: the chart's appVersion
+  # tag: 0.2.0          # default: the chart's appVersion
   # digest: sha256:…    # wins over the tag
   pullPolicy: IfNotPresent
   pullSecrets: []

@@ -5,7 +5,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, GenericClient};
 
-use super::migrations::{PARTS_1, PARTS_2};
+use super::migrations::{PARTS_1, PARTS_2, PARTS_3};
 use super::retention_floor::RetentionFloor;
 use super::{readiness, version};
 use crate::config::database::URL;
@@ -16,6 +16,7 @@ use crate::store::pg::connection::LOCAL_SETTINGS;
 pub const MIGRATIONS: &[Migration] = &[
     Migration { version: 1, name: "initial", parts: PARTS_1 },
     Migration { version: 2, name: "details", parts: PARTS_2 },
+    Migration { version: 3, name: "one_commit", parts: PARTS_3 },
 ];
 
 pub struct Migration {

@@ -5,7 +5,7 @@ use tokio_postgres::{Client, Error};
 use crate::config::database::URL;
 
 /// The version of each capability that this release was written for.
-const NEEDED_CAPABILITIES: [(&str, i32); 3] = [("api_credential", 2), ("project_policy", 2), ("security_audit", 2)];
+const NEEDED_CAPABILITIES: [(&str, i32); 3] = [("api_credential", 3), ("project_policy", 3), ("security_audit", 3)];
 
 /// Why this release cannot use the schema, and the fix. `None` if it can.
 pub async fn mismatch(client: &Client) -> Result<Option<String>, Error> {

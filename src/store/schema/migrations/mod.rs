@@ -45,3 +45,9 @@ pub const PARTS_2: &[&str] = &[
     // What ties each change to the ledger.
     include_str!("0002/recorded_changes.sql"),
 ];
+
+pub const PARTS_3: &[&str] = &[
+    include_str!("0003/begin.sql"),
+    // Requests wait from here to the commit, so nothing below may read or rewrite a large table.
+    include_str!("0003/pause.sql"),
+];
