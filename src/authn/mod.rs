@@ -150,8 +150,8 @@ impl Authenticator {
         BearerPath::of(bearer, self.oidc.is_some(), self.imported_keys.as_ref())
     }
 
-    pub async fn present(&self, offered: Offered) -> Result<PresentedCredential, Reason> {
-        let bearer = match &offered {
+    pub async fn present(&self, offered: &Offered) -> Result<PresentedCredential, Reason> {
+        let bearer = match offered {
             Offered::Nothing => return Err(Reason::CredentialMissing),
             Offered::OtherScheme | Offered::Unreadable => return Err(Reason::CredentialMalformed),
             Offered::Conflicting => return Err(Reason::CredentialsConflict),
@@ -176,10 +176,10 @@ impl Authenticator {
         let (identity, token) = match &credential.0 {
             Presented::Key(key) => (self.keys.verify(|pepper| key.digest(pepper), facts)?, None),
             Presented::ImportedKey(hash, _) => (self.keys.verify(|pepper| hash.digest(pepper), facts)?, None),
-            Presented::Token(token) => {
-                let identity = Identity::new(token.actor().clone(), CredentialKind::Oidc(token.standing()));
-                (Identity { groups: token.groups().clone(), ..identity }, Some(token.clone()))
-            }
+            Presented::Token(token) => (
+                Identity::of_token(token.actor().clone(), token.groups().clone(), token.standing()),
+                Some(token.clone()),
+            ),
             Presented::Identified(identity) => (identity.clone(), None),
         };
         check_subject(facts).map_err(|reason| Rejection {

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use super::{SettingError, env, serve};
+use crate::domain::circle::Administrators;
 use crate::domain::group::GroupId;
 use crate::domain::issuer::CONSOLE_ISSUER_NAME;
-use crate::domain::portal::Administrators;
 
 pub const LISTEN: &str = "TOLLBOOK_PORTAL_LISTEN";
 pub const ADMIN_GROUPS: &str = "TOLLBOOK_PORTAL_ADMIN_GROUPS";
@@ -27,5 +27,5 @@ pub fn administrators() -> Result<Administrators, SettingError> {
         let name = name.strip_prefix(&as_in_grants).unwrap_or(name);
         GroupId::new(&format!("{CONSOLE_ISSUER_NAME}:{name}")).map_err(|rule| setting.error(rule))
     };
-    Ok(Administrators(setting.list().iter().map(group).collect::<Result<_, _>>()?))
+    setting.list().iter().map(group).collect::<Result<_, _>>()
 }

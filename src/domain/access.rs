@@ -1,8 +1,9 @@
-//! What a route demands of its caller.
+//! Roles, permissions and kinds of credential: what a requirement is made of.
 
 use super::approval::ApprovalRule;
 use super::identifier::PermissionName;
-use super::portal::PortalRule;
+use super::issuer::CONSOLE_ISSUER_NAME;
+use super::subject::Subject;
 use super::vocabulary;
 
 vocabulary!(
@@ -25,62 +26,30 @@ pub struct Permission {
     pub approval: Option<ApprovalRule>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Access {
-    Public,
-    Protected(Requirement),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Requirement {
-    /// Static tokens and OIDC groups; API keys too, where there is a permission for them.
-    Console { level: ConsoleLevel, keys_pass_by: Option<Permission> },
-    /// A role in the route's project.
-    Project(Permission),
-    /// Only the portal's own routes have this.
-    Portal(PortalRule),
-}
-
-impl Requirement {
-    pub fn permission(&self) -> Option<&Permission> {
-        match self {
-            Self::Project(permission) => Some(permission),
-            Self::Console { keys_pass_by, .. } => keys_pass_by.as_ref(),
-            Self::Portal(rule) => rule.permission(),
-        }
-    }
-
-    pub fn approval(&self) -> Option<ApprovalRule> {
-        self.permission()?.approval
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ConsoleLevel {
-    Read,
-    Write,
-}
-
 /// The kind of credential that a caller showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CredentialKind {
     ApiKey,
-    Oidc(ConsoleStanding),
+    /// A token of the single sign-on issuer.
+    SignOn,
+    /// A token of an issuer that the registry lists. It was made for some API or MCP server.
+    Token,
     /// A workload that the proxy knows by mutual TLS.
     Peer,
     StaticToken,
     PolicyWriteToken,
 }
 
-/// What an OIDC token's groups amount to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ConsoleStanding {
-    /// In an allowed group, and in a write group where those are set.
-    Writer,
-    /// In an allowed group only.
-    Reader,
-    NotInGroups,
-    GroupsClaimMissing,
-    /// The issuer left the groups out for being too many, and pointed elsewhere for them.
-    GroupsOverage,
+impl CredentialKind {
+    pub const ALL: &[Self] =
+        &[Self::ApiKey, Self::SignOn, Self::Token, Self::Peer, Self::StaticToken, Self::PolicyWriteToken];
+
+    /// Tokens name their subjects `ISSUER:ID`.
+    pub fn of_token_for(subject: &Subject) -> Self {
+        if subject.id().split(':').next() == Some(CONSOLE_ISSUER_NAME) { Self::SignOn } else { Self::Token }
+    }
+
+    pub fn is_token(self) -> bool {
+        matches!(self, Self::SignOn | Self::Token)
+    }
 }

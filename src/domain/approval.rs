@@ -13,7 +13,7 @@ vocabulary!(
 
 impl ApprovalRule {
     pub fn holds(self, kind: SubjectType) -> bool {
-        self == Self::Everyone || matches!(kind, SubjectType::Agent | SubjectType::McpClient)
+        self == Self::Everyone || kind.is_agent()
     }
 }
 

@@ -12,6 +12,7 @@ pub struct Identity {
     pub actor: Actor,
     pub credential: CredentialKind,
     pub groups: Groups,
+    pub standing: Standing,
     /// The one project in which a key works, if it was issued for one.
     pub key_project: Option<ProjectId>,
     /// Compared with the database's clock. An OIDC token's expiry is checked on the gate's clock, when it is verified.
@@ -20,6 +21,25 @@ pub struct Identity {
 
 impl Identity {
     pub fn new(actor: Actor, credential: CredentialKind) -> Self {
-        Self { actor, credential, groups: Groups::default(), key_project: None, key_expires_at: None }
+        let (groups, standing) = (Groups::default(), Standing::NotInGroups);
+        Self { actor, credential, groups, standing, key_project: None, key_expires_at: None }
     }
+
+    pub fn of_token(actor: Actor, groups: Groups, standing: Standing) -> Self {
+        let credential = CredentialKind::of_token_for(&actor.subject);
+        Self { groups, standing, ..Self::new(actor, credential) }
+    }
+}
+
+/// What a token's groups amount to at the console.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// In an allowed group, and in a write group where those are set.
+    Writer,
+    /// In an allowed group only.
+    Reader,
+    NotInGroups,
+    GroupsClaimMissing,
+    /// The issuer left the groups out for being too many, and pointed elsewhere for them.
+    GroupsOverage,
 }

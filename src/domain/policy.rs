@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::access::{ConsoleLevel, ConsoleStanding, CredentialKind, Permission, Requirement};
+use super::access::{CredentialKind, Permission};
 use super::audit::Versions;
 use super::facts::{Facts, ProjectState};
 use super::grant::{Grant, GrantState};
 use super::identifier::ProjectId;
 use super::identity::Identity;
-use super::portal::{OpenTo, PortalRule};
 use super::reason::{Outcome, Reason};
+use super::requirement::{Needs, Requirement};
 use super::subject::SubjectType;
 
 /// What a request asks to do.
@@ -17,6 +17,8 @@ use super::subject::SubjectType;
 pub struct Action<'a> {
     pub requirement: &'a Requirement,
     pub project: Option<&'a ProjectId>,
+    /// Why not even a caller who meets the requirement may pass.
+    pub barred: Option<Reason>,
 }
 
 /// The fields are private, so that only [`decide`] can make one that allows.
@@ -42,14 +44,6 @@ impl Decision {
         self.reason.outcome() == Outcome::ApprovalRequired
     }
 
-    /// Refuses a caller who might otherwise pass. No reason can turn a refusal into an allow.
-    pub fn barred_by(self, reason: Option<Reason>) -> Self {
-        match reason.filter(|reason| reason.outcome() == Outcome::Denied) {
-            Some(reason) if self.allows() || self.awaits_approval() => Self { reason, ..self },
-            _ => self,
-        }
-    }
-
     /// The highest of the caller's grants, where the project's policy decided and found one.
     pub fn grant(&self) -> Option<&Grant> {
         self.grant.as_ref()
@@ -71,47 +65,28 @@ impl Decision {
 
 /// Decides as of the moment at which the facts were read.
 pub fn decide(caller: &Identity, action: Action<'_>, facts: &Facts) -> Decision {
-    let decision = match (action.requirement, caller.credential) {
-        (Requirement::Project(permission), CredentialKind::ApiKey | CredentialKind::Peer | CredentialKind::Oidc(_))
-        | (
-            Requirement::Console { keys_pass_by: Some(permission), .. },
-            CredentialKind::ApiKey | CredentialKind::Peer,
-        ) => by_role(caller, permission, action.project, facts),
-        (Requirement::Project(_), CredentialKind::StaticToken | CredentialKind::PolicyWriteToken) => {
-            Decision::without_grant(Reason::CredentialKindRefused)
+    let Requirement { subjects, ways, .. } = action.requirement;
+    let is_taken = subjects.include(caller.actor.subject.kind());
+    let mut decision = Decision::without_grant(Reason::CredentialKindRefused);
+    for way in ways.iter().filter(|way| is_taken && way.credentials.contains(&caller.credential)) {
+        decision = match &way.needs {
+            Needs::Permission(permission) => by_role(caller, permission, action.project, facts),
+            Needs::Group(circle) => Decision::without_grant(circle.judge(caller)),
+            Needs::Nothing => Decision::without_grant(match caller.credential {
+                CredentialKind::StaticToken => Reason::StaticToken,
+                CredentialKind::PolicyWriteToken => Reason::PolicyWriteToken,
+                _ => Reason::SignedIn,
+            }),
+        };
+        if decision.allows() {
+            break;
         }
-        (Requirement::Portal(rule), _) => for_portal(caller, rule, action.project, facts),
-        (Requirement::Console { level, .. }, credential) => Decision::without_grant(for_console(*level, credential)),
-    };
-    let grant_expires_at = decision.grant.as_ref().and_then(|grant| grant.expires_at);
-    Decision { until: caller.key_expires_at.into_iter().chain(grant_expires_at).min(), ..decision }
-}
-
-fn for_portal(caller: &Identity, rule: &PortalRule, project: Option<&ProjectId>, facts: &Facts) -> Decision {
-    Decision::without_grant(match &rule.open_to {
-        _ if !rule.takes(caller) => Reason::CredentialKindRefused,
-        _ if rule.administrators.include(caller) => Reason::PortalAdministrator,
-        OpenTo::Anyone => Reason::SignedIn,
-        OpenTo::Role(permission) => return by_role(caller, permission, project, facts),
-        OpenTo::NobodyElse => Reason::PortalAdministratorRequired,
-    })
-}
-
-fn for_console(level: ConsoleLevel, credential: CredentialKind) -> Reason {
-    match (credential, level) {
-        (CredentialKind::StaticToken, ConsoleLevel::Read) => Reason::StaticToken,
-        (CredentialKind::PolicyWriteToken, ConsoleLevel::Write) => Reason::PolicyWriteToken,
-        (CredentialKind::Oidc(standing), _) => match (standing, level) {
-            (ConsoleStanding::Writer, _) | (ConsoleStanding::Reader, ConsoleLevel::Read) => Reason::ConsoleGroup,
-            (ConsoleStanding::Reader, ConsoleLevel::Write) => Reason::WriteGroupRequired,
-            (ConsoleStanding::NotInGroups, _) => Reason::GroupNotAllowed,
-            (ConsoleStanding::GroupsClaimMissing, _) => Reason::GroupsClaimMissing,
-            (ConsoleStanding::GroupsOverage, _) => Reason::GroupsOverage,
-        },
-        (CredentialKind::StaticToken, ConsoleLevel::Write)
-        | (CredentialKind::PolicyWriteToken, ConsoleLevel::Read)
-        | (CredentialKind::ApiKey | CredentialKind::Peer, _) => Reason::CredentialKindRefused,
     }
+    let could_pass = decision.allows() || decision.awaits_approval();
+    let barred = action.barred.filter(|reason| could_pass && reason.outcome() == Outcome::Denied);
+    let grant_expires_at = decision.grant.as_ref().and_then(|grant| grant.expires_at);
+    let until = caller.key_expires_at.into_iter().chain(grant_expires_at).min();
+    Decision { reason: barred.unwrap_or(decision.reason), until, ..decision }
 }
 
 fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&ProjectId>, facts: &Facts) -> Decision {

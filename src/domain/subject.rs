@@ -18,6 +18,11 @@ vocabulary!(SubjectType, "a subject type" {
 });
 
 impl SubjectType {
+    /// Whether a model may be choosing its requests.
+    pub fn is_agent(self) -> bool {
+        matches!(self, Self::Agent | Self::McpClient)
+    }
+
     /// Whether an API key or an OIDC token can be of this type.
     pub fn can_hold_credentials(self) -> bool {
         !matches!(self, Self::System | Self::Worker)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
-use super::request::Request;
+use super::check::Check;
 use crate::authn::Principal;
 use crate::domain::access::Role;
 use crate::domain::identifier::{OperationId, ProjectId};
@@ -71,7 +71,7 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub(super) fn new(principal: Principal, decision: Decision, receipt: AllowReceipt, request: &Request) -> Self {
+    pub(super) fn new(principal: Principal, decision: Decision, receipt: AllowReceipt, request: &Check) -> Self {
         let (operation, project) = (request.operation().clone(), request.resolved.project.clone());
         Self { principal, decision, receipt, operation, project }
     }

@@ -3,15 +3,14 @@
 use std::fmt::Display;
 
 use super::answer::Answer;
-use super::intent::Intent;
-use super::request::{Call, Request};
+use super::check::Check;
 use super::{Gate, Rules, is_enforced};
 use crate::domain::approval::HeldRequest;
-use crate::domain::content::{Content, NotShownWhole};
+use crate::domain::content::NotShownWhole;
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::mcp::{self, Malformed};
-use crate::registry::{RequestLine, Route};
+use crate::registry::RequestLine;
 use crate::store::audit_log::{HeldWrite, Recorded, Write};
 use crate::store::pg::database::Unavailable;
 
@@ -29,16 +28,9 @@ impl Gate {
         Some(Answer::ResourceMetadata(resource.metadata(issuers, scopes)))
     }
 
-    /// Takes the body, so that no other route keeps one while it waits for the database.
-    pub(super) fn read_intent(&self, route: &Route, line: &RequestLine<'_>, call: &mut Call) -> Option<Box<Intent>> {
-        let mut body = std::mem::take(&mut call.body);
-        body.is_buffered |= self.settings.bodies_buffered;
-        Intent::read(route, line, Content { body: &body, headers: &call.headers }).map(Box::new)
-    }
-
     /// What an approval would be for, if the decision waits for one. The log is told what is wrong with a body.
-    pub(super) fn approvable<'r>(&self, request: &'r Request, decision: &Decision) -> Option<&'r HeldRequest> {
-        let intent = request.intent.as_ref()?;
+    pub(super) fn approvable<'r>(&self, request: &'r Check, decision: &Decision) -> Option<&'r HeldRequest> {
+        let intent = request.intent()?;
         match (intent.malformed, &intent.held) {
             (Some(why), _) if decision.reason() == Reason::McpMessageInvalid => {
                 self.log_body(
@@ -60,7 +52,7 @@ impl Gate {
 
     pub(super) async fn commit_held(
         &self,
-        request: &Request,
+        request: &Check,
         Write { event, conditions }: Write,
         held: &HeldRequest,
     ) -> Result<Recorded, Unavailable> {
@@ -82,7 +74,7 @@ impl Gate {
         self.approval_opened.notified().await;
     }
 
-    fn log_body(&self, request: &Request, lacks_buffering: bool, why: impl Display, what: &str) {
+    fn log_body(&self, request: &Check, lacks_buffering: bool, why: impl Display, what: &str) {
         if lacks_buffering {
             self.metrics.count_unbuffered();
         }

@@ -1,11 +1,11 @@
 //! What a request asks to do, on a route where the body has a say in that.
 
-use crate::domain::access::{Access, Requirement};
 use crate::domain::approval::HeldRequest;
 use crate::domain::content::{Content, NotShownWhole};
 use crate::domain::headers::strip_like;
 use crate::domain::identifier::OperationId;
 use crate::domain::reason::Reason;
+use crate::domain::requirement::{Access, Requirement};
 use crate::mcp::reply::ReplyTo;
 use crate::mcp::{Ask, Malformed, Message};
 use crate::registry::fields::mcp::{McpRules, Rule};
@@ -49,7 +49,7 @@ impl Intent {
         let (rule, operation) = rules.rule_for(&self.operation, &message);
         match rule {
             Rule::Connect => {}
-            Rule::Needs(permission) => self.requirement = Requirement::Project(permission.clone()),
+            Rule::Needs(permission) => self.requirement = Requirement::of_permission(permission.clone()),
             Rule::Unlisted => self.barred = Some(Reason::McpCallUnlisted),
         }
         (self.operation, self.reply_to) = (operation, ReplyTo::of(&message));

@@ -4,7 +4,10 @@ mod answer;
 pub mod backend_credentials;
 mod bodies;
 mod budget;
+mod check;
+pub mod evaluate;
 mod fact_cache;
+mod fact_source;
 pub mod intent;
 pub mod metrics;
 mod over_limit;
@@ -23,21 +26,19 @@ use tokio::sync::{Notify, Semaphore};
 pub use answer::{Admission, Answer, Refusal};
 use backend_credentials::{BackendCredentials, UnusableFile};
 use budget::FailureBudget;
+use check::Check;
 use fact_cache::FactCache;
 use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
-pub use request::Call;
-use request::Request;
+pub use request::{Call, Request};
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
-use crate::domain::access::Access;
 use crate::domain::details::RefusedIdentity;
-use crate::domain::policy::Action;
 use crate::domain::secret::Secret;
 use crate::mcp::reply::ReplyTo;
 use crate::registry::fields::backend::BackendOptions;
-use crate::registry::{Registry, RequestLine, Resolved, Route};
+use crate::registry::{Registry, RequestLine, Route};
 use crate::store::audit_log::AuditLog;
 use crate::store::changes::Changes;
 use crate::store::lookup::FactLookup;
@@ -167,30 +168,26 @@ impl Gate {
                 return (Refusal::for_unrouted(unrouted).0.into(), self.handling(rules.registry.route_for(line)));
             }
         };
-        let intent = self.read_intent(&resolved.route, line, &mut call);
-        let reply_to = intent.as_ref().and_then(|intent| intent.reply_to.clone());
-        let handling = Handling { reply_to, ..self.handling(Some(resolved.route.clone())) };
-        let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
-        let request = Box::new(Request { call, rules: rules.clone(), resolved, intent, enforced, check_timeout });
-        (self.answer(request).await, handling)
-    }
-
-    async fn answer(self: &Arc<Self>, request: Box<Request>) -> Answer {
-        if request.action().is_none() {
-            return Answer::Public;
+        let handling = self.handling(Some(resolved.route.clone()));
+        if resolved.requirement().is_none() {
+            return (Answer::Public, handling);
         }
         let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
-            return Refusal::Overloaded.into();
+            return (Refusal::Overloaded.into(), handling);
         };
+        call.body.is_buffered |= self.settings.bodies_buffered;
+        let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
+        let request = Request::new(resolved, line, call);
+        let (gate, check) = (self.clone(), Box::new(Check { request, rules: rules.clone(), enforced, check_timeout }));
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
-        let gate = self.clone();
         let answered = tokio::spawn(async move {
-            let answer = gate.admit(&request, request.action()?).await;
-            gate.metrics.time(Stage::Total, request.call.arrived);
+            let answer = gate.admit(&check).await;
+            gate.metrics.time(Stage::Total, check.call.arrived);
             drop(slot);
-            Some(answer)
+            (answer, check.intent().and_then(|intent| intent.reply_to.clone()))
         });
-        answered.await.ok().flatten().unwrap_or(Refusal::AuditUnavailable.into())
+        let (answer, reply_to) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None));
+        (answer, Handling { reply_to, ..handling })
     }
 
     fn handling(&self, route: Option<Arc<Route>>) -> Handling {
@@ -213,15 +210,6 @@ impl Gate {
     pub async fn finish(&self) {
         drop(self.in_flight.acquire_many(self.settings.max_in_flight).await);
         self.shadow_tally.finish().await;
-    }
-}
-
-/// `None` where anyone passes, with no row.
-pub fn action(resolved: &Resolved) -> Option<Action<'_>> {
-    match &resolved.route.access {
-        Access::Public => None,
-        Access::Protected(_) if resolved.is_preflight => None,
-        Access::Protected(requirement) => Some(Action { requirement, project: resolved.project.as_ref() }),
     }
 }
 

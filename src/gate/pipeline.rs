@@ -6,50 +6,41 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Gate;
 use super::answer::{Admission, Answer, Refusal};
-use super::fact_cache::CacheKey;
-use super::metrics::Stage;
-use super::request::Request;
-use crate::authn::{PresentedCredential, Rejection};
-use crate::domain::facts::{FactQuery, Facts};
-use crate::domain::policy::Action;
+use super::check::Check;
+use super::evaluate::{Evaluated, evaluate};
+use super::fact_source::{CacheOrLookup, Found, Origin};
+use crate::authn::Rejection;
 use crate::domain::reason::{Outcome, Reason};
 use crate::store::audit_log::{Conditions, Recorded, Write};
-use crate::store::changes::{Position, Watch};
-use crate::store::pg::term::Term;
 
 /// Once from the cache, once from a lookup, and once more if a key or a grant ends just then.
 const MAX_ATTEMPTS: usize = 3;
 
-#[derive(Clone, Copy)]
-enum Origin {
-    Cache(Watch),
-    Lookup(Position),
-}
-
 impl Gate {
-    pub(super) async fn admit(&self, request: &Request, action: Action<'_>) -> Answer {
-        match self.decide_and_record(request, action).await {
+    pub(super) async fn admit(&self, request: &Check) -> Answer {
+        match self.decide_and_record(request).await {
             Ok(answer) => answer,
             Err(rejection) => Box::pin(self.reject(request, rejection)).await,
         }
     }
 
-    async fn decide_and_record(&self, request: &Request, action: Action<'_>) -> Result<Answer, Rejection> {
-        let credential = self.present(request).await?;
-        let query = credential.query(action.project);
-        let key = self.cache.key(&credential, &query);
-
+    async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
         for attempt in 0..MAX_ATTEMPTS {
-            let (facts, origin, term) = self.facts(request, &query, (attempt == 0).then_some(key)).await?;
-            let decided = request.decide(&credential, action, &facts);
-            let allows = decided.as_ref().is_ok_and(|(_, decision)| decision.allows());
+            let mut source =
+                CacheOrLookup { gate: self, may_use_cache: attempt == 0, started: Instant::now(), found: None };
+            let evaluating = evaluate(request, &request.rules.authenticator, &mut source);
+            let evaluated = timeout_at(request.decide_by(), evaluating).await.map_err(|_| Reason::Cancelled)?;
+            let Some(Found { query, key, origin, term }) = source.found else {
+                return evaluated.map(|_| Refusal::AuditUnavailable.into());
+            };
+            let allows = evaluated.as_ref().is_ok_and(|evaluated| evaluated.decision.allows());
             let cached = match origin {
                 // A refusal is always decided from a lookup.
                 Origin::Cache(_) if !allows => continue,
                 Origin::Cache(watch) => Some(watch),
                 Origin::Lookup(_) => None,
             };
-            let (principal, decision) = decided?;
+            let Evaluated { principal, decision, facts } = evaluated?;
             let subject = &principal.identity().actor.subject;
 
             let held = self.approvable(request, &decision);
@@ -79,7 +70,7 @@ impl Gate {
         Ok(Refusal::AuditUnavailable.into())
     }
 
-    async fn reject(&self, request: &Request, rejection: Rejection) -> Answer {
+    async fn reject(&self, request: &Check, rejection: Rejection) -> Answer {
         if let Err(refusal) = self.spend_budget(request, &rejection) {
             return refusal.into();
         }
@@ -87,43 +78,8 @@ impl Gate {
         Answer::refusing(self.record(request, write, None, &self.database.term()).await)
     }
 
-    async fn present(&self, request: &Request) -> Result<PresentedCredential, Reason> {
-        let started = Instant::now();
-        let presenting = request.rules.authenticator.present(request.offered());
-        let credential = timeout_at(request.decide_by(), presenting).await.map_err(|_| Reason::Cancelled)?;
-        self.metrics.time(Stage::Credential, started);
-        credential
-    }
-
-    /// From the cache if `key` is given and is there. The row must commit within the term returned.
-    async fn facts(
-        &self,
-        request: &Request,
-        query: &FactQuery,
-        key: Option<CacheKey>,
-    ) -> Result<(Facts, Origin, Term), Reason> {
-        match key.and_then(|key| self.cache.get(key, query)) {
-            Some((facts, watch)) => Ok((facts, Origin::Cache(watch), self.database.term())),
-            None => Box::pin(self.look_up(request, query)).await,
-        }
-    }
-
-    async fn look_up(&self, request: &Request, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
-        loop {
-            let (term, started) = (self.database.term(), Instant::now());
-            let looking_up = self.lookup.facts(query.clone());
-            let found = timeout_at(request.decide_by(), looking_up).await.map_err(|_| Reason::Cancelled)?;
-            self.metrics.time(Stage::Lookup, started);
-            // If the primary changed meanwhile, the facts may be the old one's.
-            if !term.is_over() {
-                let (facts, position) = found.map_err(|_| Reason::DatabaseUnavailable)?;
-                return Ok((facts, Origin::Lookup(position), term));
-            }
-        }
-    }
-
     /// Only a failure spends any, so a good credential is never refused for its neighbours' sake.
-    fn spend_budget(&self, request: &Request, rejection: &Rejection) -> Result<(), Refusal> {
+    fn spend_budget(&self, request: &Check, rejection: &Rejection) -> Result<(), Refusal> {
         let (source, now) = (request.call.source, Instant::now());
         if rejection.reason.outcome() != Outcome::AuthenticationRejected {
             return self.unavailable_budget.spend(source, now).map_err(|_| {

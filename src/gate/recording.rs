@@ -3,8 +3,8 @@
 use tokio::time::Instant;
 
 use super::Gate;
+use super::check::Check;
 use super::metrics::Stage;
-use super::request::Request;
 use crate::domain::approval::HeldRequest;
 use crate::domain::reason::Reason;
 use crate::store::audit_log::{Recorded, Write};
@@ -15,7 +15,7 @@ impl Gate {
     /// `held` is what an approval would be for, if the request needs one.
     pub(super) async fn record(
         &self,
-        request: &Request,
+        request: &Check,
         write: Box<Write>,
         held: Option<&HeldRequest>,
         term: &Term,

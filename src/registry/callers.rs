@@ -1,8 +1,9 @@
 //! Who may call a route, as `routes list` and `routes diff` say it.
 
 use super::{ProjectSource, Route};
-use crate::domain::access::{Access, ConsoleLevel, Permission, Requirement, Role};
+use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
+use crate::domain::requirement::Access;
 
 impl Route {
     /// Who passes `access` on this route, in words. It is the route's own, or that of one of its MCP calls.
@@ -24,16 +25,7 @@ impl Route {
         };
         match access {
             Access::Public => "anyone".to_owned(),
-            Access::Protected(Requirement::Project(permission)) => by_role(permission),
-            Access::Protected(Requirement::Portal(rule)) => rule.describe(by_role),
-            Access::Protected(Requirement::Console { level, keys_pass_by }) => {
-                let console = match level {
-                    ConsoleLevel::Read => "static token, console users",
-                    ConsoleLevel::Write => "policy-write token, console writers",
-                };
-                let keys = keys_pass_by.as_ref().map(|permission| format!(", API keys of {}", by_role(permission)));
-                format!("{console}{}", keys.unwrap_or_default())
-            }
+            Access::Protected(requirement) => requirement.describe(by_role),
         }
     }
 }

@@ -39,6 +39,7 @@ pub use source::{BUILT_IN, Files, LoadError};
 use crate::domain::access::Permission;
 use crate::domain::identifier::ProjectId;
 use crate::domain::issuer::Issuer;
+use crate::domain::requirement::{Access, Requirement};
 use fields::path_allows::{Allowance, PathAllows};
 use matcher::Matcher;
 use service::Services;
@@ -79,6 +80,14 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// `None` where anyone passes, with no row.
+    pub fn requirement(&self) -> Option<&Requirement> {
+        match &self.route.access {
+            Access::Protected(requirement) if !self.is_preflight => Some(requirement),
+            _ => None,
+        }
+    }
+
     /// The decoded value of one of the path's parameters. It is the caller's text, of up to 8 KiB.
     pub fn param(&self, name: &str) -> Option<String> {
         self.route.path.value_of(name, &self.path).map(|value| value.replace(char::from(ESCAPED_SLASH), "/"))

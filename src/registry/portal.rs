@@ -8,10 +8,15 @@ use super::pattern::Pattern;
 use super::table::Table;
 use super::{Method, ProjectSource, Registry, Route};
 use crate::domain::Invalid;
-use crate::domain::access::{Access, Permission, Requirement, Role};
-use crate::domain::portal::{Administrators, Callers, OPERATION_PREFIX, OpenTo, PortalRule};
+use crate::domain::access::CredentialKind;
+use crate::domain::access::{Permission, Role};
+use crate::domain::circle::{Administrators, Circle};
+use crate::domain::requirement::{Access, Requirement};
+use crate::domain::requirement::{Needs, Subjects, Way};
 
 const ROOT: &str = "/tollbook";
+/// Every operation of the portal begins with this.
+pub const OPERATION_PREFIX: &str = "tollbook.";
 
 /// What answers a route. Each kind of work has connections of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -171,35 +176,42 @@ pub fn endpoint(route: &Route) -> Option<Endpoint> {
 
 fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administrators) -> Result<Route, Invalid> {
     let name = format!("{OPERATION_PREFIX}{name}");
-    let (callers, survives_archiving) = match endpoint {
-        Endpoint::Write(Write::Approve) => (Callers::OnlyUsers, false),
-        Endpoint::Write(Write::Deny) => (Callers::OnlyUsers, true),
+    let (subjects, survives_archiving) = match endpoint {
+        Endpoint::Write(Write::Approve) => (Subjects::OnlyUsers, false),
+        Endpoint::Write(Write::Deny) => (Subjects::OnlyUsers, true),
         // An archived project can still be read, so it must be possible to take access away.
-        Endpoint::Write(write) => (Callers::NoAgent, matches!(write, Write::RevokeKey | Write::RevokeRole)),
-        _ => (Callers::Any, true),
+        Endpoint::Write(write) => (Subjects::NoAgent, matches!(write, Write::RevokeKey | Write::RevokeRole)),
+        _ => (Subjects::Any, true),
     };
     let permission = name.parse()?;
     let role = |lowest_role| {
-        OpenTo::Role(Permission { name: permission, lowest_role, read_only: survives_archiving, approval: None })
+        Needs::Permission(Permission { name: permission, lowest_role, read_only: survives_archiving, approval: None })
     };
-    let open_to = match who {
-        Who::Public => None,
-        Who::Anyone => Some(OpenTo::Anyone),
-        Who::Admin => Some(role(Role::Admin)),
-        Who::Owner => Some(role(Role::Owner)),
-        Who::PortalAdmin => Some(OpenTo::NobodyElse),
+    let administrator = Needs::Group(Circle::PortalAdministrators(administrators.clone()));
+    let needs = match who {
+        Who::Public => vec![],
+        Who::Anyone => vec![administrator, Needs::Nothing],
+        Who::Admin => vec![administrator, role(Role::Admin)],
+        Who::Owner => vec![administrator, role(Role::Owner)],
+        Who::PortalAdmin => vec![administrator],
     };
+    // A further issuer's token was made for some API or MCP server, so it must not make keys here.
+    let credentials = &[CredentialKind::ApiKey, CredentialKind::SignOn];
+    let ways: Vec<_> = needs.into_iter().map(|needs| Way { credentials, needs }).collect();
     // A subject's id or a group's name may hold any of these.
     let in_subjects = [Allowance::EncodedSlash, Allowance::Semicolon, Allowance::EmptySegment];
-    let rule = open_to.map(|open_to| PortalRule { open_to, callers, administrators: administrators.clone() });
     Ok(Route {
         operation: name.parse()?,
         service: None,
         method: method.into(),
         host: None,
         path: format!("{ROOT}{path}").parse::<Pattern>().map_err(|error| Invalid(error.to_string()))?,
-        forward_authorization: rule.is_some(),
-        access: rule.map_or(Access::Public, |rule| Access::Protected(Requirement::Portal(rule))),
+        forward_authorization: !matches!(who, Who::Public),
+        access: if ways.is_empty() {
+            Access::Public
+        } else {
+            Access::Protected(Requirement { word: Some("portal"), subjects, ways })
+        },
         project: path.contains("{project}").then(|| ProjectSource::Parameter("project".to_owned())),
         query: None,
         path_allows: in_subjects.into_iter().filter(|_| path.contains("{subject}")).collect(),

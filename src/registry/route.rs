@@ -10,9 +10,9 @@ use super::fields::mcp::McpRules;
 use super::fields::path_allows::PathAllows;
 use super::method::Methods;
 use super::pattern::Pattern;
-use crate::domain::access::Access;
 use crate::domain::carrier::Carriers;
 use crate::domain::identifier::{OperationId, ProjectId};
+use crate::domain::requirement::Access;
 use crate::mcp::resource::Resource;
 
 #[derive(Debug)]

@@ -19,9 +19,10 @@ use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
 use super::{Methods, ProjectSource, Registry, Route, defaults, host, query, yaml};
-use crate::domain::access::{Access, ConsoleLevel, Permission, Requirement};
+use crate::domain::access::Permission;
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::OperationId;
+use crate::domain::requirement::{Access, Requirement};
 use crate::domain::vocabulary;
 use crate::support::terminal::quoted;
 
@@ -194,21 +195,21 @@ impl<'f> Checker<'f, '_> {
             if entry.permission.is_none() {
                 self.mistakes.add(at, "this route needs a `permission`, or `access`: public, console or console_write");
             }
-            return Some(Access::Protected(Requirement::Project(permission?)));
+            return Some(Access::Protected(Requirement::of_permission(permission?)));
         };
-        let level = match self.mistakes.parse(word)? {
+        let writes = match self.mistakes.parse(word)? {
             AccessWord::Public if entry.permission.is_some() => {
                 return self.mistakes.instead(word.referenced, "a public route cannot have a `permission`; remove one");
             }
             AccessWord::Public => return Some(Access::Public),
-            AccessWord::Console => ConsoleLevel::Read,
-            AccessWord::ConsoleWrite => ConsoleLevel::Write,
+            AccessWord::Console => false,
+            AccessWord::ConsoleWrite => true,
         };
         if permission.as_ref().is_some_and(|permission| permission.approval == Some(ApprovalRule::Everyone)) {
             let message = "console users and static tokens would pass with no approval; remove `access`";
             return self.mistakes.instead(word.referenced, message);
         }
-        Some(Access::Protected(Requirement::Console { level, keys_pass_by: permission }))
+        Some(Access::Protected(Requirement::of_console(writes, permission)))
     }
 
     /// `heir` is the route's place, if its `project_param` came from the defaults.

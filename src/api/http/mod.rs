@@ -30,13 +30,12 @@ pub use self::server::serve;
 use crate::authn::Authenticator;
 use crate::config;
 use crate::config::serve::ServeSettings;
+use crate::domain::circle::Administrators;
 use crate::domain::facts::{FactQuery, Facts};
 use crate::domain::headers::Headers;
 use crate::domain::pepper::Peppers;
-use crate::domain::policy::{self, Action};
-use crate::domain::portal::Administrators;
 use crate::domain::reason::Reason;
-use crate::gate;
+use crate::gate::{self, evaluate::evaluate};
 use crate::registry::portal::{self as routes, Endpoint};
 use crate::registry::{Registry, RequestLine, Resolved, Unrouted};
 use crate::store::lookup::FactLookup;
@@ -87,14 +86,14 @@ impl Portal {
         let (head, body) = request.into_parts();
         let resolved = self.resolve(&head)?;
         let endpoint = routes::endpoint(&resolved.route).ok_or_else(Problem::no_route)?;
-        let Some(action) = gate::action(&resolved) else {
+        if resolved.requirement().is_none() {
             return if endpoint == Endpoint::Description {
                 Ok(description::response())
             } else {
                 Err(Problem::no_route())
             };
-        };
-        let verifying = timeout(VERIFY_TIMEOUT, self.admit(&head, &resolved, action));
+        }
+        let verifying = timeout(VERIFY_TIMEOUT, self.admit(&head, &resolved));
         let (caller, decision, now) = verifying.await.unwrap_or(Err(Reason::Cancelled))?;
 
         let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await.ok().and_then(Result::ok);
@@ -102,7 +101,7 @@ impl Portal {
             Problem::new(StatusCode::BAD_REQUEST, "invalid_request", "send a body of at most 16 KiB, within 5 seconds")
         })?;
         let fields = Fields::read(&head, &body, self.description.names(&resolved.route.operation))?;
-        let is_administrator = self.administrators.include(&caller);
+        let is_administrator = decision.reason() == Reason::PortalAdministrator;
         let call = Call { resolved, caller, is_administrator, decision, now, fields };
 
         let turn = self.lanes.enter(endpoint, &call.caller.actor.subject).await?;
@@ -131,13 +130,17 @@ impl Portal {
     }
 
     /// Of the request's headers, only `Authorization` says anything about the caller.
-    async fn admit(&self, head: &Parts, resolved: &Resolved, action: Action<'_>) -> Result<call::Admitted, Reason> {
+    async fn admit(&self, head: &Parts, resolved: &Resolved) -> Result<call::Admitted, Reason> {
         let sent = head.headers.get_all(http::header::AUTHORIZATION).iter();
         let headers: Headers = sent.map(|value| ("authorization".to_owned(), value.as_bytes().to_vec())).collect();
-        let credential = self.authenticator.present(resolved.route.credentials.read(&headers, None)).await?;
-        let facts = self.facts(credential.query(action.project)).await?;
-        let principal = self.authenticator.confirm(&credential, &facts).map_err(|rejection| rejection.reason)?;
-        let decision = policy::decide(principal.identity(), action, &facts);
+        let request = gate::Request::new(
+            resolved.clone(),
+            &RequestLine::default(),
+            gate::Call::direct(headers, Default::default()),
+        );
+        let evaluated = evaluate(&request, &self.authenticator, &mut &self.lookup).await;
+        let gate::evaluate::Evaluated { principal, decision, facts } =
+            evaluated.map_err(|rejection| rejection.reason)?;
         if !decision.allows() {
             return Err(decision.reason());
         }

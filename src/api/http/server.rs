@@ -44,7 +44,7 @@ struct Serving {
 
 pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     let portal = Arc::new(Portal::new(&settings)?);
-    if settings.credentials.oidc.is_none() && !portal.administrators.0.is_empty() {
+    if settings.credentials.oidc.is_none() && !portal.administrators.is_empty() {
         let variable = config::portal::ADMIN_GROUPS;
         tracing::warn!("{variable} has no effect until TOLLBOOK_OIDC_ISSUER is set: an API key has no groups");
     }

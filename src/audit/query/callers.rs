@@ -8,7 +8,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::audit::connection::{Audit, Parameters, Plan};
-use crate::domain::access::{ConsoleStanding, CredentialKind};
+use crate::domain::access::CredentialKind;
 use crate::domain::facts::ProjectState;
 use crate::domain::grant::Grant;
 use crate::domain::group::GroupId;
@@ -29,7 +29,6 @@ const GRANTS: &str = "\
 pub struct Caller {
     /// `None` for those whom shadow mode passed with no good credential.
     pub subject: Option<Subject>,
-    /// A token's standing is not in the audit, and is given as the lowest.
     pub credential: CredentialKind,
     pub key_project: Option<ProjectId>,
     /// The groups whose role decided a request. The caller may be in others.
@@ -64,13 +63,13 @@ pub async fn recent(
 impl Caller {
     /// The name of the issuer, for a caller with a token.
     pub fn issuer(&self) -> Option<&str> {
-        let subject = self.subject.as_ref().filter(|_| matches!(self.credential, CredentialKind::Oidc(_)))?;
+        let subject = self.subject.as_ref().filter(|_| self.credential.is_token())?;
         subject.id().split_once(':').map(|(issuer, _)| issuer)
     }
 
     fn from_row(row: &Row) -> Result<Self, AdminError> {
         let credential = match row.try_get::<_, Option<&str>>("credential")?.unwrap_or_default() {
-            "oidc" => CredentialKind::Oidc(ConsoleStanding::NotInGroups),
+            "oidc" => CredentialKind::Token,
             "static:write" => CredentialKind::PolicyWriteToken,
             id if id.starts_with("static:") => CredentialKind::StaticToken,
             id if id.starts_with("peer:") => CredentialKind::Peer,

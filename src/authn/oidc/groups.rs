@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::excerpt;
 use super::jwt::{configured, strings};
-use crate::domain::access::ConsoleStanding;
+use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 
 const MAX_CANDIDATES: usize = 8;
@@ -13,28 +13,28 @@ const MAX_CANDIDATE_DEPTH: usize = 3;
 /// Standard claims that are lists, but not of groups.
 const OTHER_LISTS: [&str; 5] = ["aud", "amr", "scp", "scope", "allowed-origins"];
 
-pub fn standing(claims: &Value, issuer: &Issuer) -> ConsoleStanding {
+pub fn standing(claims: &Value, issuer: &Issuer) -> Standing {
     if issuer.allowed_groups.is_empty() {
-        return ConsoleStanding::NotInGroups;
+        return Standing::NotInGroups;
     }
     let Some(groups) = under(claims, &issuer.groups_claim) else {
         return if is_overage(claims, &issuer.groups_claim) {
-            ConsoleStanding::GroupsOverage
+            Standing::GroupsOverage
         } else {
-            ConsoleStanding::GroupsClaimMissing
+            Standing::GroupsClaimMissing
         };
     };
     standing_of(&groups, issuer)
 }
 
-pub fn standing_of(groups: &[&str], issuer: &Issuer) -> ConsoleStanding {
+pub fn standing_of(groups: &[&str], issuer: &Issuer) -> Standing {
     let is_in = |wanted: &[String]| wanted.iter().any(|group| groups.contains(&group.as_str()));
     if !is_in(&issuer.allowed_groups) {
-        ConsoleStanding::NotInGroups
+        Standing::NotInGroups
     } else if issuer.write_groups.is_empty() || is_in(&issuer.write_groups) {
-        ConsoleStanding::Writer
+        Standing::Writer
     } else {
-        ConsoleStanding::Reader
+        Standing::Reader
     }
 }
 

@@ -25,7 +25,7 @@ use self::key_ring::KeyRing;
 use self::token_cache::{TokenCache, TokenDigest};
 pub use self::verified::VerifiedToken;
 use crate::config::SettingError;
-use crate::domain::access::ConsoleStanding;
+use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
 use crate::support::throttle::Throttle;
@@ -111,7 +111,7 @@ impl OidcVerifier {
         let signer = state.keys.find_signer(&jwt).await?;
         selection.verdict?;
         let verified = Arc::new(VerifiedToken::new(&jwt.claims, issuer, &digest, self.clock.wall())?);
-        if verified.standing() == ConsoleStanding::GroupsClaimMissing && state.missing_groups_hint.is_due() {
+        if verified.standing() == Standing::GroupsClaimMissing && state.missing_groups_hint.is_due() {
             tracing::warn!(
                 issuer = issuer.name,
                 groups_claim = issuer.groups_claim,

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::token_cache::TokenDigest;
 use super::{audience, claims, groups};
-use crate::domain::access::ConsoleStanding;
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
+use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
 
@@ -22,7 +22,7 @@ const STRING_OVERHEAD_BYTES: usize = 40;
 /// Only [`super::OidcVerifier::verify`] makes one.
 pub struct VerifiedToken {
     actor: Actor,
-    standing: ConsoleStanding,
+    standing: Standing,
     valid_until: Timestamp,
     groups: Groups,
     audiences: Vec<Box<str>>,
@@ -47,7 +47,7 @@ impl VerifiedToken {
         &self.actor
     }
 
-    pub fn standing(&self) -> ConsoleStanding {
+    pub fn standing(&self) -> Standing {
         self.standing
     }
 

@@ -3,7 +3,7 @@
 use super::Source;
 use crate::cli::{Failure, output};
 use crate::config;
-use crate::domain::access::Access;
+use crate::domain::requirement::Access;
 use crate::support::terminal;
 
 /// Report a registry's mistakes, with line and column

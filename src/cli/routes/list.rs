@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::Source;
 use crate::cli::{Failure, output};
-use crate::domain::access::{Access, ConsoleLevel, Requirement, Role};
+use crate::domain::access::Role;
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::{OperationId, PermissionName, ProjectId};
+use crate::domain::requirement::Access;
 use crate::registry::fields::Settings;
 use crate::registry::{Methods, ProjectSource, Registry, Route};
 
@@ -93,11 +94,7 @@ impl<'a> Listed<'a> {
         let service = registry.services().iter().find(|service| Some(&service.name) == route.service.as_ref());
         let (access, permission) = match &route.access {
             Access::Public => (Some("public"), None),
-            Access::Protected(Requirement::Project(permission)) => (None, Some(permission)),
-            Access::Protected(Requirement::Portal(rule)) => (Some("portal"), rule.permission()),
-            Access::Protected(Requirement::Console { level, keys_pass_by }) => {
-                (Some(if *level == ConsoleLevel::Read { "console" } else { "console_write" }), keys_pass_by.as_ref())
-            }
+            Access::Protected(requirement) => (requirement.word, requirement.permission()),
         };
         let (project, project_param) = match &route.project {
             Some(ProjectSource::Fixed(project)) => (Some(project), None),

@@ -3,14 +3,16 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 
 use super::{facts, identity, seeded};
-use crate::domain::access::{ConsoleLevel, ConsoleStanding, CredentialKind, Permission, Requirement, Role};
+use crate::domain::access::{CredentialKind, Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::facts::{Corrupt, Fact, Project, ProjectState};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::group::{GroupId, Groups};
 use crate::domain::identity::Identity;
+use crate::domain::identity::Standing;
 use crate::domain::policy::{Action, Decision, decide};
 use crate::domain::reason::Outcome;
+use crate::domain::requirement::Requirement;
 use crate::domain::subject::SubjectType;
 
 const GROUPS: [&str; 3] = ["a", "b", "c"];
@@ -19,7 +21,7 @@ const GROUPS: [&str; 3] = ["a", "b", "c"];
 #[derive(Debug, Clone)]
 struct Case {
     permission: Permission,
-    credential: CredentialKind,
+    credential: (CredentialKind, Standing),
     subject: SubjectType,
     groups: Vec<&'static str>,
     key_project: Option<&'static str>,
@@ -34,14 +36,15 @@ impl Case {
             groups: Groups::new("sso", self.groups.iter().copied()),
             key_project: self.key_project.map(|id| id.parse().unwrap()),
             key_expires_at: self.key_expires_at,
-            ..identity(self.subject, self.credential)
+            standing: self.credential.1,
+            ..identity(self.subject, self.credential.0)
         };
-        let action = Action { requirement, project: Some(&"p".parse().unwrap()) };
+        let action = Action { requirement, project: Some(&"p".parse().unwrap()), barred: None };
         decide(&caller, action, &facts(self.project, self.grants.clone()))
     }
 
     fn decide(&self) -> Decision {
-        self.decide_for(&Requirement::Project(self.permission.clone()))
+        self.decide_for(&Requirement::of_permission(self.permission.clone()))
     }
 
     fn live_grants(&self) -> impl Iterator<Item = &Grant> {
@@ -58,10 +61,10 @@ fn fact<T: std::fmt::Debug + Clone>(row: impl Strategy<Value = T>) -> impl Strat
     prop_oneof![8 => row.prop_map(|row| Ok(Some(row))), 1 => Just(Ok(None)), 1 => Just(Err(Corrupt))]
 }
 
-fn credentials() -> impl Strategy<Value = CredentialKind> {
-    use ConsoleStanding::*;
+fn credentials() -> impl Strategy<Value = (CredentialKind, Standing)> {
+    use Standing::*;
     let standings = select(vec![Writer, Reader, NotInGroups, GroupsClaimMissing, GroupsOverage]);
-    prop_oneof![Just(CredentialKind::ApiKey), standings.prop_map(CredentialKind::Oidc)]
+    (select(vec![CredentialKind::ApiKey, CredentialKind::SignOn, CredentialKind::Token]), standings)
 }
 
 /// The facts are read at second 0.
@@ -151,7 +154,7 @@ proptest! {
     fn console_standing_and_static_tokens_open_no_project(case in cases(), credential in credentials()) {
         prop_assert_eq!(Case { credential, ..case.clone() }.decide(), case.decide());
         for credential in [CredentialKind::StaticToken, CredentialKind::PolicyWriteToken] {
-            let with_token = Case { credential, ..case.clone() };
+            let with_token = Case { credential: (credential, case.credential.1), ..case.clone() };
             prop_assert!(!with_token.decide().allows());
         }
     }
@@ -159,11 +162,11 @@ proptest! {
     #[test]
     fn a_console_permission_changes_the_verdict_for_keys_alone(
         case in cases(),
-        level in select(vec![ConsoleLevel::Read, ConsoleLevel::Write]),
+        writes in any::<bool>(),
     ) {
-        let with = case.decide_for(&Requirement::Console { level, keys_pass_by: Some(case.permission.clone()) });
-        let without = case.decide_for(&Requirement::Console { level, keys_pass_by: None });
-        if case.credential == CredentialKind::ApiKey {
+        let with = case.decide_for(&Requirement::of_console(writes, Some(case.permission.clone())));
+        let without = case.decide_for(&Requirement::of_console(writes, None));
+        if case.credential.0 == CredentialKind::ApiKey {
             prop_assert_eq!((with, without.reason().outcome()), (case.decide(), Outcome::Denied));
         } else {
             prop_assert_eq!(with, without);

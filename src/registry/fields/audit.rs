@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_saphyr::Spanned;
 
 use super::{Field, Scope};
-use crate::domain::access::Access;
+use crate::domain::requirement::Access;
 use crate::registry::mapping::{Text, is_on, items, mapping};
 use crate::registry::mistake::Mistakes;
 

@@ -8,9 +8,9 @@ use serde::{Serialize, Serializer};
 use serde_saphyr::{Location, Spanned};
 
 use super::{Field, Scope};
-use crate::domain::access::Access;
 use crate::domain::headers;
 use crate::domain::identity_field::IdentityField;
+use crate::domain::requirement::Access;
 use crate::registry::mapping::{Text, mapping};
 use crate::registry::mistake::Mistakes;
 use crate::registry::{Method, Methods};

@@ -6,8 +6,9 @@ use serde::{Serialize, Serializer};
 use serde_saphyr::Spanned;
 
 use super::{Field, Scope};
-use crate::domain::access::{Access, Permission, Requirement};
+use crate::domain::access::Permission;
 use crate::domain::identifier::OperationId;
+use crate::domain::requirement::Access;
 use crate::mcp::json::fold_case;
 use crate::mcp::resource::Resource;
 use crate::mcp::{Ask, Message};
@@ -95,7 +96,7 @@ impl Field for Option<McpRules> {
         let entry = &written.value;
         entry.report_unknown_fields(scope.mistakes);
         match scope.access? {
-            Access::Protected(Requirement::Project(connect)) if connect.approval.is_none() => {}
+            Access::Protected(connect) if connect.only_permission().is_some_and(|it| it.approval.is_none()) => {}
             _ if scope.is_inherited::<Self>() => return None,
             _ => scope.mistakes.add(
                 written.referenced,

@@ -21,8 +21,9 @@ use serde_saphyr::Spanned;
 use super::mapping::Text;
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
-use crate::domain::access::{Access, Permission};
+use crate::domain::access::Permission;
 use crate::domain::identifier::OperationId;
+use crate::domain::requirement::Access;
 use crate::support::terminal::quoted;
 
 /// `Default` is the value of a route that leaves the field out. `Serialize` spells the value as the

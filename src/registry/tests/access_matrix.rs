@@ -5,14 +5,16 @@ use std::fmt::Write;
 use jiff::Timestamp;
 
 use super::Registry;
-use crate::domain::access::{Access, ConsoleStanding, CredentialKind, Role};
+use crate::domain::access::{CredentialKind, Role};
 use crate::domain::facts::{Facts, Project, ProjectState};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::group::Groups;
 use crate::domain::identity::Identity;
+use crate::domain::identity::Standing;
 use crate::domain::policy::{Action, decide};
 use crate::domain::properties::{facts, identity};
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::requirement::Access;
 use crate::domain::subject::SubjectType;
 
 const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/registry/tests/access_matrix.txt");
@@ -38,15 +40,15 @@ const MARKS: [(Reason, char); 16] = [
     (Reason::PermissionMissing, 'm'),
 ];
 
-const CREDENTIALS: [(&str, CredentialKind); 8] = [
-    ("static token", CredentialKind::StaticToken),
-    ("policy-write token", CredentialKind::PolicyWriteToken),
-    ("API key", CredentialKind::ApiKey),
-    ("OIDC, may write", CredentialKind::Oidc(ConsoleStanding::Writer)),
-    ("OIDC, may not write", CredentialKind::Oidc(ConsoleStanding::Reader)),
-    ("OIDC, in no allowed group", CredentialKind::Oidc(ConsoleStanding::NotInGroups)),
-    ("OIDC, no groups claim", CredentialKind::Oidc(ConsoleStanding::GroupsClaimMissing)),
-    ("OIDC, too many groups", CredentialKind::Oidc(ConsoleStanding::GroupsOverage)),
+const CREDENTIALS: [(&str, CredentialKind, Standing); 8] = [
+    ("static token", CredentialKind::StaticToken, Standing::NotInGroups),
+    ("policy-write token", CredentialKind::PolicyWriteToken, Standing::NotInGroups),
+    ("API key", CredentialKind::ApiKey, Standing::NotInGroups),
+    ("OIDC, may write", CredentialKind::SignOn, Standing::Writer),
+    ("OIDC, may not write", CredentialKind::SignOn, Standing::Reader),
+    ("OIDC, in no allowed group", CredentialKind::SignOn, Standing::NotInGroups),
+    ("OIDC, no groups claim", CredentialKind::SignOn, Standing::GroupsClaimMissing),
+    ("OIDC, too many groups", CredentialKind::SignOn, Standing::GroupsOverage),
 ];
 
 #[test]
@@ -87,11 +89,11 @@ fn render(registry: &Registry) -> String {
         let marks = registry.routes().iter().map(|route| format!("{:>3}", mark(&route.access, caller, facts)));
         format!("  {standing:<38}{}\n", marks.collect::<String>())
     };
-    for (name, credential) in CREDENTIALS {
+    for (name, credential, of_groups) in CREDENTIALS {
         for subject in subjects(credential) {
             writeln!(text, "\n{:<40}{numbers}", format!("{name}: {subject}")).unwrap();
             for (standing, facts) in standings() {
-                text += &row(&standing, &identity(subject, credential), &facts);
+                text += &row(&standing, &Identity { standing: of_groups, ..identity(subject, credential) }, &facts);
             }
         }
     }
@@ -153,10 +155,7 @@ fn conditional_callers() -> Vec<(&'static str, Identity, Standings)> {
         ("owner until now", vec![ending(0, own(Role::Owner))]),
         ("ops is owner", vec![ops(Role::Owner)]),
     ];
-    let in_ops = |kind| Identity {
-        groups: Groups::new("sso", ["ops"]),
-        ..identity(kind, CredentialKind::Oidc(ConsoleStanding::NotInGroups))
-    };
+    let in_ops = |kind| Identity { groups: Groups::new("sso", ["ops"]), ..identity(kind, CredentialKind::SignOn) };
     let key_for = |project: &str| Identity {
         key_project: Some(project.parse().unwrap()),
         ..identity(SubjectType::ApiApp, CredentialKind::ApiKey)
@@ -171,7 +170,8 @@ fn conditional_callers() -> Vec<(&'static str, Identity, Standings)> {
 
 fn mark(access: &Access, caller: &Identity, facts: &Facts) -> char {
     let Access::Protected(requirement) = access else { return 'P' };
-    let reason = decide(caller, Action { requirement, project: Some(&PROJECT.parse().unwrap()) }, facts).reason();
+    let reason =
+        decide(caller, Action { requirement, project: Some(&PROJECT.parse().unwrap()), barred: None }, facts).reason();
     let (_, mark) = MARKS.into_iter().find(|(known, _)| *known == reason).unwrap();
     assert_eq!(mark.is_ascii_uppercase(), reason.outcome() == Outcome::Allowed, "{reason}");
     mark

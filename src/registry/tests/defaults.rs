@@ -1,6 +1,6 @@
 use super::mistakes::assert_one_mistake;
 use super::*;
-use crate::domain::access::{Access, Requirement};
+use crate::domain::requirement::Access;
 use crate::registry::ProjectSource;
 
 fn file(defaults: &str, routes: &[&str]) -> String {
@@ -25,11 +25,9 @@ fn who_may_call_and_in_which_project_are_each_taken_whole_or_not_at_all() {
     let demands = registry.routes().iter().map(|route| {
         let who = match &route.access {
             Access::Public => "anyone".to_owned(),
-            Access::Protected(Requirement::Portal(_)) => "portal".to_owned(),
-            Access::Protected(Requirement::Project(permission)) => permission.name.to_string(),
-            Access::Protected(Requirement::Console { keys_pass_by: None, .. }) => "console".to_owned(),
-            Access::Protected(Requirement::Console { keys_pass_by: Some(keys), .. }) => {
-                format!("console or {}", keys.name)
+            Access::Protected(needs) => {
+                let ways = needs.word.into_iter().chain(needs.permission().map(|it| it.name.as_str()));
+                ways.collect::<Vec<_>>().join(" or ")
             }
         };
         match &route.project {
@@ -43,7 +41,7 @@ fn who_may_call_and_in_which_project_are_each_taken_whole_or_not_at_all() {
 
     let registry =
         Registry::parse(&file("method: GET, access: public", &["path: /, permission: p, project: a"])).unwrap();
-    assert!(matches!(registry.routes()[0].access, Access::Protected(Requirement::Project(_))));
+    assert!(matches!(&registry.routes()[0].access, Access::Protected(needs) if needs.only_permission().is_some()));
 }
 
 #[test]

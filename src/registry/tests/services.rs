@@ -3,7 +3,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::*;
-use crate::domain::access::{Access, Requirement};
+use crate::domain::requirement::Access;
 
 const ORDERS: &str = "spiffe://cluster.local/ns/shop/sa/orders";
 
@@ -61,7 +61,7 @@ fn permissions_and_defaults_belong_to_their_file() {
     let files = directory(&[first.clone(), ("b.yaml", team("b", "permissions: { read: { role: admin } }"))]);
     let registry = Registry::load(Some(files.path())).unwrap();
     let told = registry.routes().iter().map(|route| match &route.access {
-        Access::Protected(Requirement::Project(permission)) => format!("{} {}", permission.lowest_role, route.shadow),
+        Access::Protected(needs) => format!("{} {}", needs.only_permission().unwrap().lowest_role, route.shadow),
         _ => panic!(),
     });
     assert_eq!(told.collect::<Vec<_>>(), ["viewer true", "admin false"]);

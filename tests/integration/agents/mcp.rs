@@ -112,7 +112,7 @@ async fn a_token_must_be_for_the_resource_and_a_star_covers_no_lookalike() {
 
     let (for_console, token) =
         (issuer.token_with("ada", json!({})), issuer.token_with("ada", json!({"aud": RESOURCE})));
-    assert_eq!(verdict(&stack, &for_console, call("a")).await, "401 db:tools.call token_audience_mismatch");
+    assert_eq!(verdict(&stack, &for_console, call("a")).await, "401 db token_audience_mismatch");
     assert_eq!(verdict(&stack, &token, call("a")).await, "200 db:tools.call role_grant");
     for lookalike in ["Drop_Table", "drop_table ", "drop-table", "*"] {
         assert_eq!(verdict(&stack, &token, call(lookalike)).await, "200 db:tools.call mcp_call_unlisted");

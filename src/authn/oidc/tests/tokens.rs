@@ -5,7 +5,7 @@ use super::issuer::{OIDC_CLIENT_ID, OIDC_GROUP, SigningKey, TestIssuer, base64ur
 use super::{settings, start};
 use crate::authn::oidc::key_set::KeySet;
 use crate::authn::oidc::{OidcVerifier, groups};
-use crate::domain::access::ConsoleStanding;
+use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
 
@@ -91,9 +91,9 @@ fn unusable_keys_are_skipped_one_by_one() {
 
 #[tokio::test]
 async fn groups_are_a_string_or_strings_under_a_literal_name_or_a_pointer() {
-    use ConsoleStanding::{GroupsClaimMissing, GroupsOverage, NotInGroups, Writer};
+    use Standing::{GroupsClaimMissing, GroupsOverage, NotInGroups, Writer};
     let base = settings(&TestIssuer::start().await);
-    let cases: [(&str, Value, ConsoleStanding); 13] = [
+    let cases: [(&str, Value, Standing); 13] = [
         ("groups", json!({"groups": OIDC_GROUP}), Writer),
         ("groups", json!({"groups": []}), NotInGroups),
         ("groups", json!({"groups": "guests platform"}), NotInGroups),

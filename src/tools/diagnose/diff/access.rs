@@ -7,27 +7,22 @@ use jiff::Timestamp;
 use super::moves::Move;
 use super::samples::ANY;
 use super::{Effect, Note};
-use crate::domain::access::{Access, ConsoleStanding, CredentialKind, Requirement, Role};
+use crate::domain::access::{CredentialKind, Role};
 use crate::domain::audit::Actor;
 use crate::domain::facts::{Facts, Project, ProjectState};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::identity::Identity;
+use crate::domain::identity::Standing;
 use crate::domain::policy::{self, Action};
 use crate::domain::reason::Reason;
+use crate::domain::requirement::{Access, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::Message;
 use crate::registry::fields::mcp::Rule;
 use crate::registry::{Resolved, Route};
 
-const CREDENTIALS: [CredentialKind; 6] = [
-    CredentialKind::ApiKey,
-    CredentialKind::StaticToken,
-    CredentialKind::PolicyWriteToken,
-    CredentialKind::Oidc(ConsoleStanding::Writer),
-    CredentialKind::Oidc(ConsoleStanding::Reader),
-    CredentialKind::Oidc(ConsoleStanding::NotInGroups),
-];
+const STANDINGS: [Standing; 3] = [Standing::Writer, Standing::Reader, Standing::NotInGroups];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Passage {
@@ -71,7 +66,7 @@ fn demand(route: &Route, name: &str, message: &Message) -> (Option<Access>, Oper
     match rules.map(|rules| rules.rule_for(&route.operation, message)) {
         None | Some((Rule::Connect, _)) => (Some(route.access.clone()), route.operation.clone()),
         Some((Rule::Needs(permission), operation)) => {
-            (Some(Access::Protected(Requirement::Project(permission.clone()))), operation)
+            (Some(Access::Protected(Requirement::of_permission(permission.clone()))), operation)
         }
         Some((Rule::Unlisted, operation)) => (None, operation),
     }
@@ -114,14 +109,20 @@ pub fn is_callers_choice(project: &ProjectId) -> bool {
 fn effect(old: Option<&Access>, new: Option<&Access>) -> Effect {
     let (mut widens, mut narrows) = (false, false);
     let subjects = [SubjectType::User, SubjectType::Agent, SubjectType::McpClient].map(|it| Subject::new(it, ANY));
+    let mut callers = Vec::new();
+    for (subject, kind) in
+        subjects.iter().flatten().flat_map(|it| CredentialKind::ALL.iter().map(move |kind| (it, *kind)))
+    {
+        let caller = Identity::new(Actor { subject: subject.clone(), authentication_id: "".into() }, kind);
+        callers.extend(STANDINGS.map(|standing| Identity { standing, ..caller.clone() }));
+    }
     let roles = Role::ALL.iter().map(Some).chain([None]);
     for (role, state) in roles.flat_map(|role| ProjectState::ALL.iter().map(move |state| (role, *state))) {
         let grant =
             role.map(|&role| Grant { group: None, version: 1, state: GrantState::Active, role, expires_at: None });
         let facts = facts(Timestamp::UNIX_EPOCH, Some(state), grant.into_iter().collect());
-        for (subject, credential) in subjects.iter().flatten().flat_map(|it| CREDENTIALS.map(|kind| (it, kind))) {
-            let caller = Identity::new(Actor { subject: subject.clone(), authentication_id: "".into() }, credential);
-            let [old, new] = [old, new].map(|access| passage(access, &caller, None, &facts).0);
+        for caller in &callers {
+            let [old, new] = [old, new].map(|access| passage(access, caller, None, &facts).0);
             (widens, narrows) = (widens || new > old, narrows || new < old);
         }
     }
@@ -145,7 +146,7 @@ pub fn passage(
         Some(Access::Public) => return (Passage::Free, None),
         Some(Access::Protected(requirement)) => requirement,
     };
-    let decision = policy::decide(caller, Action { requirement, project }, facts);
+    let decision = policy::decide(caller, Action { requirement, project, barred: None }, facts);
     let passage = match decision.allows() {
         true => Passage::Free,
         false if decision.awaits_approval() && requirement.approval().is_some() => Passage::WithApproval,

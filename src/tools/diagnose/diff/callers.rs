@@ -13,13 +13,16 @@ use super::{Diff, fields, issuers};
 use crate::admin::AdminError;
 use crate::audit::Audit;
 use crate::audit::query::callers::{self, Caller, Roles};
-use crate::domain::access::{Access, ConsoleLevel, ConsoleStanding, CredentialKind, Requirement};
+use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
 use crate::domain::carrier::Carrier;
+use crate::domain::circle::Circle;
 use crate::domain::group::{GroupId, Groups};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::identity::Identity;
+use crate::domain::identity::Standing;
 use crate::domain::reason::Reason;
+use crate::domain::requirement::Access;
 use crate::domain::subject::Subject;
 use crate::registry::{Resolved, Route};
 
@@ -165,20 +168,21 @@ fn bounds(
     let any_group: Vec<_> = grants.iter().filter_map(|grant| grant.group.clone()).collect();
     let facts = access::facts(roles.read_at, state, grants);
     let shown_standing = match &call.old {
-        Some(Access::Protected(Requirement::Console { level, .. })) if caller.was_allowed => match level {
-            ConsoleLevel::Read => ConsoleStanding::Reader,
-            ConsoleLevel::Write => ConsoleStanding::Writer,
+        Some(Access::Protected(old)) if caller.was_allowed => match old.circle() {
+            Some(Circle::ConsoleUsers) => Standing::Reader,
+            Some(Circle::ConsoleWriters) => Standing::Writer,
+            _ => Standing::NotInGroups,
         },
-        _ => ConsoleStanding::NotInGroups,
+        _ => Standing::NotInGroups,
     };
-    [(shown_standing, &caller.groups), (ConsoleStanding::Writer, &any_group)].map(|(standing, groups)| {
+    [(shown_standing, &caller.groups), (Standing::Writer, &any_group)].map(|(standing, groups)| {
         let mut identity =
             Identity::new(Actor { subject: subject.clone(), authentication_id: "".into() }, caller.credential);
         identity.key_project.clone_from(&caller.key_project);
         if let Some(issuer) = caller.issuer() {
             let ids = groups.iter().map(GroupId::id);
             identity.groups = Groups::new(issuer, ids.filter_map(|id| id.strip_prefix(issuer)?.strip_prefix(':')));
-            identity.credential = CredentialKind::Oidc(standing);
+            (identity.credential, identity.standing) = (CredentialKind::of_token_for(subject), standing);
         }
         access::passage(access, &identity, project, &facts)
     })

@@ -2,8 +2,8 @@
 
 use super::Finding;
 use crate::authn::oidc::{OidcVerifier, groups};
-use crate::domain::access::ConsoleStanding;
 use crate::domain::bearer::BearerPath;
+use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
 use crate::tools::diagnose::Fix;
@@ -40,19 +40,19 @@ fn check_groups(token: &Token<'_>) -> Finding {
         return Finding::ok("groups", format!("{held} can hold roles as group:{name}:NAME, and open no console"));
     }
     let reason = match groups::standing(token.claims(), token.issuer) {
-        ConsoleStanding::Writer => return Finding::ok("groups", format!("{held} open the console")),
-        ConsoleStanding::Reader => {
+        Standing::Writer => return Finding::ok("groups", format!("{held} open the console")),
+        Standing::Reader => {
             return Finding::ok("groups", format!("{held} open the console, but not its writes"));
         }
-        ConsoleStanding::NotInGroups => {
+        Standing::NotInGroups => {
             return Finding::warning(
                 "groups",
                 format!("{held} do not open the console"),
                 token.fix(Reason::GroupNotAllowed),
             );
         }
-        ConsoleStanding::GroupsClaimMissing => Reason::GroupsClaimMissing,
-        ConsoleStanding::GroupsOverage => Reason::GroupsOverage,
+        Standing::GroupsClaimMissing => Reason::GroupsClaimMissing,
+        Standing::GroupsOverage => Reason::GroupsOverage,
     };
     let (found, fix) = (format!("{reason}: {}", reason.meaning()), token.fix(reason));
     if token.likely_groups_claim().is_some() {

@@ -95,7 +95,7 @@ impl Settings {
     /// `None` where it is not meant to be on.
     fn describe_portal(&self) -> Option<Finding> {
         let administrators = portal::administrators().ok()?;
-        let groups: Vec<_> = administrators.0.iter().map(GroupId::id).collect();
+        let groups: Vec<_> = administrators.iter().map(GroupId::id).collect();
         let warning = |found: &str, fix: String| Finding::warning("portal", found.to_owned(), Fix::new(fix));
         Some(match (portal::is_on().ok()?, groups.is_empty()) {
             (false, true) => return None,

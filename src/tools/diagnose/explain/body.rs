@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::Step;
-use crate::domain::content::{Body, Content, PARTIAL_BODY};
+use crate::domain::content::{Body, PARTIAL_BODY};
 use crate::domain::headers::Headers;
 use crate::domain::reason::{Outcome, Reason};
+use crate::gate::Call;
 use crate::gate::intent::Intent;
 use crate::registry::{RequestLine, Route};
 use crate::tools::diagnose::Fix;
@@ -24,7 +25,7 @@ impl SupposedBody {
     }
 
     /// As it reaches the gate through a proxy that buffers it.
-    pub(super) fn intent(self, route: &Route, line: &RequestLine<'_>) -> Option<Intent> {
+    pub(super) fn call(self, route: &Route, line: &RequestLine<'_>) -> Call {
         let listing = || json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).to_string().into_bytes();
         let bytes = self.bytes.or_else(|| (route.mcp.is_some() && line.method == "POST").then(listing));
         let is_given = |name: &str| self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
@@ -32,7 +33,7 @@ impl SupposedBody {
         let usual = usual.filter(|(name, _)| !is_given(name)).map(|(name, value)| (name.into(), value.into()));
         let headers: Headers = usual.chain(self.headers.iter().cloned()).collect();
         let body = Body { bytes: bytes.unwrap_or_default(), came_as_text: false, is_buffered: true };
-        Intent::read(route, line, Content { body: &body, headers: &headers })
+        Call::direct(headers, body)
     }
 }
 

@@ -5,18 +5,19 @@ use anyhow::anyhow;
 use super::{Asker, Case, Step, Supposed};
 use crate::admin::limits::{self, LimitRecord};
 use crate::admin::session;
-use crate::authn::{self, Authenticator};
+use crate::authn::{self, Authenticator, PresentedCredential};
 use crate::config::database::URL;
 use crate::config::serve::ServeSettings;
-use crate::domain::access::{Requirement, Role};
-use crate::domain::bearer::{self, BearerPath};
-use crate::domain::carrier::{Carrier, Offered};
+use crate::domain::access::Role;
+use crate::domain::bearer::BearerPath;
+use crate::domain::carrier::Carrier;
 use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::KeyId;
 use crate::domain::policy::Decision;
 use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
+use crate::gate::evaluate::{FactSource, evaluate};
 use crate::registry::Registry;
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
@@ -63,7 +64,8 @@ impl<'a> Findings<'a> {
             Asker::Bearer(Some(bearer)) => {
                 let authenticator = Authenticator::new(&settings.credentials, registry.issuers())?;
                 path = Some(authenticator.path_of(bearer.expose()));
-                found.decide_for_bearer(bearer.expose(), case, &authenticator, &lookup).await
+                let evaluated = evaluate(case.request, &authenticator, &mut (&mut found, &lookup)).await;
+                evaluated.map(|evaluated| evaluated.decision).map_err(|rejection| rejection.reason)
             }
             Asker::Supposed(supposed) => found.decide_for_supposed(supposed, case, &lookup).await?,
         };
@@ -93,20 +95,6 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    async fn decide_for_bearer(
-        &mut self,
-        bearer: &str,
-        case: &Case<'_>,
-        authenticator: &Authenticator,
-        lookup: &FactLookup,
-    ) -> Result<Decision, Reason> {
-        let offered = if bearer::is_presentable(bearer) { Offered::Token(bearer.into()) } else { Offered::Unreadable };
-        let credential = authenticator.present(offered).await?;
-        let facts = self.look_up(credential.query(case.project), lookup).await?;
-        let principal = authenticator.confirm(&credential, facts).and_then(|it| it.for_resource(case.resource));
-        Ok(case.decide(principal.map_err(|rejection| rejection.reason)?.identity(), facts))
-    }
-
     async fn decide_for_supposed(
         &mut self,
         supposed: &Supposed,
@@ -119,7 +107,7 @@ impl<'a> Findings<'a> {
         let query = FactQuery { caller, groups: identity.groups.clone(), project: case.project.cloned() };
         Ok(self.look_up(query, lookup).await.and_then(|facts| {
             authn::check_subject(facts)?;
-            Ok(case.decide(&identity, facts))
+            Ok(case.request.decide(&identity, facts))
         }))
     }
 
@@ -181,7 +169,7 @@ impl<'a> Findings<'a> {
             },
             BearerPath::Oidc => match Token::read(bearer, case.issuers) {
                 Some(token) if self.subject.is_some() => {
-                    let is_console = matches!(case.requirement, Requirement::Console { .. });
+                    let is_console = case.is_for_console();
                     let groups = if is_console || self.lacks_role() {
                         format!(", groups {}", token.groups())
                     } else {
@@ -232,10 +220,17 @@ impl<'a> Findings<'a> {
     }
 }
 
+/// Keeps the facts, which also explain a credential that is rejected.
+impl FactSource for (&mut Findings<'_>, &FactLookup) {
+    async fn facts(&mut self, query: FactQuery, _: &PresentedCredential) -> Result<Facts, Reason> {
+        self.0.look_up(query, self.1).await.cloned()
+    }
+}
+
 fn is_read(asker: &Asker, case: &Case<'_>) -> bool {
     match asker {
-        Asker::Supposed(supposed) if supposed.is_peer() => case.carriers.has(&Carrier::Peer),
-        _ => case.carriers.takes_tokens(),
+        Asker::Supposed(supposed) if supposed.is_peer() => case.request.resolved.route.credentials.has(&Carrier::Peer),
+        _ => case.request.resolved.route.credentials.takes_tokens(),
     }
 }
 

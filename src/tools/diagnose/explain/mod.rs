@@ -1,4 +1,4 @@
-//! One request, taken through the gate's own registry, authenticator and policy. It stops short of the audit row.
+//! One request, taken through the gate's own evaluation. It stops short of the audit row.
 
 mod body;
 mod findings;
@@ -13,18 +13,17 @@ use self::findings::Findings;
 pub use self::supposed::Supposed;
 use super::{Fix, all_issuers};
 use crate::config::serve::ServeSettings;
-use crate::domain::access::{Requirement, Role};
-use crate::domain::carrier::Carriers;
-use crate::domain::facts::Facts;
+use crate::domain::access::Role;
+use crate::domain::bearer;
+use crate::domain::carrier::Offered;
+use crate::domain::circle::Circle;
 use crate::domain::group::GroupId;
 use crate::domain::identifier::{OperationId, ProjectId};
-use crate::domain::identity::Identity;
 use crate::domain::issuer::Issuer;
-use crate::domain::policy::{self, Action, Decision};
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::requirement::Requirement;
 use crate::domain::secret::Secret;
-use crate::gate::{self, Refusal};
-use crate::mcp::resource::Resource;
+use crate::gate::{self, Refusal, Request};
 use crate::registry::{Registry, RequestLine};
 
 pub enum Asker {
@@ -85,28 +84,25 @@ pub async fn explain(
     told.step("Route", route::describe(&resolved.route));
     told.step("Needs", route::needs(&resolved));
     told.operation = Some(resolved.route.operation.clone());
-    let Some(Action { requirement, project }) = gate::action(&resolved) else {
+    if resolved.requirement().is_none() {
         return Ok(told.conclude(None, None));
-    };
+    }
     told.project = resolved.project.clone();
 
-    let (route, intent) = (&resolved.route, body.intent(&resolved.route, request));
-    let (requirement, barred) = intent.as_ref().map_or((requirement, None), |it| (&it.requirement, it.barred));
-    if let Some(intent) = &intent {
-        told.steps.extend(body::message_step(route, intent));
-        told.operation = Some(intent.operation.clone());
-    }
+    let (call, asker) = (body.call(&resolved.route, request), asker()?);
+    let mut request = Request::new(resolved, request, call);
+    request.offered = match &asker {
+        Asker::Bearer(Some(bearer)) if bearer::is_presentable(bearer.expose()) => Offered::Token(bearer.clone()),
+        Asker::Bearer(Some(_)) => Offered::Unreadable,
+        _ => Offered::Nothing,
+    };
+    let intent = request.read_intent();
+    told.steps.extend(intent.and_then(|intent| body::message_step(&request.resolved.route, intent)));
+    told.operation = Some(request.operation().clone());
 
     let issuers = all_issuers(settings.credentials.oidc.as_ref(), Some(registry));
-    let case = Case {
-        requirement,
-        project,
-        issuers: &issuers,
-        carriers: &route.credentials,
-        barred,
-        resource: route.mcp_resource(),
-    };
-    let asker = asker()?;
+    let (requirement, project) = (request.requirement(), request.resolved.project.as_ref());
+    let case = Case { request: &request, requirement, project, issuers: &issuers };
     let findings = Findings::gather(settings, registry, &case, &asker).await?;
     let reason = findings.reason;
     told.steps.extend(findings.steps(&case));
@@ -115,7 +111,7 @@ pub async fn explain(
     told.subject = findings.subject.as_ref().map(ToString::to_string);
     told.role = findings.grant().map(|grant| grant.role);
     told.group = findings.grant().and_then(|grant| grant.group.clone());
-    let (of_approval, fix) = intent.as_ref().and_then(|intent| body::approval_step(intent, reason)).unzip();
+    let (of_approval, fix) = intent.and_then(|intent| body::approval_step(intent, reason)).unzip();
     told.steps.extend(of_approval);
     Ok(told.conclude(Refusal::for_reason(reason), fix.flatten().or_else(|| remedy::for_verdict(&case, &findings))))
 }
@@ -125,16 +121,12 @@ struct Case<'a> {
     requirement: &'a Requirement,
     project: Option<&'a ProjectId>,
     issuers: &'a [Issuer],
-    carriers: &'a Carriers,
-    /// Why the request's message is refused to everyone.
-    barred: Option<Reason>,
-    resource: Option<&'a Resource>,
+    request: &'a Request,
 }
 
 impl Case<'_> {
-    fn decide(&self, caller: &Identity, facts: &Facts) -> Decision {
-        let action = Action { requirement: self.requirement, project: self.project };
-        policy::decide(caller, action, facts).barred_by(self.barred)
+    fn is_for_console(&self) -> bool {
+        matches!(self.requirement.circle(), Some(Circle::ConsoleUsers | Circle::ConsoleWriters))
     }
 }
 

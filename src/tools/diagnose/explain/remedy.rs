@@ -2,8 +2,8 @@
 
 use super::findings::Findings;
 use super::{Asker, Case, route};
-use crate::domain::access::Requirement;
 use crate::domain::bearer::BearerPath;
+use crate::domain::circle::Circle;
 use crate::domain::facts::ProjectState;
 use crate::domain::reason::Reason;
 use crate::domain::subject::SubjectType;
@@ -18,9 +18,12 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
     Some(match findings.reason {
         Reason::CredentialMissing => Fix::new(match findings.asker {
             Asker::Bearer(None) => {
-                format!("send {}; to explain a caller, pipe its token in or name it with --as", case.carriers)
+                format!(
+                    "send {}; to explain a caller, pipe its token in or name it with --as",
+                    case.request.resolved.route.credentials
+                )
             }
-            _ => format!("send {}, or add to the route's `credentials`", case.carriers),
+            _ => format!("send {}, or add to the route's `credentials`", case.request.resolved.route.credentials),
         }),
         Reason::CredentialsConflict => Fix::new("send one credential"),
         Reason::CredentialMalformed => Fix::new("send one token of at most 96 KiB, with no space or comma in it"),
@@ -51,9 +54,9 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
                   an imported key must match TOLLBOOK_IMPORTED_KEY_PATTERN"
             }
         }),
-        Reason::TokenAudienceMismatch if case.resource.is_some() => Fix::new(format!(
+        Reason::TokenAudienceMismatch if case.request.resolved.route.mcp_resource().is_some() => Fix::new(format!(
             "ask the issuer for a token for the resource {}, and list that in the issuer's `audiences`",
-            case.resource?.as_str()
+            case.request.resolved.route.mcp_resource()?.as_str()
         )),
         Reason::TokenMalformed
         | Reason::TokenIssuerUnknown
@@ -79,20 +82,16 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         Reason::CredentialCorrupt | Reason::PolicyCorrupt => {
             Fix::new("repair the row as the database's owner, and see which constraint let it in").run(&["doctor"])
         }
-        Reason::CredentialKindRefused => Fix::new(match case.requirement {
-            Requirement::Project(_) => "send an API key or an OIDC token: a shared token has no role".to_owned(),
-            Requirement::Portal(_) => "send an API key or a token of the console's issuer; \
-                                       no agent changes anything in the portal, and only a user decides an approval"
+        Reason::CredentialKindRefused => Fix::new(match case.requirement.circle() {
+            None => "send an API key or an OIDC token: a shared token has no role".to_owned(),
+            Some(Circle::PortalAdministrators(_)) => "send an API key or a token of the console's issuer; \
+                no agent or mcp_client changes anything in the portal, and only a user decides an approval"
                 .to_owned(),
-            Requirement::Console { level, keys_pass_by } => format!(
-                "send {}; API keys pass {}",
-                route::console_credentials(*level),
-                if keys_pass_by.is_some() {
-                    "by their role"
-                } else {
-                    "once the registry gives the route a `permission`"
-                }
-            ),
+            Some(_) => {
+                let keys = "; API keys pass once the registry gives the route a `permission`";
+                let keys = if case.requirement.permission().is_none() { keys } else { "" };
+                format!("call as one of: {}{keys}", route::needs(&case.request.resolved))
+            }
         }),
         Reason::AgentActionRequiresApproval | Reason::ActionRequiresApproval
             if case.requirement.approval().is_some() =>

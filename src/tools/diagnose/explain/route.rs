@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::access::{ConsoleLevel, Permission, Requirement};
-use crate::gate;
+use crate::domain::access::Permission;
 use crate::registry::fields::path_allows::{Allowance, PathAllows};
 use crate::registry::{Method, Registry, RequestLine, Resolved, Route, Unrouted};
 use crate::tools::diagnose::Fix;
@@ -32,22 +31,10 @@ pub fn needs(resolved: &Resolved) -> String {
         let project = resolved.project.as_ref().map(|project| format!(" in project {project}")).unwrap_or_default();
         format!("{name}{project}, which takes at least the role {lowest_role}")
     };
-    match gate::action(resolved).map(|action| action.requirement) {
+    match resolved.requirement() {
         None if resolved.is_preflight => "nothing: the route lets CORS preflights pass".to_owned(),
         None => "nothing: the route is public".to_owned(),
-        Some(Requirement::Project(permission)) => by_role(permission),
-        Some(Requirement::Portal(rule)) => rule.describe(by_role),
-        Some(Requirement::Console { level, keys_pass_by }) => {
-            let keys = keys_pass_by.as_ref().map(|permission| format!(", or an API key with {}", by_role(permission)));
-            format!("{}{}", console_credentials(*level), keys.unwrap_or_default())
-        }
-    }
-}
-
-pub fn console_credentials(level: ConsoleLevel) -> &'static str {
-    match level {
-        ConsoleLevel::Read => "the static token or an OIDC token with an allowed group",
-        ConsoleLevel::Write => "the policy-write token or an OIDC token with a group that may write",
+        Some(requirement) => requirement.describe(by_role),
     }
 }
 

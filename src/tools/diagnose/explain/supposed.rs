@@ -5,7 +5,7 @@ use anyhow::bail;
 use super::Case;
 use crate::authn::oidc::groups;
 use crate::domain::Invalid;
-use crate::domain::access::{ConsoleStanding, CredentialKind, Requirement};
+use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
 use crate::domain::identity::Identity;
@@ -51,22 +51,26 @@ impl Supposed {
         if let Some((issuer, _)) = self.subject.id().split_once(':') {
             identity.groups = Groups::new(issuer, self.groups.iter().map(String::as_str));
         }
+        if let Some(issuer) = self.issuer(case.issuers) {
+            identity.standing =
+                groups::standing_of(&self.groups.iter().map(String::as_str).collect::<Vec<_>>(), issuer);
+        }
         Ok((identity, description))
     }
 
     fn credential(&self, case: &Case<'_>) -> anyhow::Result<(CredentialKind, String)> {
         let token_of = |issuer: &str| format!("a good OIDC token of the issuer {issuer}");
-        let is_console = matches!(case.requirement, Requirement::Console { .. });
+        let is_console = case.is_for_console();
         Ok(if let Some(issuer) = self.issuer(case.issuers) {
             let held: Vec<_> = self.groups.iter().map(String::as_str).collect();
             let groups = if is_console { format!(" (groups, from --group: {})", list(&held)) } else { String::new() };
-            (CredentialKind::Oidc(groups::standing_of(&held, issuer)), token_of(&issuer.name) + &groups)
+            (CredentialKind::of_token_for(&self.subject), token_of(&issuer.name) + &groups)
         } else if self.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
             // An administrator's shell seldom has the issuer's settings, and only groups need them.
             if is_console {
                 bail!("groups decide this route; set the TOLLBOOK_OIDC_* variables as the gate has them");
             }
-            (CredentialKind::Oidc(ConsoleStanding::NotInGroups), token_of(CONSOLE_ISSUER_NAME))
+            (CredentialKind::SignOn, token_of(CONSOLE_ISSUER_NAME))
         } else if !self.groups.is_empty() {
             bail!("--group is for a subject of a configured issuer, such as user:sso:SUB; an API key has no groups");
         } else if self.is_peer() {

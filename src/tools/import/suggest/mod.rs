@@ -8,7 +8,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::domain::access::{Access, Permission, Requirement};
+use crate::domain::access::Permission;
+use crate::domain::requirement::Access;
 use crate::domain::unrecorded::Unrecorded;
 use crate::registry::pattern::Pattern;
 use crate::registry::shape::{ID, REST};
@@ -144,7 +145,8 @@ fn write_route(key: &Key, seen: &[Seen], routes: &[&Route], names: &mut HashSet<
 /// The likest route that reads, or that writes. Among equals, the one that demands the most.
 fn model<'r>(segments: &[String], is_write: bool, routes: &[&'r Route]) -> Option<(&'r Route, &'r Permission)> {
     let candidates = routes.iter().filter_map(|route| {
-        let Access::Protected(Requirement::Project(permission)) = &route.access else { return None };
+        let Access::Protected(requirement) = &route.access else { return None };
+        let permission = requirement.only_permission()?;
         let is_alike = route.method.iter().any(|method| writes(method) == is_write);
         (is_alike && !(is_write && permission.read_only)).then_some((*route, permission))
     });

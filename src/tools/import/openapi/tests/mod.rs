@@ -3,7 +3,7 @@ mod field_cases;
 use serde_json::json;
 
 use super::*;
-use crate::domain::access::{Access, Requirement};
+use crate::domain::requirement::Access;
 use crate::registry::Route;
 
 const HEAD: &str = "openapi: 3.1.0\n";
@@ -35,7 +35,8 @@ impl Imported {
 
     fn demands(&self) -> Vec<String> {
         self.each(|route| match &route.access {
-            Access::Protected(Requirement::Project(it)) => {
+            Access::Protected(needs) => {
+                let it = needs.only_permission().unwrap();
                 format!(
                     "{} {} {}{}",
                     route.method,

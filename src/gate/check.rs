@@ -1,0 +1,83 @@
+//! One check by a proxy: its request, its deadlines, and the audit events that can be made of it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::Rules;
+use super::request::Request;
+use crate::authn::{Principal, Rejection};
+use crate::domain::audit::{AuditEvent, Versions};
+use crate::domain::details::Details;
+use crate::domain::policy::Decision;
+use crate::domain::reason::Reason;
+use crate::registry::Resolved;
+
+pub(super) struct Check {
+    pub request: Request,
+    /// Those that found the route. A reload does not change them under a request.
+    pub rules: Arc<Rules>,
+    pub enforced: bool,
+    pub check_timeout: Duration,
+}
+
+impl Deref for Check {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.request
+    }
+}
+
+impl Check {
+    /// A quarter of the time is left for the row.
+    pub fn decide_by(&self) -> Instant {
+        self.call.arrived + self.time_allowed() * 3 / 4
+    }
+
+    pub fn record_by(&self) -> Instant {
+        self.call.arrived + self.time_allowed()
+    }
+
+    /// A tenth of the proxy's time is left for the way back.
+    fn time_allowed(&self) -> Duration {
+        self.call.proxy_timeout.map_or(self.check_timeout, |timeout| self.check_timeout.min(timeout * 9 / 10))
+    }
+
+    pub fn decided(&self, principal: &Principal, decision: &Decision) -> AuditEvent {
+        let mut event = self.event(decision.reason());
+        let claims = self.resolved.route.audit.claims.iter();
+        event.details.claims = claims.filter_map(|name| Some((name, principal.token()?.claim(name)?))).collect();
+        event.details.group = decision.grant().and_then(|grant| grant.group.clone());
+        AuditEvent { actor: Some(principal.identity().actor.clone()), versions: decision.versions(), ..event }
+    }
+
+    pub fn rejected(&self, rejection: Rejection) -> AuditEvent {
+        let mut event = self.event(rejection.reason);
+        event.details.refused = rejection.proven.filter(|_| self.resolved.route.audit.refused_identity);
+        event
+    }
+
+    fn event(&self, reason: Reason) -> AuditEvent {
+        let Resolved { route, project, .. } = &self.resolved;
+        let details = Details {
+            source_ip: self.call.source.filter(|_| route.audit.source_ip),
+            params: route.audit.params.iter().filter_map(|name| Some((name, self.resolved.param(name)?))).collect(),
+            ..Details::default()
+        };
+        AuditEvent {
+            id: Uuid::now_v7(),
+            request_id: self.call.request_id.clone(),
+            operation: self.operation().clone(),
+            project: project.clone(),
+            actor: None,
+            reason,
+            versions: Versions::default(),
+            enforced: self.enforced,
+            details,
+        }
+    }
+}

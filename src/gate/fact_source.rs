@@ -1,0 +1,65 @@
+//! Where the gate gets its facts: from what it remembers of a caller, or else from a lookup.
+
+use tokio::time::Instant;
+
+use super::Gate;
+use super::evaluate::FactSource;
+use super::fact_cache::CacheKey;
+use super::metrics::Stage;
+use crate::authn::PresentedCredential;
+use crate::domain::facts::{FactQuery, Facts};
+use crate::domain::reason::Reason;
+use crate::store::changes::{Position, Watch};
+use crate::store::pg::term::Term;
+
+/// Serves one evaluation.
+pub(super) struct CacheOrLookup<'a> {
+    pub gate: &'a Gate,
+    pub may_use_cache: bool,
+    pub started: Instant,
+    pub found: Option<Found>,
+}
+
+/// Where the facts came from.
+pub(super) struct Found {
+    pub query: FactQuery,
+    pub key: CacheKey,
+    pub origin: Origin,
+    /// The row must commit within it.
+    pub term: Term,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Cache(Watch),
+    Lookup(Position),
+}
+
+impl FactSource for CacheOrLookup<'_> {
+    async fn facts(&mut self, query: FactQuery, credential: &PresentedCredential) -> Result<Facts, Reason> {
+        let Gate { cache, database, metrics, .. } = self.gate;
+        metrics.time(Stage::Credential, self.started);
+        let key = cache.key(credential, &query);
+        let (facts, origin, term) = match self.may_use_cache.then(|| cache.get(key, &query)).flatten() {
+            Some((facts, watch)) => (facts, Origin::Cache(watch), database.term()),
+            None => Box::pin(self.gate.look_up(&query)).await?,
+        };
+        self.found = Some(Found { query, key, origin, term });
+        Ok(facts)
+    }
+}
+
+impl Gate {
+    async fn look_up(&self, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
+        loop {
+            let (term, started) = (self.database.term(), Instant::now());
+            let found = self.lookup.facts(query.clone()).await;
+            self.metrics.time(Stage::Lookup, started);
+            // If the primary changed meanwhile, the facts may be the old one's.
+            if !term.is_over() {
+                let (facts, position) = found.map_err(|_| Reason::DatabaseUnavailable)?;
+                return Ok((facts, Origin::Lookup(position), term));
+            }
+        }
+    }
+}
