@@ -9,7 +9,7 @@ use super::roles::GrantStatus;
 use super::{AdminError, projects, session};
 use crate::audit::event::Period;
 use crate::audit::query::uses::{self, Count, Dimension};
-use crate::audit::{Audit, Purpose};
+use crate::audit::{Audit, Purpose, archived};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::domain::facts::ProjectState;
@@ -143,7 +143,7 @@ pub async fn largest_usage(audit: &Audit, query: UsageQuery, limit: Option<u16>)
     let items =
         uses::count_admitted(audit, period, &query.by, query.project.as_ref(), query.subject.as_ref(), limit).await?;
     // Asked afterwards, since rows may be retired at any time.
-    if let Some(retired) = uses::retired_until(audit).await?.filter(|retired| since < *retired) {
+    if let Some(retired) = archived::until(audit, Some(since)).await? {
         return Err(AdminError::Refused(format!(
             "the rows from before {retired} are in archives, so these counts would be too low; \
              start the period there, and count the rest from the archives"
@@ -168,7 +168,7 @@ fn searched(since: Option<Timestamp>, cutoff: Option<Timestamp>, until: Timestam
 }
 
 pub(super) async fn retired_note(audit: &Audit, since: Option<Timestamp>) -> Result<Vec<String>, AdminError> {
-    let retired = uses::retired_until(audit).await?.filter(|retired| since < Some(*retired));
+    let retired = archived::until(audit, since).await?;
     let note = |retired| format!("the rows from before {retired:.0} are in archives, so no use before then is shown");
     Ok(retired.map(note).into_iter().collect())
 }

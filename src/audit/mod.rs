@@ -3,10 +3,12 @@
 //! All of it leans on one order, by time and then event id, and on the `horizon`: a moment before
 //! which no further row can appear. The [`export`] and the [`seal`]s both stop there.
 
+pub mod archived;
 pub mod clock;
 mod connection;
 pub mod event;
 pub mod export;
+pub mod filter;
 mod horizon;
 pub mod query;
 pub mod retention;

@@ -6,7 +6,7 @@ use tokio_postgres::types::Type;
 
 use super::connection::{Audit, Parameters, Plan};
 use super::event::{COLUMNS, Event, Period, Position, TICK, shifted};
-use super::query::filter::{Filter, MATCHING};
+use super::filter::{Filter, MATCHING};
 use crate::store::admin_error::AdminError;
 
 const BATCH_ROWS: usize = 5_000;

@@ -8,11 +8,11 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 
 use super::rewind::{Origin, Rewinder};
+use crate::audit::archived;
 use crate::audit::clock::Reading;
 use crate::audit::connection::Audit;
 use crate::audit::event::{Event, Period, Position};
-use crate::audit::query::filter::Filter;
-use crate::audit::retention::retire;
+use crate::audit::filter::Filter;
 pub use crate::audit::scan::Batch;
 use crate::audit::{horizon, scan};
 use crate::store::admin_error::AdminError;
@@ -66,7 +66,7 @@ impl Feed {
             // "An hour ago" moves on while a reader is stopped.
             feed.filter.period.since = None;
         } else {
-            feed.retired_until = retire::retired(audit).await?.map(|retired| retired.until);
+            feed.retired_until = archived::retired(audit).await?.map(|retired| retired.until);
         }
         if reach == Reach::Settled {
             let start = feed.filter.period.since.max(feed.retired_until).unwrap_or(Timestamp::UNIX_EPOCH);
@@ -146,9 +146,9 @@ impl Feed {
     }
 
     async fn ensure_not_overtaken(&mut self, audit: &Audit) -> Result<(), AdminError> {
-        let Some(until) = retire::retired(audit).await?.map(|retired| retired.until) else { return Ok(()) };
+        let Some(until) = archived::retired(audit).await?.map(|retired| retired.until) else { return Ok(()) };
         let reached = self.position.or(self.filter.period.since.map(Position::just_before));
-        if self.retired_until != Some(until) && reached < retire::last_retired_row(audit).await? {
+        if self.retired_until != Some(until) && reached < archived::last_retired_row(audit).await? {
             return Err(AdminError::Refused(format!(
                 "rows before {until} were moved to archives before this export had passed them; \
                  take those from the archives, and go on from the position {}",

@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::types::Type;
 
+use crate::audit::archived;
 use crate::audit::clock::{Reading, SLACK};
 use crate::audit::connection::{Audit, Parameters};
 use crate::audit::event::{Position, shifted};
-use crate::audit::retention::retire;
 use crate::store::admin_error::AdminError;
 
 const REMEMBERED_ROWS: usize = 50_000;
@@ -81,7 +81,7 @@ impl Rewinder {
             None => matches!(self.origin, Origin::Kept(_)),
         };
         if may_be_another_server || rewind.position < position {
-            let retired = retire::retired(audit).await?.map(|retired| Position::just_before(retired.until));
+            let retired = archived::retired(audit).await?.map(|retired| Position::just_before(retired.until));
             if may_be_another_server {
                 rewind.position = rewind.position.min(self.common_past(audit, retired, &mut warnings).await?);
             }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{Json, Type};
 
 use super::explanation;
-use super::filter::{Filter, MATCHING};
+use crate::audit::archived;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::{Period, TICK, shifted};
-use crate::audit::retention::retire;
+use crate::audit::filter::{Filter, MATCHING};
 use crate::store::admin_error::AdminError;
 
 const MAX_BUCKETS: i64 = 100;
@@ -103,7 +103,7 @@ struct Refusal {
 /// With `max_rows`, only that many of the period's newest rows are looked at, matching or not.
 pub async fn count(audit: &Audit, question: &Question, max_rows: Option<i64>) -> Result<Activity, AdminError> {
     let Question { since, until, only_shadow, .. } = *question;
-    let retired_until = retire::retired(audit).await?.map(|retired| retired.until);
+    let retired_until = archived::retired(audit).await?.map(|retired| retired.until);
     let last_left_out = match max_rows {
         Some(rows) => time_of_row(audit, since, until, rows).await?,
         None => None,

@@ -3,7 +3,6 @@
 pub mod activity;
 pub mod callers;
 pub mod explanation;
-pub mod filter;
 pub mod search;
 pub mod shadow;
 pub mod summary;

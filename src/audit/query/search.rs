@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::filter::{Filter, MATCHING};
+use crate::audit::archived;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::{COLUMNS, Event, Period, Position, TICK, shifted};
-use crate::audit::retention::retire;
+use crate::audit::filter::{Filter, MATCHING};
 use crate::domain::page::{Page, PageRequest};
 use crate::store::admin_error::AdminError;
 
@@ -47,7 +47,7 @@ pub async fn find(audit: &Audit, event_id: Uuid) -> Result<Event, AdminError> {
     if let Some(event) = Event::from_rows(&rows)?.pop() {
         return Ok(event);
     }
-    let advice = match (time_in(event_id), retire::retired(audit).await?) {
+    let advice = match (time_in(event_id), archived::retired(audit).await?) {
         (Some(made_at), Some(retired)) if made_at < retired.until => {
             format!("it dates from {made_at:.0}, and rows before {:.0} have been moved to archives", retired.until)
         }

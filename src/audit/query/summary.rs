@@ -6,10 +6,10 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::filter::{Filter, MATCHING};
 use super::shadow::{self, COUNTED_TIMES, Tallies};
 use crate::audit::connection::{Audit, Plan};
 use crate::audit::event::Period;
+use crate::audit::filter::{Filter, MATCHING};
 use crate::store::admin_error::AdminError;
 
 #[derive(Debug, Serialize)]

@@ -143,11 +143,6 @@ pub async fn never_seen(audit: &Audit, subjects: &[&Subject]) -> Result<Vec<Stri
     rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
-/// Rows from before this moment have been moved to archives.
-pub async fn retired_until(audit: &Audit) -> Result<Option<Timestamp>, AdminError> {
-    Ok(crate::audit::retention::retire::retired(audit).await?.map(|retired| retired.until))
-}
-
 /// `sql` has the period as `$1` and `$2`, and its columns are named like the fields of `T`.
 async fn records<T: DeserializeOwned>(
     audit: &Audit,

@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::types::Type;
 
-use super::archive::Writer;
-use crate::audit::connection::{Audit, Parameters, Plan};
-use crate::audit::event::{Position, TICK, json_lines, shifted};
+use crate::audit::connection::{Audit, Parameters};
+use crate::audit::event::{TICK, json_lines, shifted};
+use crate::audit::seal::archive::Writer;
 use crate::audit::seal::hash::{KeptSeal, Seal};
 use crate::audit::seal::{acknowledgement, chain, verify};
-use crate::audit::{Progress, scan};
+use crate::audit::{Progress, archived, scan};
 use crate::domain::Invalid;
 use crate::store::admin_error::AdminError;
 use crate::store::schema::retention_floor::RetentionFloor;
@@ -25,28 +25,6 @@ use crate::store::schema::retention_floor::RetentionFloor;
 pub const ARCHIVE_SUFFIX: &str = ".jsonl.gz";
 const LOCK_FILE: &str = ".lock";
 const UNFINISHED_FILE: &str = ".unfinished";
-
-/// How much of the chain has had its rows moved to archives.
-#[derive(Debug, Clone, Copy)]
-pub struct Retired {
-    pub last_seal: i64,
-    pub until: Timestamp,
-}
-
-pub async fn retired(audit: &Audit) -> Result<Option<Retired>, AdminError> {
-    let sql = "SELECT number, covers_until FROM ql3.audit_seals \
-               WHERE number = (SELECT max(last_seal) FROM ql3.audit_retirements)";
-    let Some(row) = audit.rows(Plan::Any, sql, &[]).await?.pop() else { return Ok(None) };
-    Ok(Some(Retired { last_seal: row.try_get(0)?, until: row.try_get(1)? }))
-}
-
-/// The newest row that retention has removed.
-pub async fn last_retired_row(audit: &Audit) -> Result<Option<Position>, AdminError> {
-    let sql = "SELECT last_occurred_at, last_event_id FROM ql3.audit_retirements \
-               WHERE last_event_id IS NOT NULL ORDER BY last_seal DESC LIMIT 1";
-    let Some(row) = audit.rows(Plan::Any, sql, &[]).await?.pop() else { return Ok(None) };
-    Ok(Some(Position { occurred_at: row.try_get(0)?, event_id: row.try_get(1)? }))
-}
 
 pub struct Archived {
     pub path: PathBuf,
@@ -103,7 +81,7 @@ impl Retention {
             &[(&first.number, Type::INT8), (&last.number, Type::INT8), (&name, Type::TEXT), (&rows, Type::INT8)];
         let dropped: bool = audit.call("SELECT ql3.retire_audit($1, $2, $3, $4)", parameters).await?;
         // The server goes on with the statement of a run that was killed, and may have got there first.
-        if dropped || retired(audit).await?.is_some_and(|retired| retired.last_seal >= last.number) {
+        if dropped || archived::retired(audit).await?.is_some_and(|retired| retired.last_seal >= last.number) {
             return Ok(Some(Archived { path, rows }));
         }
         Err(refusal(format_args!("a seal before seal {} is missing", first.number)))

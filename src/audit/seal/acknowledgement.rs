@@ -15,8 +15,8 @@ use uuid::Uuid;
 use super::chain;
 use super::hash::KeptSeal;
 use crate::audit::Progress;
+use crate::audit::archived;
 use crate::audit::connection::{Audit, Parameters, Plan};
-use crate::audit::retention::retire;
 use crate::config::database::URL;
 use crate::domain::{Invalid, api_key, identifier};
 use crate::store::admin_error::AdminError;
@@ -84,7 +84,7 @@ pub async fn record(
     if seal.hash != seal.expected_hash() {
         return refuse("was itself changed, which cannot be acknowledged; put it back from a backup");
     }
-    if retire::retired(audit).await?.is_some_and(|retired| number <= retired.last_seal) {
+    if archived::retired(audit).await?.is_some_and(|retired| number <= retired.last_seal) {
         return refuse("has been archived already, so it holds nothing up");
     }
     let rows = chain::digest(audit, seal.period(), progress).await?;

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::FilterOptions;
+use crate::audit::archived;
 use crate::audit::event::Event;
 use crate::audit::query::search;
 use crate::cli::manage::{ListOptions, failure};
@@ -28,6 +29,13 @@ impl Args {
         let audit = super::open_to_read().await?;
         let filter = self.filter.resolve(&audit).await?;
         let page = search::list(&audit, &filter, &self.list.page()).await.map_err(failure)?;
+        if page.next.is_none()
+            && let Some(until) = archived::until(&audit, filter.period.since).await.map_err(failure)?
+        {
+            output::say(format_args!(
+                "note: rows before {until} have been moved to archives, and are not in this list"
+            ));
+        }
         self.list.print("events", &page, table)
     }
 }

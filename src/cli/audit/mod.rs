@@ -2,11 +2,11 @@
 
 mod acknowledge;
 mod export;
+mod lines;
 mod list;
 mod maintain;
 mod seal;
 mod show;
-mod stdout;
 mod summary;
 mod verify;
 
@@ -20,7 +20,7 @@ use super::manage::{failure, one_of};
 use crate::admin::keys;
 use crate::admin::when::Past;
 use crate::audit::event::Period;
-use crate::audit::query::filter::{Filter, Param};
+use crate::audit::filter::{Filter, Param};
 use crate::audit::{Audit, Purpose};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};

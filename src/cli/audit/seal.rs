@@ -1,6 +1,6 @@
 //! `tollbook audit seal`
 
-use super::stdout::Stdout;
+use super::lines::Lines;
 use crate::audit::seal::chain;
 use crate::audit::seal::hash::Seal;
 use crate::audit::{Audit, clock};
@@ -27,7 +27,7 @@ impl Args {
             seal.covers_until
         ));
         let text = if self.json { serde_json::to_string_pretty(&seal)? } else { seal.to_keep().to_string() };
-        Ok(Stdout::open()?.write(format!("{text}\n").as_bytes())?)
+        Ok(Lines::stdout()?.write(format!("{text}\n").as_bytes())?)
     }
 }
 

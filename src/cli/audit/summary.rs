@@ -7,8 +7,8 @@ use jiff::ToSpan;
 
 use super::FilterOptions;
 use crate::admin::when::{Past, When};
+use crate::audit::filter::Filter;
 use crate::audit::query::explanation::meaning;
-use crate::audit::query::filter::Filter;
 use crate::audit::query::shadow::{Tallies, Tally};
 use crate::audit::query::summary::{self, Group, Summary};
 use crate::cli::manage::failure;

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 
 use crate::audit::retention::retire::ARCHIVE_SUFFIX;
 use crate::audit::seal::hash::KeptSeal;
-use crate::audit::seal::verify::{self, Report};
+use crate::audit::seal::verify::{self, Finding, Problem, Report};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::support::plural::counted;
@@ -16,7 +16,8 @@ use crate::support::terminal;
 
 /// Recompute the seals, and name each span in which rows were changed, removed or inserted
 ///
-/// It also names each entry of the change ledger that disagrees with the audit. Exits with 3 if it finds any.
+/// It also names each entry of the change ledger that disagrees with the audit. Exits with 3 if it finds any,
+/// or if there is nothing to verify.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -41,6 +42,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         let mut report = self.verify().await?;
+        report.require_evidence(&self.against);
         report.accept(&self.accept);
         if self.json {
             output::json(&report)?;
@@ -56,9 +58,12 @@ impl Args {
                 self.tell_intact(&report)?;
             }
         }
-        match report.findings.len() {
-            0 => Ok(()),
-            count => Err(Failure::Refused(format!("the audit is not as it was sealed: {}", counted(count, "finding")))),
+        match report.findings.as_slice() {
+            [] => Ok(()),
+            [Finding { problem: Problem::NothingVerified, .. }] => Err(Failure::Refused("nothing was verified".into())),
+            all => {
+                Err(Failure::Refused(format!("the audit is not as it was sealed: {}", counted(all.len(), "finding"))))
+            }
         }
     }
 
@@ -74,7 +79,7 @@ impl Args {
 
     fn tell_intact(&self, report: &Report) -> io::Result<()> {
         let (Some(first), Some(last), Some(until)) = (report.first_seal, &report.last_seal, report.sealed_until) else {
-            return output::line("There is no seal, so nothing was verified. Make one with `tollbook audit seal`.");
+            return Ok(());
         };
         let rows = counted(report.checked_rows, "row");
         let intact = if report.accepted.is_empty() { "Intact" } else { "Otherwise intact" };

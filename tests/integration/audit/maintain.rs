@@ -79,7 +79,12 @@ async fn killed_at_any_point_it_loses_nothing_and_can_be_run_again() {
         let mut found: BTreeSet<Uuid> = stored_ids(&postgres).await.into_iter().collect();
         found.extend(archives_in(&archive).iter().flat_map(|path| ids_in(&gunzip(path))));
         assert!(found == all);
-        auditor(&postgres, &["verify"]).await.success();
+        // It may have been killed before its first seal, or after it had archived every row.
+        let report = json(&auditor(&postgres, &["verify", "--json"]).await.stdout);
+        assert!(
+            report["findings"].as_array().unwrap().iter().all(|it| it["problem"] == "nothing_verified"),
+            "{report}"
+        );
     };
     let end_its_session = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'archivist'";
 

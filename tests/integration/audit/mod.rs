@@ -3,6 +3,7 @@
 mod acknowledge;
 mod archives;
 mod clocks;
+mod delivery;
 mod details;
 mod export;
 mod failover;

@@ -108,6 +108,21 @@ async fn tampering_with_the_seals_shows_in_the_chain_or_against_a_kept_one() {
 }
 
 #[tokio::test]
+async fn having_verified_nothing_is_no_success() {
+    let (postgres, _) = sealed().await;
+    let nothing = [("nothing_verified".to_owned(), None)];
+
+    for removed in ["ql3.audit_seals", EVENTS] {
+        postgres.execute(&format!("DELETE FROM {removed}")).await;
+        assert_eq!(findings(auditor(&postgres, &["verify"])).await, nothing, "{removed}");
+    }
+    // As the next scheduled run would.
+    let of_no_rows = archivist(&postgres, &["seal"]).await.success();
+    assert_eq!(findings(auditor(&postgres, &["verify"])).await, nothing);
+    auditor(&postgres, &["verify", "--against", &of_no_rows]).await.success();
+}
+
+#[tokio::test]
 async fn a_seal_waits_for_a_late_commit_and_holds_up_no_insert() {
     let postgres = Postgres::start().await;
     let files = scratch();

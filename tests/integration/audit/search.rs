@@ -86,6 +86,8 @@ async fn mistakes_are_named_with_their_fix() {
         let error = auditor(&postgres, args).await.failure(code);
         assert!(error.contains(expected), "{args:?}: {error}");
     }
+    add_rows(&postgres, 1, "now()").await;
+    archivist(&postgres, &["seal"]).await.success();
     for command in ["list", "summary", "export", "verify"] {
         let error = postgres.tollbook(Role::Runtime, &["audit", command]).await.failure(1);
         assert!(error.contains("a login in the role tollbook_auditor"), "{error}");

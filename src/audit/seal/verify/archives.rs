@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Finding, Inspector, Problem, Report};
 use crate::audit::Progress;
 use crate::audit::event::Period;
-use crate::audit::retention::archive::{ReadError, Reader};
+use crate::audit::seal::archive::{ReadError, Reader};
 use crate::audit::seal::hash::KeptSeal;
 use crate::store::admin_error::AdminError;
 

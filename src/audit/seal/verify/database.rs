@@ -5,9 +5,9 @@ use tokio_postgres::types::Type;
 
 use super::{Finding, Inspector, Problem, Report, ledger};
 use crate::audit::Progress;
+use crate::audit::archived::{self, Retired};
 use crate::audit::connection::{Audit, Plan};
 use crate::audit::event::{Period, TICK, shifted};
-use crate::audit::retention::retire::{self, Retired};
 use crate::audit::seal::hash::{KeptSeal, Seal};
 use crate::audit::seal::{acknowledgement, chain};
 use crate::store::admin_error::AdminError;
@@ -18,7 +18,7 @@ const NEXT_SEALS: &str = "SELECT * FROM ql3.audit_seal_chain WHERE number > $1 O
 
 pub async fn database(audit: &Audit, kept: &[KeptSeal], progress: Progress<'_>) -> Result<Report, AdminError> {
     let mut inspector = Inspector::new(kept);
-    let mut retired = retire::retired(audit).await?;
+    let mut retired = archived::retired(audit).await?;
     loop {
         let after = inspector.previous.as_ref().map_or(0, |seal| seal.number);
         let seals = chain::select(audit, NEXT_SEALS, &[(&after, Type::INT8)]).await?;
@@ -33,7 +33,7 @@ pub async fn database(audit: &Audit, kept: &[KeptSeal], progress: Progress<'_>) 
             }
             let rows = chain::digest(audit, seal.period(), progress).await;
             if rows.as_ref().is_ok_and(|rows| rows.count < seal.row_count) {
-                retired = retire::retired(audit).await?;
+                retired = archived::retired(audit).await?;
             }
             match rows {
                 // Maintenance took them while they were being read.

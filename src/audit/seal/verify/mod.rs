@@ -43,6 +43,24 @@ impl Report {
         };
         self.accepted.extend(self.findings.extract_if(.., is_known));
     }
+
+    /// An audit that was emptied agrees with itself. Only a seal that was kept can show that it always was empty.
+    pub fn require_evidence(&mut self, kept: &[KeptSeal]) {
+        if self.checked_rows > 0 || !kept.is_empty() || !self.findings.is_empty() {
+            return;
+        }
+        let detail = match self.last_seal {
+            None => "there is no seal: either all were removed, or `tollbook audit seal` has never run",
+            Some(_) => "no row here is under a seal: if that is as it should be, give a kept seal with --against",
+        };
+        let detail = format!("nothing was verified, because {detail}");
+        self.findings.push(Finding {
+            problem: Problem::NothingVerified,
+            seal: None,
+            period: Period::default(),
+            detail,
+        });
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -65,6 +83,7 @@ pub enum Problem {
     RetiredEarly,
     ArchiveDamaged,
     LedgerChanged,
+    NothingVerified,
 }
 
 impl fmt::Display for Finding {

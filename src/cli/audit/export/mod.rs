@@ -1,15 +1,19 @@
 //! `tollbook audit export`
 
 mod cursor;
+mod destination;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 
+use self::destination::Destination;
 use super::FilterOptions;
-use super::stdout::Stdout;
 use crate::admin::AdminError;
 use crate::audit::event::{Event, Position};
 use crate::audit::export::feed::{Batch, Feed, Reach};
@@ -22,15 +26,16 @@ use crate::support::shutdown::StopSignals;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
-const CANNOT_WRITE: &str = "cannot write the export to standard output";
+/// How long a follower that is told to stop waits for a pipe's reader to take the last batch.
+const LAST_BATCH_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Write rows to standard output, oldest first: all of them, unless a filter is given
+/// Write rows to standard output or a file, oldest first: all of them, unless a filter is given
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   tollbook audit export > audit.jsonl
   tollbook audit export --format csv --since 2027-01-01 --until 2027-02-01 > january.csv
-  tollbook audit export --follow --cursor-file siem.cursor >> siem.jsonl")]
+  tollbook audit export --follow --cursor-file siem.cursor --output siem.jsonl")]
 pub struct Args {
     /// JSON lines are exact; CSV is made safe for a spreadsheet
     #[arg(long, value_enum, default_value_t = Format::Jsonl)]
@@ -46,6 +51,9 @@ pub struct Args {
     /// Keep the position in this file, and go on from it if it is there; --since then plays no part
     #[arg(long, value_name = "FILE")]
     cursor_file: Option<PathBuf>,
+    /// Append to this file instead of standard output, and make it anew whenever it is renamed or deleted
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// Go on after this row: its occurred_at, a slash, and its event_id
     #[arg(long, value_name = "POSITION", conflicts_with_all = ["cursor_file", "since"])]
     after: Option<Position>,
@@ -76,17 +84,23 @@ impl Args {
             // Before anything is written, this shows that the cursor can be kept.
             cursor::write(path, kept)?;
         }
+        let heading = self.format.heading(self.details)?;
+        let (destination, heading) = match self.output {
+            Some(path) => (Destination::file(path, heading)?, Vec::new()),
+            None => (Destination::stdout()?, heading),
+        };
         let mut export = Export {
             feed,
-            stdout: Stdout::open()?,
+            destination,
             format: self.format,
             with_details: self.details,
+            must_arrive: self.follow || self.cursor_file.is_some(),
             cursor_file: self.cursor_file,
         };
         if after.is_none() {
-            export.write(&self.format.heading(self.details)?)?;
+            export.destination.write(&heading)?;
             // The next run then starts where this one did, and writes no second heading.
-            export.deliver(&[])?;
+            export.deliver(&[]).await?;
         }
         if self.follow { export.follow(audit, &connector).await } else { export.once(&audit).await }
     }
@@ -94,9 +108,11 @@ impl Args {
 
 struct Export {
     feed: Feed,
-    stdout: Stdout,
+    destination: Destination,
     format: Format,
     with_details: bool,
+    /// Whether nobody will ask for these rows again.
+    must_arrive: bool,
     cursor_file: Option<PathBuf>,
 }
 
@@ -105,7 +121,7 @@ impl Export {
         let bar = if io::stdout().is_terminal() { None } else { Some(super::progress("Exporting")?) };
         loop {
             let Batch { events, is_last } = self.feed.next(audit).await.map_err(failure)?;
-            self.deliver(&events)?;
+            self.deliver(&events).await?;
             bar.iter().for_each(|bar| bar.inc(events.len() as u64));
             if is_last {
                 return Ok(());
@@ -116,6 +132,10 @@ impl Export {
     /// A signal is heeded only between batches, so a clean stop repeats no row.
     async fn follow(&mut self, audit: Audit, connector: &Connector) -> Result<(), Failure> {
         let mut signals = StopSignals::listen()?;
+        // Log rotators send SIGHUP. Each batch looks for a rotation anyway, so it only must not kill.
+        let _hangups = (!io::stdout().is_terminal() || self.destination.is_named())
+            .then(|| signal(SignalKind::hangup()))
+            .transpose()?;
         let mut audit = Some(audit);
         let mut pause = Duration::ZERO;
         loop {
@@ -135,7 +155,14 @@ impl Export {
             };
             pause = match next {
                 Ok(Batch { events, is_last }) => {
-                    self.deliver(&events)?;
+                    let mut delivering = pin!(self.deliver(&events));
+                    tokio::select! {
+                        delivered = &mut delivering => delivered?,
+                        _ = signals.next() => {
+                            let unread = "stopped before the last rows were read; the next run writes those again";
+                            return Ok(timeout(LAST_BATCH_TIMEOUT, delivering).await.context(unread)??);
+                        }
+                    }
                     if is_last { POLL_INTERVAL } else { Duration::ZERO }
                 }
                 Err(AdminError::Unavailable(why)) => {
@@ -147,18 +174,16 @@ impl Export {
         }
     }
 
-    /// The cursor moves only after the rows are out: a crash may repeat a batch, but loses none.
-    fn deliver(&mut self, events: &[Event]) -> anyhow::Result<()> {
+    /// The cursor moves only after the rows have arrived: a crash may repeat a batch, but loses none.
+    async fn deliver(&mut self, events: &[Event]) -> anyhow::Result<()> {
         for warning in self.feed.take_warnings() {
             output::say(format_args!("warning: {warning}"));
         }
-        self.write(&self.format.rows(events, self.with_details)?)?;
-        let Some(path) = &self.cursor_file else { return Ok(()) };
-        self.stdout.sync().context(CANNOT_WRITE)?;
-        cursor::write(path, self.feed.cursor())
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
-        self.stdout.write(bytes).context(CANNOT_WRITE)
+        let rows = self.format.rows(events, self.with_details)?;
+        if !self.must_arrive {
+            return self.destination.write(&rows);
+        }
+        self.destination.deliver(&rows).await?;
+        self.cursor_file.as_ref().map_or(Ok(()), |path| cursor::write(path, self.feed.cursor()))
     }
 }

@@ -1,4 +1,4 @@
-//! Standard output for lines that are appended to a file, run after run.
+//! Lines that are appended to a file, run after run.
 //!
 //! A run that was killed, or that filled the disk, can leave half a line. Its cursor has not moved, so
 //! the next run writes the same lines again, and goes on from the byte at which that one stopped.
@@ -6,20 +6,33 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
-pub struct Stdout {
+pub struct Lines {
     file: File,
     is_regular_file: bool,
     has_written: bool,
     is_synced: bool,
 }
 
-impl Stdout {
-    pub fn open() -> io::Result<Self> {
-        let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+impl Lines {
+    pub fn stdout() -> io::Result<Self> {
+        Self::to(File::from(io::stdout().as_fd().try_clone_to_owned()?))
+    }
+
+    pub fn to(file: File) -> io::Result<Self> {
         Ok(Self { is_regular_file: file.metadata()?.is_file(), file, has_written: false, is_synced: true })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// A link to the open file, under whatever name it has now.
+    pub fn link(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
     }
 
     /// `lines` are whole lines.
@@ -31,9 +44,8 @@ impl Stdout {
         if std::mem::replace(&mut self.has_written, true) || !self.is_regular_file {
             return self.file.write_all(lines);
         }
-        let written = self.file.metadata()?.len();
         // Where the file cannot be read, an empty line is the lesser harm than two lines joined.
-        let [first, rest] = match tail(written, lines.len()) {
+        let [first, rest] = match self.tail(lines.len()) {
             Ok(tail) => continuation(&tail, lines),
             Err(_) => [b"\n".as_slice(), lines],
         };
@@ -49,16 +61,17 @@ impl Stdout {
         }
         Ok(())
     }
-}
 
-/// Up to `wanted` of the last bytes of standard output, which a shell opens for writing only.
-fn tail(length: u64, wanted: usize) -> io::Result<Vec<u8>> {
-    let start = length.saturating_sub(wanted as u64);
-    let mut bytes = vec![0; (length - start) as usize];
-    if length > 0 {
-        File::open("/proc/self/fd/1")?.read_exact_at(&mut bytes, start)?;
+    /// Up to `wanted` of the last bytes of the file, which is open for writing only.
+    fn tail(&self, wanted: usize) -> io::Result<Vec<u8>> {
+        let length = self.file.metadata()?.len();
+        let start = length.saturating_sub(wanted as u64);
+        let mut bytes = vec![0; (length - start) as usize];
+        if length > 0 {
+            File::open(self.link())?.read_exact_at(&mut bytes, start)?;
+        }
+        Ok(bytes)
     }
-    Ok(bytes)
 }
 
 /// What to write after `tail`, in two pieces, so that each of `lines` stands on a line of its own.

@@ -60,7 +60,7 @@ impl Filter {
     }
 
     /// Runs a query that contains [`MATCHING`]. Its `further` parameters start at `$11`.
-    pub(in crate::audit) async fn rows(
+    pub(super) async fn rows(
         &self,
         audit: &Audit,
         plan: Plan,
