@@ -34,7 +34,7 @@ pub async fn extend(audit: &Audit, progress: Progress<'_>) -> Result<Seal, Admin
 }
 
 pub async fn head(audit: &Audit) -> Result<Option<Seal>, AdminError> {
-    Ok(select(audit, "SELECT * FROM ql3.audit_seal_chain ORDER BY number DESC LIMIT 1", &[]).await?.pop())
+    Ok(select(audit, "SELECT * FROM ql3.audit_seals ORDER BY number DESC LIMIT 1", &[]).await?.pop())
 }
 
 pub async fn select(audit: &Audit, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Seal>, AdminError> {

@@ -221,8 +221,10 @@ mod tests {
     #[test]
     fn a_released_migration_is_never_edited() {
         let checksums: Vec<_> = MIGRATIONS.iter().map(Migration::checksum).collect();
-        assert!(
-            checksums.starts_with(&["876f93e55c77277312369f2ece4cce7b1824e6e63cf55d0f16ec7d454e2eff01".to_owned()])
-        );
+        let released = [
+            "876f93e55c77277312369f2ece4cce7b1824e6e63cf55d0f16ec7d454e2eff01",
+            "8a42df121fe5ce60b2fc589104fc4941e9daf7830eafb63e4d203a5dbfad0686",
+        ];
+        assert!(checksums.starts_with(&released.map(str::to_owned)));
     }
 }

@@ -17,7 +17,7 @@ async fn sealed() -> (Postgres, String) {
 
 async fn undo_tampering(postgres: &Postgres) {
     let restore = format!(
-        "TRUNCATE {EVENTS}, ql3.audit_seal_chain, ql3.audit_retirements;
+        "TRUNCATE {EVENTS}, ql3.audit_seals, ql3.audit_retirements;
          INSERT INTO {EVENTS} TABLE events; INSERT INTO ql3.audit_seals TABLE seals"
     );
     postgres.execute(&restore).await;

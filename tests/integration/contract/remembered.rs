@@ -146,7 +146,7 @@ async fn functions_that_another_login_puts_in_public_play_no_part() {
     // As in a database that was first made by PostgreSQL 14 or older.
     postgres.execute("GRANT CREATE ON SCHEMA public TO PUBLIC").await;
     let auditor = postgres.connect(Role::Auditor).await;
-    // The first would hide every stamp, and the last would upset the check of the gate's rights.
+    // The first would hide every change, and the last would upset the check of the gate's rights.
     for (element, value) in [("bigint", "NULL::bigint"), ("integer", "e"), ("text", "nullif(e, 'SELECT')")] {
         let overload = format!(
             "CREATE FUNCTION public.unnest({element}[]) RETURNS SETOF {element} LANGUAGE sql
@@ -173,12 +173,12 @@ async fn changes_to_others_cost_a_known_caller_nothing_and_none_is_missed_in_a_f
     assert_eq!(stack.get(RUNS, &key).await.status, 200);
     assert_eq!(lookups(&stack).await, before);
 
-    let touch_other = "UPDATE ql3.identity_subjects SET version = version WHERE subject_id = 'other'";
+    let add_other = "INSERT INTO ql3.identity_subjects VALUES ('api_app', gen_random_uuid())";
     let disable = "UPDATE ql3.identity_subjects SET state = 'disabled' WHERE subject_id = 'ci'";
     for flood in [
         // The log holds only the start of a large transaction, and only the last transactions.
-        format!("FOR i IN 1..200 LOOP {touch_other}; END LOOP; {disable};"),
-        format!("{disable}; COMMIT; FOR i IN 1..1100 LOOP {touch_other}; IF i % 50 = 0 THEN COMMIT; END IF; END LOOP;"),
+        format!("FOR i IN 1..200 LOOP {add_other}; END LOOP; {disable};"),
+        format!("{disable}; COMMIT; FOR i IN 1..1100 LOOP {add_other}; IF i % 50 = 0 THEN COMMIT; END IF; END LOOP;"),
     ] {
         make_known(&stack, RUNS, &key).await;
         stack.postgres.execute(&format!("DO $$ BEGIN {flood} END $$")).await;

@@ -58,15 +58,15 @@ async fn a_migration_demands_its_exact_predecessor() {
         format!("INSERT INTO ql3.tollbook_migrations VALUES ({version}, {predecessor}, 'next', 'sum')")
     };
 
-    assert!(super::attempt(&owner, &record(4, 2)).await.is_some());
-    assert!(super::attempt(&owner, &record(4, 3)).await.is_some());
-    assert_eq!(super::attempt(&owner, &record(3, 2)).await, None);
+    assert!(super::attempt(&owner, &record(5, 3)).await.is_some());
+    assert!(super::attempt(&owner, &record(5, 4)).await.is_some());
+    assert_eq!(super::attempt(&owner, &record(4, 3)).await, None);
 }
 
 #[tokio::test]
 async fn every_command_checks_the_schema_first() {
     let postgres = Postgres::start().await;
-    postgres.execute("UPDATE ql3.schema_capabilities SET version = 3, compatible_since = 3").await;
+    postgres.execute("UPDATE ql3.schema_capabilities SET version = 4, compatible_since = 4").await;
 
     super::assert_every_command_says(&postgres, "too new for this release").await;
     assert!(migrate(&postgres).await.failure(3).contains("too new for this release"));

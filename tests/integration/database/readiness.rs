@@ -53,13 +53,13 @@ async fn each_fault_is_named_and_mending_it_needs_no_restart() {
             "another checksum",
         ),
         (
-            "UPDATE ql3.schema_capabilities SET version = 1",
             "UPDATE ql3.schema_capabilities SET version = 2",
-            "version 2 is missing",
+            "UPDATE ql3.schema_capabilities SET version = 3",
+            "version 3 is missing",
         ),
         (
-            "UPDATE ql3.schema_capabilities SET version = 3, compatible_since = 3",
-            "UPDATE ql3.schema_capabilities SET compatible_since = 1",
+            "UPDATE ql3.schema_capabilities SET version = 4, compatible_since = 4",
+            "UPDATE ql3.schema_capabilities SET compatible_since = 2",
             "too new",
         ),
         (
@@ -78,10 +78,11 @@ async fn each_fault_is_named_and_mending_it_needs_no_restart() {
             "trigger hush on ql3.security_audit_events was added",
         ),
         (
-            "CREATE OR REPLACE TRIGGER restamp AFTER DELETE ON ql3.api_credentials FOR EACH ROW EXECUTE FUNCTION ql3.restamp_holders();
-             ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER restamp",
-            include_str!("../../../src/store/schema/migrations/0002/stamps.sql"),
-            "trigger restamp on ql3.api_credentials was changed",
+            "CREATE OR REPLACE TRIGGER log_change AFTER DELETE ON ql3.api_credentials FOR EACH ROW EXECUTE FUNCTION ql3.log_fact_change();
+             ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER log_change",
+            "CREATE OR REPLACE TRIGGER log_change AFTER INSERT OR UPDATE OR DELETE ON ql3.api_credentials FOR EACH ROW EXECUTE FUNCTION ql3.log_fact_change();
+             ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER log_change",
+            "trigger log_change on ql3.api_credentials was changed",
         ),
         (
             "ALTER TABLE ql3.project_role_bindings DISABLE TRIGGER require_entry",
@@ -140,8 +141,8 @@ async fn a_newer_compatible_schema_keeps_an_older_gate_ready() {
              CREATE TABLE ql3.quotas ();
              GRANT SELECT ON ql3.quotas TO tollbook_runtime;
              SELECT ql3.declare_rights('{runtime}', 'SELECT', '{quotas}');
-             UPDATE ql3.schema_capabilities SET version = 3 WHERE name = 'project_policy';
-             INSERT INTO ql3.tollbook_migrations VALUES (3, 2, 'quotas', 'a later checksum');",
+             UPDATE ql3.schema_capabilities SET version = 4 WHERE name = 'project_policy';
+             INSERT INTO ql3.tollbook_migrations VALUES (4, 3, 'quotas', 'a later checksum');",
             include_str!("../../../src/store/schema/sql/record_catalog.sql"),
         ))
         .await;

@@ -116,15 +116,6 @@ async fn nothing_runs_before_the_migration_and_it_leaves_no_gate_unready() {
         assert_eq!(postgres.value::<i64>("SELECT count(*) FROM ql3.tollbook_migrations", &[]).await, 1);
         postgres.execute(mend).await;
     }
-
-    // Schema 1 could not see this as drift.
-    let trigger = "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgname = 'restamp' AND tgrelid = 'ql3.api_credentials'::regclass";
-    let sound: String = postgres.value(trigger, &[]).await;
-    let redefined = sound.replace("CREATE", "CREATE OR REPLACE").replace("INSERT OR DELETE OR UPDATE", "DELETE");
-    postgres.execute(&format!("{redefined}; ALTER TABLE ql3.api_credentials ENABLE ALWAYS TRIGGER restamp")).await;
-    assert_ne!(postgres.value::<String>(trigger, &[]).await, sound);
-    postgres.tollbook(Role::Owner, &["migrate"]).await.success();
-    assert_eq!(postgres.value::<String>(trigger, &[]).await, sound);
 }
 
 #[tokio::test]

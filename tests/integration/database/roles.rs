@@ -14,7 +14,7 @@ async fn each_role_has_its_own_rights_and_no_others() {
         ("SELECT * FROM ql3.identity_subjects, ql3.projects, ql3.limits", &[Runtime, Admin, Auditor]),
         ("SELECT * FROM ql3.grant_versions", &[Admin, Auditor]),
         ("UPDATE ql3.limit_usage SET admitted = DEFAULT", &[]),
-        ("SELECT * FROM ql3.look_up_facts('{k}', '{NULL}', '{NULL}', '{NULL}')", &[Runtime, Admin]),
+        ("SELECT * FROM ql3.look_up_facts_v2('{k}', '{NULL}', '{NULL}', '{NULL}', '{NULL}')", &[Runtime, Admin]),
         (&insert, &[Runtime, Admin]),
         (&backdate, &[]),
         (&with_details, &[]),

@@ -14,7 +14,7 @@ use crate::store::admin_error::AdminError;
 
 /// The floor under `ql3.audit_policy`, repeated here because the database is what is in doubt.
 const SHORTEST_RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
-const NEXT_SEALS: &str = "SELECT * FROM ql3.audit_seal_chain WHERE number > $1 ORDER BY number LIMIT 1000";
+const NEXT_SEALS: &str = "SELECT * FROM ql3.audit_seals WHERE number > $1 ORDER BY number LIMIT 1000";
 
 pub async fn database(audit: &Audit, kept: &[KeptSeal], progress: Progress<'_>) -> Result<Report, AdminError> {
     let mut inspector = Inspector::new(kept);

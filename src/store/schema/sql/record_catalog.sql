@@ -1,3 +1,6 @@
+DELETE FROM ql3.watched_objects WHERE name::name NOT IN (
+    SELECT relname FROM pg_class WHERE relnamespace = 'ql3'::regnamespace
+    UNION SELECT proname FROM pg_proc WHERE pronamespace = 'ql3'::regnamespace);
 -- An age of zero or less marks what this transaction made.
 INSERT INTO ql3.watched_objects
 SELECT relname FROM pg_class

@@ -1,3 +1,5 @@
 -- Requests wait from here to the commit.
 
-SELECT ql3.pause_requests('ql3.api_credentials, ql3.project_role_bindings, ql3.security_audit_events');
+SELECT ql3.pause_requests('
+    ql3.audit_seals, ql3.api_credentials, ql3.identity_subjects, ql3.projects, ql3.project_role_bindings,
+    ql3.security_audit_events, ql3.limits');
