@@ -19,7 +19,7 @@ use crate::domain::identity::Identity;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::vocabulary;
 
-/// A [`BindingRecord`] for each binding, which can be narrowed with `AND`.
+/// A [`BindingRecord`] for each binding, which can be narrowed with `WHERE`.
 const BINDINGS: &str = include_str!("../sql/bindings.sql");
 
 vocabulary!(
@@ -81,7 +81,7 @@ pub async fn find(
     project: &ProjectId,
     grantee: &Grantee,
 ) -> Result<Option<BindingRecord>, AdminError> {
-    let sql = format!("{BINDINGS} AND project_id = $1 AND grantee_type = $2 AND grantee_id = $3");
+    let sql = format!("{BINDINGS} WHERE project_id = $1 AND grantee_type = $2 AND grantee_id = $3");
     Ok(session.records(&sql, &[&project.as_str(), &grantee.kind(), &grantee.id()]).await?.pop())
 }
 
@@ -103,9 +103,9 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
     let (after_project, after_type, after_id) =
         after.as_ref().map_or(("", "", ""), |(project, grantee)| (project.as_str(), grantee.kind(), grantee.id()));
     let sql = format!(
-        "{BINDINGS} AND ($1::text IS NULL OR project_id = $1) \
+        "{BINDINGS} WHERE ($1::text IS NULL OR project_id = $1) \
            AND ($2::text IS NULL OR (grantee_type = $2 AND grantee_id = $3)) \
-           AND ($4 OR (state = 'active' AND coalesce(expires_at > statement_timestamp(), true))) \
+           AND ($4 OR is_live) \
            AND ($9::text IS NULL OR strpos(lower(grantee_type || ':' || grantee_id), lower($9 COLLATE \"C\")) > 0) \
            AND (project_id, grantee_type, grantee_id) > ($5, $6, $7) \
          ORDER BY project_id, grantee_type, grantee_id LIMIT $8"
@@ -150,6 +150,6 @@ pub async fn held_by(session: &Session, caller: &Identity) -> Result<Vec<HeldRol
 
 /// Includes revoked and expired bindings.
 pub(super) async fn all_in(session: &Session, projects: &[&str]) -> Result<Vec<BindingRecord>, AdminError> {
-    let sql = format!("{BINDINGS} AND project_id = ANY($1) ORDER BY project_id, grantee_type, grantee_id");
+    let sql = format!("{BINDINGS} WHERE project_id = ANY($1) ORDER BY project_id, grantee_type, grantee_id");
     session.records(&sql, &[&projects]).await
 }

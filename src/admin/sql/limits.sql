@@ -11,6 +11,6 @@ SELECT subject_type || ':' || subject_id AS subject, version, created_at AS chan
     WHERE w.requests IS NOT NULL
 ) AS windows
 FROM ql3.limits l LEFT JOIN ql3.limit_usage u USING (subject_type, subject_id)
--- `>=` as in bindings.sql.
+-- `>=` as in the view ql3.current_grants.
 WHERE version >= (SELECT max(same.version) FROM ql3.limits same
                   WHERE (same.subject_type, same.subject_id) = (l.subject_type, l.subject_id))

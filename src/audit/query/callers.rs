@@ -20,10 +20,9 @@ const MAX_CALLERS: usize = 100_000;
 
 const PROJECTS: &str = "SELECT project_id, state FROM ql3.projects WHERE project_id = ANY ($1)";
 const GRANTS: &str = "\
-    SELECT DISTINCT ON (1, 2) project_id, grantee_type || ':' || grantee_id AS grantee, version, state, role, expires_at \
-    FROM ql3.grant_versions \
-    WHERE project_id = ANY ($1) AND (grantee_type = 'group' OR grantee_type || ':' || grantee_id = ANY ($2)) \
-    ORDER BY 1, 2, version DESC";
+    SELECT project_id, grantee_type || ':' || grantee_id AS grantee, version, state, role, expires_at \
+    FROM ql3.current_grants \
+    WHERE project_id = ANY ($1) AND (grantee_type = 'group' OR grantee_type || ':' || grantee_id = ANY ($2))";
 
 /// One subject's requests for one operation in one project, with one credential.
 pub struct Caller {

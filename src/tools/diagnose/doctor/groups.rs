@@ -9,10 +9,7 @@ use crate::tools::diagnose::token::list;
 use crate::tools::diagnose::{Fix, ask};
 
 const LIVE_GROUPS: &str = "SELECT ARRAY( \
-    SELECT DISTINCT group_id::text FROM ( \
-        SELECT DISTINCT ON (project_id, group_id) * FROM ql3.group_role_bindings \
-        ORDER BY project_id, group_id, version DESC) latest \
-    WHERE state = 'active' AND coalesce(expires_at > statement_timestamp(), true) ORDER BY 1)";
+    SELECT DISTINCT grantee_id::text FROM ql3.current_grants WHERE grantee_type = 'group' AND is_live ORDER BY 1)";
 
 /// Says nothing where no group has a role, or where a fault of the schema's is already reported.
 pub async fn check(client: &Client, issuers: &[Issuer]) -> Option<Finding> {
