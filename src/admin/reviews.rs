@@ -113,7 +113,7 @@ pub async fn unused_keys(
     });
     let old_keys: Vec<KeyRecord> = old_keys.await?;
     let ids = old_keys.iter().map(|key| key.credential_id.as_str()).collect();
-    let last_uses = uses::of_keys(&audit, period, ids).await?;
+    let last_uses = uses::of_keys(&audit, period.since, ids).await?;
     let with_use = |key: KeyRecord| KeyWithUse { last_used_at: last_uses.get(&key.credential_id).copied(), key };
     let items = old_keys.into_iter().map(with_use).filter(|key| key.last_used_at < Some(cutoff)).collect();
     Ok(Review { period, items, notes })

@@ -2,7 +2,6 @@
 
 mod changes;
 mod import;
-mod last_use;
 mod revoke;
 
 use std::str::FromStr;
@@ -17,6 +16,7 @@ pub use self::revoke::{RevokeKey, RevokedKeys, revoke_all};
 use super::ledger::Entry;
 use super::session::Session;
 use super::{AdminError, Hint};
+use crate::audit::query::uses::LAST_KEY_USES;
 use crate::domain::api_key::ApiKey;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::page::{Page, PageRequest};
@@ -79,13 +79,17 @@ pub async fn get_within(session: &Session, id: &KeyId, project: Option<&ProjectI
 pub struct KeyWithUse {
     #[serde(flatten)]
     pub key: KeyRecord,
-    /// Under any version, as far back as the audit goes.
+    /// Under any version.
     pub last_used_at: Option<Timestamp>,
 }
 
 pub async fn get_with_use(session: &Session, id: &KeyId) -> Result<KeyWithUse, AdminError> {
     let key = get(session, id).await?;
-    Ok(KeyWithUse { last_used_at: last_use::find(session, id).await?, key })
+    // The planner's statistics lag behind the newest rows, and a wrong guess would read them all.
+    session.execute("SET LOCAL enable_seqscan = off", &[]).await?;
+    let sql = format!("SELECT max(last_used_at) FROM ({LAST_KEY_USES}) used");
+    let last_used_at = session.row(&sql, &[&vec![id.as_str()], &None::<Timestamp>]).await?.try_get(0)?;
+    Ok(KeyWithUse { last_used_at, key })
 }
 
 /// Names a pepper. Its form is checked, since a typo would match no key and make the pepper look unused.

@@ -62,17 +62,16 @@ pub async fn of_grants(
     Ok(found)
 }
 
+pub const LAST_KEY_USES: &str = include_str!("sql/last_key_uses.sql");
+
 /// When each of these keys last authenticated a request, allowed or not.
-pub async fn of_keys(audit: &Audit, period: Period, ids: Vec<&str>) -> Result<HashMap<String, Timestamp>, AdminError> {
-    #[derive(Deserialize)]
-    struct KeyUse {
-        key: String,
-        last_used_at: Timestamp,
-    }
-    let sql =
-        format!("SELECT {KEY} AS key, max(occurred_at) AS last_used_at {IN_PERIOD} AND {KEY} = ANY($3) GROUP BY 1");
-    let uses: Vec<KeyUse> = records(audit, &sql, period, &[(&ids, Type::TEXT_ARRAY)]).await?;
-    Ok(uses.into_iter().map(|used| (used.key, used.last_used_at)).collect())
+pub async fn of_keys(
+    audit: &Audit,
+    since: Option<Timestamp>,
+    ids: Vec<&str>,
+) -> Result<HashMap<String, Timestamp>, AdminError> {
+    let rows = audit.rows(Plan::Any, LAST_KEY_USES, &[(&ids, Type::TEXT_ARRAY), (&since, Type::TIMESTAMPTZ)]).await?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
 vocabulary!(Dimension, "what usage is counted by" {
@@ -126,7 +125,7 @@ pub async fn count_admitted(
     .await
 }
 
-/// Takes the next rows into the tables of last uses, which the portal reads. True: more are left.
+/// Takes the next rows into the tables of last uses. True: more are left.
 pub async fn note(audit: &Audit) -> Result<bool, AdminError> {
     let horizon = audit.now().await?;
     horizon::wait_for_writers(audit).await?;

@@ -41,6 +41,7 @@ impl Args {
         partitions::index(&audit).await.map_err(failure)?;
         let ready_until = partitions::ready_until(&audit).await.map_err(failure)?;
         output::say(format_args!("There are partitions until {}.", output::time(ready_until)));
+        super::seal::note_uses(&audit).await?;
 
         let Some((retain, directory)) = self.retain.zip(self.archive_dir) else { return Ok(()) };
         let keep_since = retain.resolve(audit.now().await.map_err(failure)?);

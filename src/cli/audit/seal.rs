@@ -1,6 +1,7 @@
 //! `tollbook audit seal`
 
 use super::lines::Lines;
+use crate::audit::query::uses;
 use crate::audit::seal::chain;
 use crate::audit::seal::hash::Seal;
 use crate::audit::{Audit, clock};
@@ -21,14 +22,22 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        let seal = seal(&super::open_to_keep().await?).await?;
+        let audit = super::open_to_keep().await?;
+        let seal = seal(&audit).await?;
         output::say(format_args!(
             "Every row before {} is sealed. Keep this seal outside the database.",
             seal.covers_until
         ));
         let text = if self.json { serde_json::to_string_pretty(&seal)? } else { seal.to_keep().to_string() };
-        Ok(Lines::stdout()?.write(format!("{text}\n").as_bytes())?)
+        Lines::stdout()?.write(format!("{text}\n").as_bytes())?;
+        note_uses(&audit).await
     }
+}
+
+/// Keeps the search for a key's last use short where no portal runs, and lets that use outlive its row.
+pub async fn note_uses(audit: &Audit) -> Result<(), Failure> {
+    while uses::note(audit).await.map_err(failure)? {}
+    Ok(())
 }
 
 pub async fn seal(audit: &Audit) -> Result<Seal, Failure> {

@@ -62,25 +62,31 @@ async fn the_last_use_is_the_last_request_that_the_key_authenticated() {
 }
 
 #[tokio::test]
-async fn the_last_use_is_exact_however_busy_the_key_was() {
-    let postgres = Postgres::start().await;
-    let last = "2024-03-01T12:34:56.789012Z".parse::<Timestamp>().unwrap();
-    for (id, uses, gap) in
-        [("rare", 3, "9 days"), ("even", 100, "1 hour"), ("busy", 3000, "1 minute"), ("burst", 3000, "1 ms")]
-    {
-        given(&postgres, &[&format!("key issue api_app:ci --id {id}")]).await;
-        let history = format!(
-            "UPDATE ql3.api_credentials SET created_at = '2024-01-01';
-             INSERT INTO ql3.security_audit_events (event_id, occurred_at, request_id, operation_id,
+async fn the_last_use_is_exact_with_no_portal_and_outlives_its_row() {
+    let (postgres, archive) = (Postgres::start().await, scratch());
+    given(&postgres, &["key issue api_app:ci --id ci"]).await;
+    let use_at = async |time: &str| -> Timestamp {
+        let sql = format!(
+            "INSERT INTO ql3.security_audit_events (event_id, occurred_at, request_id, operation_id,
                  subject_type, subject_id, authentication_id, outcome, reasons)
-             SELECT gen_random_uuid(), timestamptz '{last}' - ({uses} - n) * interval '{gap}', 'r', 'run.list',
-                 'api_app', 'ci', 'api_credential:{id}:1', 'allowed', ARRAY['role_grant']
-             FROM generate_series(1, {uses}) n"
+             VALUES (gen_random_uuid(), {time}, 'r', 'run.list', 'api_app', 'ci', 'api_credential:ci:1', 'allowed', '{{role_grant}}')
+             RETURNING occurred_at"
         );
-        postgres.execute(&history).await;
+        postgres.value(&sql, &[]).await
+    };
+    let shown = async || time(&json_of(&postgres, "key show ci").await["last_used_at"]);
+    let long_ago = use_at("'2024-03-01T12:34:56.789012Z'").await;
+    assert_eq!(shown().await, long_ago);
 
-        assert_eq!(time(&json_of(&postgres, &format!("key show {id}")).await["last_used_at"]), last, "{id}");
-    }
+    postgres.tollbook(Role::Owner, &["migrate", "--minimum-retention", "30d"]).await.success();
+    let retire = ["audit", "maintain", "--retain", "30d", "--archive-dir", &archive.file("")];
+    assert!(postgres.tollbook(Role::Archivist, &retire).await.stderr.contains("dropped 1 row"));
+    assert_eq!(shown().await, long_ago);
+
+    let lately = use_at("DEFAULT").await;
+    assert_eq!(shown().await, lately);
+    postgres.tollbook(Role::Archivist, &["audit", "seal"]).await.success();
+    assert_eq!(postgres.value::<Timestamp>("SELECT last_used_at FROM ql3.key_uses", &[]).await, lately);
 }
 
 #[tokio::test]

@@ -54,4 +54,5 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/recorded_changes.sql"),
     include_str!("0003/leftovers.sql"),
     include_str!("0003/current_grants.sql"),
+    include_str!("0003/last_uses.sql"),
 ];
