@@ -6,7 +6,7 @@ use crate::support::*;
 #[tokio::test]
 async fn an_audit_row_has_the_agreed_shape() {
     let postgres = Postgres::start().await;
-    let client = postgres.connect(Role::Runtime).await;
+    let client = postgres.connect(Role::Owner).await;
     let rejected = ("outcome", "'authentication_rejected'");
     let nobody = [("subject_type", "NULL"), ("subject_id", "NULL"), ("authentication_id", "NULL")];
 

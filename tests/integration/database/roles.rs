@@ -7,17 +7,15 @@ use crate::support::*;
 #[tokio::test]
 async fn each_role_has_its_own_rights_and_no_others() {
     let postgres = Postgres::start().await;
-    let (insert, backdate) = (audit_insert(&[]), audit_insert(&[("occurred_at", "'2020-01-01'")]));
-    let with_details = audit_insert(&[("details", r#"'{"change": {}}'"#)]);
+    let insert = audit_insert(&[]);
     let cases: &[(&str, &[Role])] = &[
         ("SELECT secret_digest FROM ql3.api_credentials", &[Runtime, Admin]),
         ("SELECT * FROM ql3.identity_subjects, ql3.projects, ql3.limits", &[Runtime, Admin, Auditor]),
         ("SELECT * FROM ql3.grant_versions", &[Admin, Auditor]),
+        ("SELECT * FROM ql3.current_grants", &[Runtime, Admin, Auditor]),
         ("UPDATE ql3.limit_usage SET admitted = DEFAULT", &[]),
         ("SELECT * FROM ql3.look_up_facts_v2('{k}', '{NULL}', '{NULL}', '{NULL}', '{NULL}')", &[Runtime, Admin]),
-        (&insert, &[Runtime, Admin]),
-        (&backdate, &[]),
-        (&with_details, &[]),
+        (&insert, &[]),
         ("SELECT * FROM ql3.security_audit_events", &[Admin, Auditor, Archivist]),
         ("SELECT * FROM ql3.change_ledger", &[Admin, Auditor, Archivist]),
         ("INSERT INTO ql3.projects (project_id) VALUES ('new')", &[Admin]),
@@ -46,4 +44,50 @@ async fn each_role_has_its_own_rights_and_no_others() {
             assert_eq!(attempt(&client, statement).await, expected, "{role:?}: {statement}");
         }
     }
+}
+
+/// The audit's tables that the login can write to, and the functions that it can call which do.
+async fn ways_into_the_audit(postgres: &Postgres, role: Role) -> Vec<String> {
+    let sql = "
+        SELECT relid::text FROM pg_partition_tree('ql3.security_audit_events')
+        WHERE has_any_column_privilege($1::name, relid, 'INSERT, UPDATE')
+           OR has_table_privilege($1, relid, 'DELETE, TRUNCATE, TRIGGER')
+        UNION
+        SELECT proname::text FROM pg_proc
+        WHERE pronamespace = 'ql3'::regnamespace AND has_function_privilege($1, oid, 'EXECUTE')
+          AND prosecdef AND prosrc ~ 'INSERT INTO ql3.security_audit_events|ql3.record_events'";
+    postgres.column(sql, &[&role.login()]).await
+}
+
+#[tokio::test]
+async fn migrate_and_maintain_leave_no_other_login_a_way_to_record_a_decision() {
+    let postgres = Postgres::start().await;
+    let maintain = || postgres.tollbook(Archivist, &["audit", "maintain"]);
+    let assert_none = async || {
+        for role in [Admin, Auditor, Archivist] {
+            assert_eq!(ways_into_the_audit(&postgres, role).await, [""; 0], "{role:?}");
+        }
+    };
+    assert_none().await;
+    assert!(ways_into_the_audit(&postgres, Runtime).await.contains(&"record_events_v2".to_owned()));
+
+    postgres
+        .execute(
+            "CREATE ROLE writers ROLE auditor;
+             CREATE TABLE ql3.notes ();
+             GRANT ALL ON ql3.notes, ql3.security_audit_events TO writers;
+             GRANT INSERT (event_id, outcome) ON ql3.security_audit_events_default TO tollbook_admin;
+             GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ql3 TO archivist;
+             ALTER DEFAULT PRIVILEGES FOR ROLE migrator GRANT ALL ON TABLES TO admin, writers",
+        )
+        .await;
+    assert!(postgres.tollbook(Role::Owner, &["migrate"]).await.stderr.starts_with("Repaired "));
+    maintain().await.success();
+
+    assert_none().await;
+    let kept = "SELECT has_table_privilege('writers', 'ql3.notes', 'INSERT')
+                   AND has_table_privilege('writers', 'ql3.security_audit_events', 'SELECT')
+                   AND has_table_privilege('writers', ql3.default_audit_partition(), 'SELECT')";
+    assert!(postgres.value::<bool>(kept, &[]).await);
+    assert!(postgres.tollbook(Role::Owner, &["migrate"]).await.stderr.contains("up to date"));
 }
