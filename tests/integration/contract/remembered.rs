@@ -35,6 +35,15 @@ async fn a_change_made_by_hand_or_by_replication_holds_at_once() {
         ("UPDATE ql3.identity_subjects SET state = 'disabled' WHERE subject_id = 'ID'", "subject_disabled"),
         ("UPDATE ql3.project_role_bindings SET state = 'revoked' WHERE subject_id = 'ID'", "subject_unbound"),
         ("DELETE FROM ql3.project_role_bindings WHERE subject_id = 'ID'", "subject_unbound"),
+        (
+            "INSERT INTO ql3.project_role_bindings VALUES ('default', 'api_app', 'ID', 2, 'revoked', 'viewer')",
+            "subject_unbound",
+        ),
+        ("UPDATE ql3.project_role_bindings SET expires_at = now() WHERE subject_id = 'ID'", "grant_expired"),
+        (
+            "INSERT INTO ql3.limits (subject_type, subject_id, version, per_day) VALUES ('api_app', 'ID', 1, 0)",
+            "limit_reached",
+        ),
         ("TRUNCATE ql3.project_role_bindings", "subject_unbound"),
         ("TRUNCATE ql3.api_credentials", "key_unknown"),
         ("DELETE FROM ql3.projects", "project_not_found"),
@@ -170,6 +179,9 @@ async fn changes_to_others_cost_a_known_caller_nothing_and_none_is_missed_in_a_f
     make_known(&stack, RUNS, &key).await;
     let before = lookups(&stack).await;
     stack.admin(&["subject", "add", "api_app:other"]).await;
+    let many_keys = "INSERT INTO ql3.api_credentials SELECT 'k' || n, 1, 'active', 'api_app', 'other', repeat('a', 64), repeat('f', 16)
+                     FROM generate_series(1, 200) n";
+    stack.postgres.execute(many_keys).await;
     assert_eq!(stack.get(RUNS, &key).await.status, 200);
     assert_eq!(lookups(&stack).await, before);
 

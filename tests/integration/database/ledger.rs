@@ -125,6 +125,32 @@ async fn every_table_that_an_administrator_can_write_to_demands_an_entry() {
         ORDER BY 1";
 
     // No row in these can admit anybody.
-    let harmless = ["change_ledger", "change_lock", "idempotency_keys", "imported_keys", "security_audit_events"];
+    let harmless = ["change_ledger", "change_lock", "idempotency_keys", "imported_keys"];
     assert_eq!(postgres.column::<String>(unguarded, &[]).await, harmless);
+}
+
+#[tokio::test]
+async fn a_transaction_that_began_before_a_revocation_cannot_undo_it() {
+    let postgres = Postgres::start().await;
+    // The second time, the log has dropped the revocation's own entry.
+    for (id, later_changes) in [("a", 0), ("b", 1_100)] {
+        admin(&postgres, &format!("key issue api_app:ci --id {id}")).await;
+        let early = postgres.connect(Role::Owner).await;
+        early.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM ql3.projects").await.unwrap();
+        admin(&postgres, &format!("key revoke {id}")).await;
+        let flood = format!(
+            "DO $$ BEGIN FOR i IN 1..{later_changes} LOOP
+                 INSERT INTO ql3.identity_subjects VALUES ('user', i); IF i % 50 = 0 THEN COMMIT; END IF;
+             END LOOP; END $$"
+        );
+        postgres.execute(&flood).await;
+
+        let revive = format!(
+            "INSERT INTO ql3.api_credentials
+             SELECT credential_id, 9, state, subject_type, subject_id, secret_digest, pepper_fingerprint
+             FROM ql3.api_credentials WHERE credential_id = '{id}'"
+        );
+        let error = early.batch_execute(&revive).await.unwrap_err();
+        assert!(error.as_db_error().unwrap().where_().unwrap().contains("log_fact_change"), "{error:?}");
+    }
 }
