@@ -28,7 +28,7 @@ const TIME_LIMIT: Duration = Duration::from_hours(6);
 pub struct Args {
     /// Let no login but the owner's retire audit rows that are younger than this: 400d, 2y or never
     ///
-    /// Without it, the minimum stays as it is. In a new database that is 7d.
+    /// Without it, the minimum stays as it is. Until it is first set, that is never.
     #[arg(long, value_name = "DURATION", value_parser = retention_floor)]
     minimum_retention: Option<RetentionFloor>,
 }

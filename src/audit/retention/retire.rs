@@ -45,9 +45,8 @@ impl Retention {
             let floor = RetentionFloor { days };
             let longer =
                 if floor == RetentionFloor::NEVER { String::new() } else { format!("retain {days}d or more, or ") };
-            return Err(
-                Invalid(format!("{floor}; {longer}have its owner run `tollbook migrate --minimum-retention`")).into()
-            );
+            let set = "have its owner run `tollbook migrate --minimum-retention AGE` with the age that you retain";
+            return Err(Invalid(format!("{floor}; {longer}{set}")).into());
         }
         Ok(Self { keep_since, directory: directory.to_owned(), _lock: lock(directory)? })
     }

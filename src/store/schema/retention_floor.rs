@@ -13,9 +13,9 @@ pub struct RetentionFloor {
 }
 
 impl RetentionFloor {
-    /// The least that the schema allows, and its default.
+    /// The least that the schema allows.
     pub const SHORTEST: Self = Self { days: 7 };
-    /// Older than any row, and still a date that PostgreSQL can count back to.
+    /// The default. It is older than any row, and still a date that PostgreSQL can count back to.
     pub const NEVER: Self = Self { days: 1_000_000 };
 
     pub fn of_days(days: i64) -> Result<Self, Invalid> {
@@ -24,7 +24,7 @@ impl RetentionFloor {
         floor.ok_or_else(|| Invalid(format!("the minimum retention must be {}d or more", Self::SHORTEST.days)))
     }
 
-    /// `None` while nobody has chosen one, and [`Self::SHORTEST`] holds.
+    /// `None` where [`Self::SHORTEST`] holds only because schema 2 began with it.
     pub async fn read(client: &Client) -> Result<Option<Self>, Error> {
         let sql = "SELECT minimum_retention_days FROM ql3.audit_policy WHERE is_chosen OR minimum_retention_days > $1";
         let row = client.query_typed(sql, &[(&Self::SHORTEST.days, Type::INT4)]).await?.pop();

@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn an_owners_word_lets_retention_go_on_and_verify_still_tells() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let archive = scratch();
     add_rows(&postgres, 84, "timestamptz '2025-01-06Z' + n * interval '6 hours'").await;
     let kept = archivist(&postgres, &["seal"]).await.success();

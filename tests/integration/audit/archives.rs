@@ -9,7 +9,7 @@ use super::*;
 
 /// Three whole weeks from Monday 6 January 2025, four rows a day, and ten rows from today.
 async fn with_old_rows() -> Postgres {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     add_rows(&postgres, 84, "timestamptz '2025-01-06Z' + n * interval '6 hours'").await;
     add_rows(&postgres, 10, "now()").await;
     postgres

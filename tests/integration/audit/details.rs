@@ -66,7 +66,7 @@ async fn list_export_and_summary_share_their_filters() {
 
 #[tokio::test]
 async fn any_details_export_exactly_and_reach_csv_only_when_asked_for() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     add_rows(&postgres, 2, "timestamptz '2025-01-01Z' + n * interval '1 hour'").await;
     let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
     let details = format!(r#"{{"a":"x, \"y\": z\\","b":"é\n","c":1.10,"d":1{},"e":{deep}}}"#, "0".repeat(400));

@@ -65,7 +65,7 @@ async fn a_csv_cell_cannot_become_a_formula() {
 
 #[tokio::test]
 async fn a_cursor_file_gives_each_run_the_new_rows() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let (files, archive) = (scratch(), scratch());
     let cursor = files.file("cursor");
     let export = |cursor: &str| auditor(&postgres, &["export", "--cursor-file", cursor]);

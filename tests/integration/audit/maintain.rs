@@ -70,7 +70,7 @@ async fn rows_from_before_any_partition_become_one_whichever_step_came_last() {
 
 #[tokio::test]
 async fn killed_at_any_point_it_loses_nothing_and_can_be_run_again() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let (files, archive) = (scratch(), scratch());
     add_old_weeks(&postgres, 3, 2_000).await;
     let all: BTreeSet<Uuid> = stored_ids(&postgres).await.into_iter().collect();
@@ -142,7 +142,7 @@ async fn killed_at_any_point_it_loses_nothing_and_can_be_run_again() {
 
 #[tokio::test]
 async fn under_load_no_request_fails_and_a_follower_misses_no_row() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let archive = scratch();
     add_old_weeks(&postgres, 2, 100).await;
     add_rows(&postgres, 7_000, "now() - interval '1 day' - n * interval '1 second'").await;

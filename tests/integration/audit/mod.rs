@@ -60,11 +60,10 @@ async fn add_rows(postgres: &Postgres, count: u32, time: &str) {
 /// Adds a row as the gate does.
 async fn record(gate: &Client) -> Uuid {
     let id = Uuid::now_v7();
-    let sql = format!(
-        "INSERT INTO {EVENTS} (event_id, request_id, operation_id, outcome, reasons)
-         VALUES ($1, 'request', 'run.list', 'authentication_rejected', '{{key_unknown}}')"
-    );
-    gate.execute(&sql, &[&id]).await.unwrap();
+    let sql = "SELECT ql3.record_events_v2(
+        NULL, false, ARRAY[$1::uuid], '{request}', '{run.list}', '{NULL}', '{NULL}', '{NULL}', '{NULL}',
+        '{authentication_rejected}', '{key_unknown}', '{NULL}', '{NULL}', '{true}', '{NULL}', '{false}', '{NULL}', '{false}')";
+    gate.execute(sql, &[&id]).await.unwrap();
     id
 }
 
@@ -95,6 +94,13 @@ fn gunzip(path: &str) -> String {
     let mut text = String::new();
     GzDecoder::new(fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();
     text
+}
+
+/// A database whose owner lets rows be retired after 7 days.
+async fn with_retention() -> Postgres {
+    let postgres = Postgres::start().await;
+    postgres.tollbook(Role::Owner, &["migrate", "--minimum-retention", "7d"]).await.success();
+    postgres
 }
 
 fn retire(postgres: &Postgres, retain: &str, directory: &Scratch) -> Invocation {

@@ -50,7 +50,7 @@ async fn a_dump_beside_it_is_whole_or_fails() {
 
 #[tokio::test]
 async fn default_privileges_and_further_indexes_do_no_harm() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let (gate, owner) = (Role::Runtime.login(), Role::Owner.login());
     let setup = format!(
         "CREATE ROLE backup; CREATE ROLE readers ROLE {gate};
@@ -95,7 +95,7 @@ async fn a_promotion_reads_next_to_none_of_the_rows_while_inserts_wait() {
 
 #[tokio::test]
 async fn after_a_year_without_it_the_space_comes_back_in_one_run() {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     let (files, archive) = (scratch(), scratch());
     // A burst each month, so that there are few seals and archives.
     add_rows(&postgres, 13_000, "now() - n / 1000 * interval '30 days' - n * interval '1 millisecond'").await;

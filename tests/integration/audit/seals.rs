@@ -6,7 +6,7 @@ use super::*;
 
 /// Seals 1 to 3 each cover 24 rows of one January day, and seal 4 the empty time since.
 async fn sealed() -> (Postgres, String) {
-    let postgres = Postgres::start().await;
+    let postgres = with_retention().await;
     add_rows(&postgres, 72, "timestamptz '2025-01-01Z' + n * interval '1 hour'").await;
     let kept = archivist(&postgres, &["seal"]).await.success();
     assert!(kept.starts_with("4:"), "{kept}");

@@ -16,8 +16,9 @@ async fn the_archivist_cannot_retire_below_the_floor_or_lower_it() {
         postgres
             .tollbook(Role::Archivist, &["audit", "maintain", "--retain", retain, "--archive-dir", &archives.file("")])
     };
-    assert_eq!(attempt(&archivist, retire).await, None);
-    assert!(doctor().await.contains("can drop audit rows over 7 days old"));
+    assert_eq!(attempt(&archivist, retire).await, Some(SqlState::INSUFFICIENT_PRIVILEGE));
+    assert!(maintain("30d").await.failure(2).contains("for ever; have its owner run `tollbook migrate --minimum"));
+    assert!(doctor().await.contains("keeps every audit row for ever"));
 
     for (floor, said) in [("400d", "at least 400 days"), ("never", "for ever"), ("2y", "at least 730 days")] {
         set(floor).await.success();

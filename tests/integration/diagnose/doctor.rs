@@ -57,7 +57,6 @@ async fn a_sound_deployment_passes_every_check_and_shadow_mode_is_loud_but_no_fa
     let (postgres, issuer, files) = (Postgres::start().await, TestIssuer::start().await, scratch());
     postgres.tollbook(Role::Admin, &["key", "issue", "api_app:ci"]).await.success();
     let variables = with_issuer(&postgres, &issuer).with("TOLLBOOK_OIDC_LOGIN_ORIGINS", &issuer.url);
-    postgres.tollbook(Role::Owner, &["migrate", "--minimum-retention", "never"]).await.success();
     let rows_before = postgres.audit_count().await;
 
     let report = examine(&postgres, &variables, Some(&issuer.token("ada"))).await;

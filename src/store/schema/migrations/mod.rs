@@ -54,6 +54,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/recorded_changes.sql"),
     include_str!("0003/leftovers.sql"),
     include_str!("0003/audit_writers.sql"),
+    include_str!("0003/retention_floor.sql"),
     include_str!("0003/current_grants.sql"),
     include_str!("0003/last_uses.sql"),
 ];
