@@ -35,14 +35,14 @@ async fn a_csv_cell_cannot_become_a_formula() {
         ("a;\"=1", "a;'\"=1"),
         ("Zoë, a-b@example.com", "Zoë, a-b@example.com"),
     ];
-    let gate = postgres.connect(Role::Runtime).await;
+    let owner = postgres.connect(Role::Owner).await;
     let insert = format!(
         "INSERT INTO {EVENTS} (event_id, request_id, operation_id, subject_type, subject_id, authentication_id,
                                outcome, reasons, project_version)
          VALUES (gen_random_uuid(), '-A1', 'run.list', 'user', $1::text, 'oidc:x', 'denied', '{{subject_unbound,cancelled}}', 3)"
     );
     for (id, _) in subjects {
-        gate.execute(&insert, &[&id]).await.unwrap();
+        owner.execute(&insert, &[&id]).await.unwrap();
     }
 
     let text = auditor(&postgres, &["export", "--format", "csv"]).await.success();

@@ -35,6 +35,7 @@ async fn dump_beside(postgres: &Postgres, maintain: Invocation) -> Option<i64> {
 #[tokio::test]
 async fn a_dump_beside_it_is_whole_or_fails() {
     let postgres = with_settable_clock().await;
+    postgres.tollbook(Role::Owner, &["migrate", "--minimum-retention", "7d"]).await.success();
     let archive = scratch();
     let maintain = || archivist(&postgres, &["maintain"]);
     add_rows(&postgres, 7_000, "now() - n * interval '20 minutes'").await;
