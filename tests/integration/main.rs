@@ -16,6 +16,7 @@ mod envoy;
 mod faults;
 mod grpc_tls;
 mod harness;
+mod image;
 mod live_service;
 mod oidc;
 mod portal;
