@@ -18,7 +18,7 @@ use crate::api::grpc::proto::access_service_server::AccessServiceServer;
 use crate::api::grpc::proto::admin_service_server::AdminServiceServer;
 use crate::api::grpc::proto::approval_service_server::ApprovalServiceServer;
 use crate::api::grpc::{AdminApi, proto};
-use crate::config::{SettingError, credentials, serve};
+use crate::config::{SettingError, credentials, env};
 use crate::logging;
 use crate::serve::tls::TlsFiles;
 use crate::store::pg::connect::{Connector, Target};
@@ -51,7 +51,7 @@ pub struct Args {}
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         logging::init()?;
-        let address = serve::address(LISTEN, 9193)?;
+        let address = env::address(LISTEN, 9193)?;
         let tls = mutual_tls()?;
         let clients = AllowedClients::from_env()?;
         let peppers = credentials::peppers()?;

@@ -10,6 +10,7 @@ use super::{Failure, output};
 use crate::config;
 use crate::config::serve::ServeSettings;
 use crate::domain::content::BODY_LIMIT;
+use crate::domain::group;
 use crate::registry::{Method, RequestLine};
 use crate::tools::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody, explain};
 
@@ -34,7 +35,7 @@ pub struct Args {
     // Taken as text, because clap would print a token that was pasted in its place.
     #[arg(long = "as", value_name = "TYPE:ID")]
     subject: Option<String>,
-    /// A group in the supposed OIDC token; repeat it for several
+    /// A group in the supposed OIDC token; repeat it for several, or give a JSON array
     #[arg(long = "group", value_name = "NAME", requires = "subject")]
     groups: Vec<String>,
     /// The context extension `service` that the proxy sends with the check
@@ -65,7 +66,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         self.stray.refuse()?;
-        let supposed = self.subject.map(|subject| Supposed::new(subject.parse()?, self.groups)).transpose();
+        let groups = self.groups.into_iter().map(|text| group::parse_array(&text).unwrap_or(Ok(vec![text])));
+        let groups = groups.collect::<Result<Vec<_>, _>>().map_err(|rule| Failure::Usage(format!("--group {rule}")))?;
+        let supposed = self.subject.map(|subject| Supposed::new(subject.parse()?, groups.concat())).transpose();
         let supposed = supposed.map_err(|error| Failure::Usage(format!("--as: {error}")))?;
         let (host, target) = split_url(&self.path)
             .ok_or_else(|| Failure::Usage("PATH starts with /, or is an http or https URL with a path".to_owned()))?;

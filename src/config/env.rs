@@ -1,5 +1,6 @@
 //! Reading one variable, under each of its spellings.
 
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::str::FromStr;
@@ -73,6 +74,12 @@ pub fn number(variable: &str, default: u32, range: RangeInclusive<u32>) -> Resul
     Some(parsed(variable, default, &expected)?)
         .filter(|number| range.contains(number))
         .ok_or_else(|| SettingError::new(variable, format!("must be {expected}")))
+}
+
+/// `default_port` is on loopback.
+pub fn address(variable: &str, default_port: u16) -> Result<SocketAddr, SettingError> {
+    let expected = format!("an IP address and a port, such as 0.0.0.0:{default_port}");
+    parsed(variable, ([127, 0, 0, 1], default_port).into(), &expected)
 }
 
 /// The secret in the file that `variable` names, without the white space around it.

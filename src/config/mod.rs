@@ -4,6 +4,7 @@ pub mod approvals;
 pub mod credentials;
 pub mod database;
 pub mod env;
+pub mod groups;
 pub mod oidc;
 pub mod portal;
 pub mod registry;

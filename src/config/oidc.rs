@@ -85,9 +85,9 @@ fn required(found: Option<Setting>, name: &str, what: &str) -> Result<Setting, S
 }
 
 fn groups(found: &Setting) -> Result<Vec<String>, SettingError> {
-    Some(found.list())
+    Some(super::groups::list(found)?)
         .filter(|groups| !groups.is_empty())
-        .ok_or_else(|| found.error("names no group; list them with commas between"))
+        .ok_or_else(|| found.error("names no group; list them with commas between, or as a JSON array"))
 }
 
 /// Providers write scopes with spaces between, and our other lists have commas, so both are read.

@@ -2,16 +2,16 @@
 
 use std::net::SocketAddr;
 
-use super::{SettingError, env, serve};
+use super::{SettingError, env, groups};
 use crate::domain::circle::Administrators;
 use crate::domain::group::GroupId;
 use crate::domain::issuer::CONSOLE_ISSUER_NAME;
 
 pub const LISTEN: &str = "TOLLBOOK_PORTAL_LISTEN";
-pub const ADMIN_GROUPS: &str = "TOLLBOOK_PORTAL_ADMIN_GROUPS";
+pub const ADMIN_GROUPS: &str = groups::PORTAL_ADMIN;
 
 pub fn address() -> Result<SocketAddr, SettingError> {
-    serve::address(LISTEN, 9194)
+    env::address(LISTEN, 9194)
 }
 
 /// Whether the gate has the portal's routes.
@@ -27,5 +27,5 @@ pub fn administrators() -> Result<Administrators, SettingError> {
         let name = name.strip_prefix(&as_in_grants).unwrap_or(name);
         GroupId::new(&format!("{CONSOLE_ISSUER_NAME}:{name}")).map_err(|rule| setting.error(rule))
     };
-    setting.list().iter().map(group).collect::<Result<_, _>>()
+    groups::list(&setting)?.iter().map(group).collect::<Result<_, _>>()
 }

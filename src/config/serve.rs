@@ -62,8 +62,8 @@ pub struct GateSettings {
 impl ServeSettings {
     pub fn from_env() -> Result<Self, SettingError> {
         Ok(Self {
-            listen: address("TOLLBOOK_LISTEN", 9191)?,
-            ops_listen: address("TOLLBOOK_OPS_LISTEN", 9192)?,
+            listen: env::address("TOLLBOOK_LISTEN", 9191)?,
+            ops_listen: env::address("TOLLBOOK_OPS_LISTEN", 9192)?,
             credentials: CredentialSettings {
                 peppers: credentials::peppers()?,
                 imported_keys: credentials::imported_key_pattern()?,
@@ -96,12 +96,6 @@ pub fn trusted_hops() -> Result<u32, SettingError> {
 
 pub fn check_timeout() -> Result<Duration, SettingError> {
     duration("TOLLBOOK_CHECK_TIMEOUT", 3_000, 10, 60_000)
-}
-
-/// `default_port` is on loopback.
-pub fn address(variable: &str, default_port: u16) -> Result<SocketAddr, SettingError> {
-    let expected = format!("an IP address and a port, such as 0.0.0.0:{default_port}");
-    env::parsed(variable, ([127, 0, 0, 1], default_port).into(), &expected)
 }
 
 fn duration(variable: &str, default_ms: i64, min_ms: i64, max_ms: i64) -> Result<Duration, SettingError> {

@@ -90,3 +90,57 @@ impl std::hash::Hash for Groups {
         self.0.as_ref().map(|listed| &listed.digest).hash(state);
     }
 }
+
+/// A list as a JSON array, or else with commas between its groups.
+pub fn parse_list(text: &str) -> Result<Vec<String>, Invalid> {
+    parse_array(text).unwrap_or_else(|| {
+        let names: Vec<_> = text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+        if is_split_directory_name(&names) {
+            return Err(Invalid::new(
+                r#"looks like a directory name, which its commas would split into several groups; write the list as a JSON array, such as ["CN=Team A,OU=Groups,DC=example,DC=com"]"#,
+            ));
+        }
+        Ok(names.into_iter().map(str::to_owned).collect())
+    })
+}
+
+/// `None` for text that was not meant as an array, such as `[EU] Sales`.
+pub fn parse_array(text: &str) -> Option<Result<Vec<String>, Invalid>> {
+    let malformed =
+        || Invalid::new(r#"is not a JSON array of names; write it as ["Sales, EU", "ops"], and double each backslash"#);
+    (text.starts_with('[') && (text.ends_with(']') || text.contains('"'))).then(|| {
+        let names = serde_json::from_str::<Vec<String>>(text).ok();
+        names.filter(|names| names.iter().all(|name| !name.trim().is_empty())).ok_or_else(malformed)
+    })
+}
+
+/// Whether these could be the pieces of `CN=Team A,OU=Groups,DC=example,DC=com`. As groups they would shut
+/// that team out, and let in whoever can name a group `DC=com`.
+pub fn is_split_directory_name(names: &[&str]) -> bool {
+    const ATTRIBUTES: [&str; 8] = ["cn", "ou", "dc", "o", "c", "l", "st", "uid"];
+    let attributes = names.iter().filter_map(|name| Some(name.split_once('=')?.0.trim().to_ascii_lowercase()));
+    attributes.skip(1).any(|attribute| ATTRIBUTES.contains(&attribute.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_plain_or_an_array_and_never_a_split_directory_name() {
+        for (text, names) in [
+            ("a, b c,", &["a", "b c"][..]),
+            ("[EU] Sales,team=a,team=b", &["[EU] Sales", "team=a", "team=b"]),
+            ("CN=ops,dev", &["CN=ops", "dev"]),
+            (r#"[ "CN=a,DC=b", "DC=com" ]"#, &["CN=a,DC=b", "DC=com"]),
+        ] {
+            assert_eq!(parse_list(text).unwrap(), names);
+        }
+        for text in ["CN=a,OU=b", "ops, cn=a, dc = b", r"CN=Doe\, Jo,O=x", "ipaUniqueID=1,cn=groups", "\"CN=a,DC=b\""] {
+            assert!(parse_list(text).unwrap_err().0.contains("directory name"), "{text}");
+        }
+        for text in ["[a, b]", "['a']", r#"["a""#, r#"["a", 1]"#, r#"[""]"#, r#"["a"], b"#] {
+            assert!(parse_list(text).unwrap_err().0.contains("not a JSON array"), "{text}");
+        }
+    }
+}

@@ -6,6 +6,7 @@ use super::access::CredentialKind;
 use super::audit::Actor;
 use super::group::Groups;
 use super::identifier::ProjectId;
+use super::subject::SubjectType;
 
 #[derive(Debug, Clone)]
 pub struct Identity {
@@ -28,6 +29,12 @@ impl Identity {
     pub fn of_token(actor: Actor, groups: Groups, standing: Standing) -> Self {
         let credential = CredentialKind::of_token_for(&actor.subject);
         Self { groups, standing, ..Self::new(actor, credential) }
+    }
+
+    /// Whether a project's own administrators could have chosen the subject's name. Every key that they
+    /// make is for a program, and works in their project alone.
+    pub fn is_a_projects_program(&self) -> bool {
+        self.key_project.is_some() && self.actor.subject.kind() != SubjectType::User
     }
 }
 

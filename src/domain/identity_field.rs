@@ -5,6 +5,8 @@ use super::vocabulary;
 vocabulary!(
     /// Each word is also the field's name in Envoy's dynamic metadata.
     IdentityField, "an identity field" {
+        /// `TYPE:ID`
+        Subject = "subject",
         SubjectType = "subject_type",
         SubjectId = "subject_id",
         Assurance = "assurance",
@@ -19,6 +21,7 @@ vocabulary!(
 impl IdentityField {
     pub const fn header(self) -> &'static str {
         match self {
+            Self::Subject => "x-tollbook-subject",
             Self::SubjectType => "x-tollbook-subject-type",
             Self::SubjectId => "x-tollbook-subject-id",
             Self::Assurance => "x-tollbook-assurance",

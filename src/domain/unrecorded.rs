@@ -20,4 +20,5 @@ pub struct Unrecorded {
 
 impl Unrecorded {
     pub const NO_ROUTE: &str = "the registry has no such route";
+    pub const NO_SERVICE: &str = "the check names a service that no registry file has";
 }

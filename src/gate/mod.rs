@@ -36,6 +36,7 @@ use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
 use crate::domain::details::RefusedIdentity;
 use crate::domain::secret::Secret;
+use crate::domain::unrecorded::Unrecorded;
 use crate::mcp::reply::ReplyTo;
 use crate::registry::fields::backend::BackendOptions;
 use crate::registry::{Registry, RequestLine, Route};
@@ -45,6 +46,7 @@ use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::database::Database;
 use crate::store::shadow_tally::ShadowTally;
+use crate::support::terminal;
 use crate::support::throttle::Throttle;
 
 /// The registry, and an authenticator that trusts its issuers.
@@ -165,6 +167,10 @@ impl Gate {
             Ok(resolved) => resolved,
             // A route that refused the request may be in shadow mode.
             Err(unrouted) => {
+                if let Some(name) = rules.registry.unknown_service(line).filter(|_| self.unrouted_log.is_due()) {
+                    let service = terminal::printable(name, 128);
+                    tracing::warn!(service, "{}; add that file, or correct the proxy", Unrecorded::NO_SERVICE);
+                }
                 return (Refusal::for_unrouted(unrouted).0.into(), self.handling(rules.registry.route_for(line)));
             }
         };

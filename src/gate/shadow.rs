@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Gate, Handling, Refusal, is_enforced};
 use crate::config::serve::Mode;
+use crate::domain::identifier::is_token;
 use crate::domain::unrecorded::Unrecorded;
 use crate::registry::{Method, Registry, RequestLine, shape};
 use crate::support::throttle::Throttle;
@@ -33,7 +34,8 @@ impl Gate {
         let Some(line) = line else {
             return self.shadow_tally.count(Unrecorded { why: "the check has no HTTP attributes".to_owned(), ..kind });
         };
-        kind.service = registry.service_for(line).unwrap_or_default().to_owned();
+        let unknown = registry.unknown_service(line).filter(|name| is_token(name, 128));
+        kind.service = registry.service_for(line).or(unknown).unwrap_or_default().to_owned();
         kind.method = line.method.parse().map(Method::as_str).unwrap_or_default().to_owned();
         match &handling.route {
             Some(route) => kind.operation_id = route.operation.to_string(),
@@ -51,6 +53,7 @@ fn why(registry: &Registry, line: &RequestLine<'_>, refusal: Refusal, log: &Thro
         Refusal::Overloaded => "too many checks were in flight",
         Refusal::AuthenticationUnavailable => "the credential could not be checked",
         Refusal::AuditUnavailable => "the audit row could not be written",
+        _ if registry.unknown_service(line).is_some() => Unrecorded::NO_SERVICE,
         _ => {
             let Err(unrouted) = registry.resolve(line) else { return "its route refused it" };
             let (_, why) = Refusal::for_unrouted(unrouted);

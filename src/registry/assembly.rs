@@ -10,6 +10,7 @@ use super::file::{RegistryFile, items};
 use super::issuers::{self, MAX_ISSUERS};
 use super::mistake::Mistakes;
 use crate::domain::identifier::OperationId;
+use crate::domain::subject::SubjectType;
 
 /// Once any file has had a mistake, `registry` is good only for finding more of them.
 #[derive(Default)]
@@ -54,5 +55,19 @@ impl<'p> Assembly<'p> {
         }
         self.issuer_files.extend(added.iter().map(|_| path));
         self.registry.issuers.extend(added);
+    }
+
+    /// A project's program arrives as `agent:NAME`, and so would the id of a caller from an issuer named `agent`.
+    pub fn ambiguous_id(&self) -> Option<String> {
+        let is_a_type = |name: &&str| {
+            name.parse().is_ok_and(|it: SubjectType| it != SubjectType::User && it.can_hold_credentials())
+        };
+        let name = self.registry.issuers.iter().map(|issuer| issuer.name.as_str()).find(is_a_type)?;
+        let Place { file, line } = self.operations.get(&self.registry.routes_with_bare_ids().next()?.operation)?;
+        Some(format!(
+            "{}:{line}:1: by `subject_id`, this route's backend cannot tell a project's program {name}:NAME from a \
+             caller of the issuer {name}; send `subject` instead",
+            file.display()
+        ))
     }
 }

@@ -3,10 +3,11 @@
 use serde_saphyr::{Location, Spanned};
 
 use super::file::{IssuerEntry, items};
+use super::mapping::Text;
 use super::mistake::Mistakes;
-use crate::domain::Invalid;
 use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer, KeySource, TokenKind, parse_https_url};
 use crate::domain::subject::SubjectType;
+use crate::domain::{Invalid, group};
 
 pub const MAX_ISSUERS: usize = 64;
 const MAX_NAME_BYTES: usize = 32;
@@ -55,6 +56,9 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
             mistakes.add(write_groups.referenced, "name a group, or remove this to let every allowed group write");
         }
     }
+    for groups in [&entry.allowed_groups, &entry.write_groups] {
+        refuse_split_directory_names(items(groups), mistakes);
+    }
 
     let tokens = entry.tokens.as_ref().and_then(|text| mistakes.check(text, token_kind));
     let subject_type = entry.subject_type.as_ref().and_then(|text| mistakes.check(text, subject_type));
@@ -76,6 +80,19 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
         bearer_file: bearer_file.map(Into::into),
         ..defaults
     })
+}
+
+/// YAML reads `[CN=Team A,DC=example,DC=com]` as three groups.
+fn refuse_split_directory_names(groups: &[Text], mistakes: &mut Mistakes) {
+    let is_unquoted = |text: &&Text| text.referenced.span().len() == text.value.chars().count() as u64;
+    for line in groups.chunk_by(|one, next| one.referenced.line() == next.referenced.line()) {
+        let names: Vec<_> = line.iter().filter(is_unquoted).map(|text| text.value.as_str()).collect();
+        if let Some(first) = line.first().filter(|_| group::is_split_directory_name(&names)) {
+            let message = "this looks like a directory name, which its commas split into several groups; \
+                           put each whole group in quotes";
+            mistakes.add(first.referenced, message);
+        }
+    }
 }
 
 fn key_source(entry: &IssuerEntry, mistakes: &mut Mistakes) -> Option<KeySource> {

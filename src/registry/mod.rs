@@ -36,7 +36,7 @@ pub use route::{ProjectSource, Route};
 pub use service::Service;
 pub use source::{BUILT_IN, Files, LoadError};
 
-use crate::domain::access::Permission;
+use crate::domain::access::{Access, Permission};
 use crate::domain::identifier::ProjectId;
 use crate::domain::issuer::Issuer;
 use crate::domain::requirement::{Access, Requirement};
@@ -129,12 +129,19 @@ impl Registry {
 
     fn matcher<'a>(&'a self, request: &'a RequestLine<'a>, supposed: PathAllows) -> Result<Matcher<'a>, Unrouted> {
         let (service, table) = self.services.select(request);
-        let portal = self.portal.as_ref().filter(|_| service.is_none() && portal::is_under_root(request.target));
+        let is_unnamed = service.is_none() && self.unknown_service(request).is_none();
+        let portal = self.portal.as_ref().filter(|_| is_unnamed && portal::is_under_root(request.target));
         let site = portal.unwrap_or(table).site(request.host).map_err(Unrouted::Invalid)?;
         Ok(Matcher { routes: &self.routes, site, request, supposed })
     }
 
-    /// `None` for a check that sees the files with no `service`.
+    /// The service that the check names, where files have services and none has this one. Such a check sees no
+    /// route: the other files' routes and backend credentials were written for other backends.
+    pub fn unknown_service<'a>(&self, request: &RequestLine<'a>) -> Option<&'a str> {
+        self.services.unknown(request)
+    }
+
+    /// `None` for a check that sees no service's file.
     pub fn service_for(&self, request: &RequestLine<'_>) -> Option<&str> {
         self.services.select(request).0
     }
@@ -147,6 +154,11 @@ impl Registry {
     /// The headers that any route of the request's service sets. A client's own copy must never pass.
     pub fn mapped_headers(&self, request: &RequestLine<'_>) -> &BTreeSet<String> {
         &self.services.select(request).1.mapped_headers
+    }
+
+    /// The routes whose backend is told a subject's id with no type.
+    pub fn routes_with_bare_ids(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.routes.iter().filter(|route| route.access != Access::Public && route.backend.sends_bare_id())
     }
 
     pub fn authorization_files(&self) -> BTreeSet<&Path> {

@@ -28,14 +28,28 @@ pub(super) struct Services {
     by_destination: HashMap<String, String>,
     /// For every file that names no service.
     unnamed: Table,
+    /// For a check that names an unknown service. It has no routes, and every service's mapped headers.
+    closed: Table,
 }
 
 impl Services {
     /// Both of a check's ways to name a service come from the proxy's configuration, never from the client.
     pub fn select(&self, request: &RequestLine<'_>) -> (Option<&str>, &Table) {
+        if self.unknown(request).is_some() {
+            return (None, &self.closed);
+        }
         let named = |name: &str| self.tables.get_key_value(name);
         let found = request.service.and_then(named).or_else(|| named(self.by_destination.get(request.destination?)?));
         found.map_or((None, &self.unnamed), |(name, table)| (Some(name), table))
+    }
+
+    pub fn unknown<'a>(&self, request: &RequestLine<'a>) -> Option<&'a str> {
+        request.service.filter(|name| !self.list.is_empty() && !self.tables.contains_key(*name))
+    }
+
+    pub fn add_mapped_header(&mut self, service: Option<&str>, name: &str) {
+        self.table_mut(service).mapped_headers.insert(name.to_owned());
+        self.closed.mapped_headers.insert(name.to_owned());
     }
 
     pub fn table_mut(&mut self, service: Option<&str>) -> &mut Table {

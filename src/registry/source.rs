@@ -55,6 +55,7 @@ impl Files {
                 reports.push(mistakes.report(path));
             }
         }
+        reports.extend(assembly.ambiguous_id());
         if !reports.is_empty() {
             return Err(LoadError::Mistaken { report: reports.join("\n") });
         }

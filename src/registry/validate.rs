@@ -151,7 +151,9 @@ impl<'f> Checker<'f, '_> {
         let (host, method, path) = (host?, method?, path?);
         let table = self.assembly.registry.services.table_mut(self.service.as_deref());
         table.has_optional_slash |= path_allows.contains(Allowance::TrailingSlash);
-        table.mapped_headers.extend(backend.headers.keys().cloned());
+        for name in backend.headers.keys() {
+            self.assembly.registry.services.add_mapped_header(self.service.as_deref(), name);
+        }
         backend.check_route(&method, is_on(&entry.forward_authorization), at, &mut self.mistakes);
         self.place(index, host.as_deref(), &method, &path, entry.path.as_ref()?);
         Some(Route {

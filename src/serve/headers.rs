@@ -57,12 +57,14 @@ impl<'a> HeaderChanges<'a> {
     }
 
     fn describe_caller(&mut self, admission: &'a Admission, backend: &'a BackendOptions) {
-        let wanted = IdentityField::ALL.iter().filter(|field| backend.metadata || backend.sets(**field));
+        let is_metadata = |field| backend.metadata && field != IdentityField::Subject;
+        let wanted = IdentityField::ALL.iter().filter(|field| is_metadata(**field) || backend.sets(**field));
+        let in_own_header = |field| if backend.sets_id_alone() { alone(field, admission) } else { field };
         self.identity.reserve(IdentityField::ALL.len());
-        self.identity.extend(wanted.filter_map(|&field| Some((field, value_of(field, admission)?))));
+        self.identity.extend(wanted.filter_map(|&field| Some((field, value_of(in_own_header(field), admission)?))));
         self.set.extend(backend.headers.iter().filter_map(|(name, source)| {
             let value = match source {
-                HeaderSource::Identity(field) => value_of(*field, admission)?,
+                HeaderSource::Identity(field) => value_of(alone(*field, admission), admission)?,
                 HeaderSource::Claim(claim) => {
                     admission.principal().token()?.claim(claim).filter(|text| survives_as_header(text))?.into()
                 }
@@ -101,9 +103,18 @@ impl<'a> HeaderChanges<'a> {
     }
 }
 
+/// What to send for `field` where no type goes with it. A project could name its program `admin`, or after a person.
+fn alone(field: IdentityField, admission: &Admission) -> IdentityField {
+    let needs_type = field == IdentityField::SubjectId && admission.principal().identity().is_a_projects_program();
+    if needs_type { IdentityField::Subject } else { field }
+}
+
 fn value_of(field: IdentityField, admission: &Admission) -> Option<Cow<'_, str>> {
     let subject = &admission.principal().identity().actor.subject;
     Some(match field {
+        IdentityField::Subject => {
+            format!("{}:{}", subject.kind(), utf8_percent_encode(subject.id(), OUTSIDE_VISIBLE_ASCII)).into()
+        }
         IdentityField::SubjectType => subject.kind().as_str().into(),
         IdentityField::SubjectId => utf8_percent_encode(subject.id(), OUTSIDE_VISIBLE_ASCII).into(),
         IdentityField::Assurance if subject.kind() == SubjectType::User => "single_factor".into(),

@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Api(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = f"{self.headers['x-tollbook-subject-id']} as {self.headers['x-tollbook-role']}".encode()
+        caller = f"{self.headers['x-tollbook-subject-type']}:{self.headers['x-tollbook-subject-id']}"
+        body = f"{caller} as {self.headers['x-tollbook-role']}".encode()
         self.send_response(200)
         self.send_header("content-length", str(len(body)))
         self.end_headers()

@@ -41,7 +41,7 @@
 {{- define "tollbook.portalEnv" -}}
 - {name: TOLLBOOK_PORTAL_LISTEN, value: "{{ .Values.bindAddress }}:{{ .Values.portal.port }}"}
 {{- with .Values.portal.adminGroups }}
-- {name: TOLLBOOK_PORTAL_ADMIN_GROUPS, value: {{ join "," . | quote }}}
+- {name: TOLLBOOK_PORTAL_ADMIN_GROUPS, value: {{ toJson . | quote }}}
 {{- end }}
 {{- end -}}
 

@@ -125,7 +125,7 @@ resources: {{- last . | toYaml | nindent 2 }}
 {{- with .Values.oidc -}}
 {{- $settings := dict
   "ISSUER" .issuer "CLIENT_ID" .clientId "GROUPS_CLAIM" .groupsClaim "SUBJECT_CLAIM" .subjectClaim "CA_FILE" .caFile
-  "ALLOWED_GROUPS" (join "," .allowedGroups) "WRITE_GROUPS" (join "," .writeGroups)
+  "ALLOWED_GROUPS" (toJson .allowedGroups) "WRITE_GROUPS" (and .writeGroups (toJson .writeGroups))
   "LOGIN_ORIGINS" (join "," .loginOrigins) "SCOPES" (join "," .scopes) -}}
 {{- range $name, $value := $settings }}
 {{- if $value }}

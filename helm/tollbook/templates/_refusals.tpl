@@ -6,6 +6,8 @@
 {{- include "tollbook.refuse.secondHop" . -}}
 {{- include "tollbook.refuse.checkingTheGate" . -}}
 {{- include "tollbook.refuse.idlePolicies" . -}}
+{{- include "tollbook.refuse.splitGroups" . -}}
+{{- include "tollbook.refuse.unknownServices" . -}}
 {{- end -}}
 
 {{- define "tollbook.refuse.settings" -}}
@@ -123,5 +125,32 @@
 {{- if and .enabled $.Values.monitoring.serviceMonitor (not .metricsFrom) -}}
   {{- fail "networkPolicy would block the ServiceMonitor's scrapes: list Prometheus in networkPolicy.metricsFrom" -}}
 {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* YAML reads [CN=Team A,DC=example,DC=com] as three groups, and so does --set. */}}
+{{- define "tollbook.refuse.splitGroups" -}}
+{{- range $value, $groups := dict "oidc.allowedGroups" (.Values.oidc).allowedGroups "oidc.writeGroups" (.Values.oidc).writeGroups "portal.adminGroups" (.Values.portal).adminGroups -}}
+{{- if regexMatch "(?im)^[^,\\n]*=[^,\\n]*\\n *(ou|dc|o|c)=[^,\\n]*$" (join "\n" $groups) -}}
+  {{- fail (printf "%s looks like a directory name that its commas have split into several groups: put each whole group in quotes" $value) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The gate would refuse every check of such a proxy. A registry in routesConfigMap cannot be seen from here. */}}
+{{- define "tollbook.refuse.unknownServices" -}}
+{{- $known := list -}}
+{{- range include "tollbook.routeFiles" . | fromYaml -}}
+  {{- /* By its line, since Helm's YAML would read a service named `007` or `no` as something else. */ -}}
+  {{- $line := regexFind "(?m)^service: *\\S+" . | trimPrefix "service:" | trimAll " \"'" -}}
+  {{- with $line | default (fromYaml .).service }}{{ $known = append $known (toString .) }}{{ end -}}
+{{- end -}}
+{{- $named := list -}}
+{{- if .Values.frontEnvoy.enabled }}{{ $named = keys (.Values.frontEnvoy.services | default dict) }}{{ end -}}
+{{- range .Values.envoyGateway.targets }}{{ $named = append $named .service }}{{ end -}}
+{{- $unknown := list -}}
+{{- range compact $named | uniq | sortAlpha }}{{ if not (has . $known) }}{{ $unknown = append $unknown . }}{{ end }}{{ end -}}
+{{- if and $known $unknown -}}
+  {{- fail (printf "a proxy names a service that no registry file has (%s), so the gate would refuse its checks: add a file with that `service`, or use one of: %s" (join ", " $unknown) (join ", " $known)) -}}
 {{- end -}}
 {{- end -}}

@@ -33,7 +33,7 @@ pub struct BackendOptions {
     /// By the header's name, in lower case.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, HeaderSource>,
-    /// The `x-tollbook-*` headers to set. `None`: all of them.
+    /// The `x-tollbook-*` headers to set. `None`: all but `subject`, which only repeats two others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<BTreeSet<IdentityField>>,
     #[serde(skip_serializing_if = "Clone::clone")]
@@ -61,7 +61,17 @@ impl BackendOptions {
         Self { authorization_file: None, headers: BTreeMap::new(), identity: None, metadata: true };
 
     pub fn sets(&self, field: IdentityField) -> bool {
-        self.identity.as_ref().is_none_or(|listed| listed.contains(&field))
+        self.identity.as_ref().map_or(field != IdentityField::Subject, |listed| listed.contains(&field))
+    }
+
+    /// Whether `x-tollbook-subject-id` goes without `x-tollbook-subject-type`.
+    pub fn sets_id_alone(&self) -> bool {
+        self.sets(IdentityField::SubjectId) && !self.sets(IdentityField::SubjectType)
+    }
+
+    /// Whether any header has the subject's id with no type to go with it.
+    pub fn sends_bare_id(&self) -> bool {
+        self.sets_id_alone() || self.headers.values().any(|it| *it == HeaderSource::Identity(IdentityField::SubjectId))
     }
 
     /// Checks these options against the route's other fields.

@@ -38,10 +38,12 @@ fn a_check_sees_its_services_file_or_else_those_with_none() {
     for (service, destination, expected) in [
         (Some("orders"), None, "orders 404 404"),
         (None, Some(ORDERS), "orders 404 404"),
-        (Some("other"), Some(ORDERS), "orders 404 404"),
+        (Some("other"), Some(ORDERS), "404 404 404"),
         (Some("stock"), Some(ORDERS), "stock count 404"),
         (Some("new"), None, "404 404 404"),
-        (Some("other"), Some("orders"), "b 404 a"),
+        (Some("Orders"), None, "404 404 404"),
+        (Some(""), None, "404 404 404"),
+        (None, Some("orders"), "b 404 a"),
         (None, None, "b 404 a"),
     ] {
         let found = ["/metrics", "/count", "/a"]

@@ -81,11 +81,16 @@ impl Backends {
         let unserved = registered.iter().filter(|service| !self.serves(service)).map(|service| {
             format!("this Envoy will not serve the service `{service}`; for that, add --backend {service}=HOST:PORT")
         });
-        let unknown = self.services.iter().map(|it| it.service.as_str()).filter(|it| !registered.contains(it));
+        let is_known = |name: &&str| registry.services().iter().any(|service| service.name == *name);
+        let unknown = self.services.iter().map(|it| it.service.as_str()).filter(|it| !is_known(it));
+        let result = match registry.services() {
+            [] => "the routes of no service, public ones too, would reach its backend",
+            _ => "the gate would refuse every request for it",
+        };
         let unknown = unknown.map(|service| {
             format!(
-                "the registry has no service `{service}`, so the routes of no service, public ones too, would \
-                 reach its backend; check the spelling, and that TOLLBOOK_ROUTES is set here as it is for `serve`"
+                "the registry has no service `{service}`, so {result}; \
+                 check the spelling, and that TOLLBOOK_ROUTES is set here as it is for `serve`"
             )
         });
         unserved.chain(unknown).collect()

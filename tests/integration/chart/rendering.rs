@@ -43,6 +43,16 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
         ("database: {runtime: {secret: tollbook-owner}}", "same login"),
         ("credentials: {pepper: null}", "admit nobody"),
         ("oidc: {issuer: 'https://a.example.com', clientId: a}", "allowedGroups"),
+        ("oidc: {issuer: 'https://a.test', clientId: a, allowedGroups: [CN=A,DC=b,DC=com]}", "directory name"),
+        (
+            "{routeFiles: {a: {version: 1, service: orders}}, frontEnvoy: {enabled: true, services: {order: {backend: 'a:80'}}}}",
+            "no registry file has (order)",
+        ),
+        (
+            "{routes: \"version: 1\\nservice: 'orders'\", envoyGateway: {enabled: true, targets: [
+                {name: a, namespace: a, targetRefs: [{kind: HTTPRoute, name: a}], service: stock}]}}",
+            "no registry file has (stock)",
+        ),
         ("maintenance: {retain: 400d}", "archiveClaim"),
         ("maintenance: {enabled: false, retain: 400d, archiveClaim: a}", "/maintenance/enabled"),
         ("gate: {replicas: 7, autoscaling: {enabled: true}}", "maxReplicas"),
@@ -174,4 +184,21 @@ async fn the_notes_warn_of_shadow_mode_and_of_a_second_provider() {
     let routes = "version: 1\nroutes:\n- {operation: old.list, method: GET, path: /, access: console, mode: shadow}\n";
     let notes = helm.notes(&["--set-file", &format!("routes={}", helm.files.write("routes.yaml", routes))]).await;
     assert!(notes.contains("SHADOW MODE IS ON for old.list."), "{notes}");
+}
+
+#[tokio::test]
+async fn a_group_with_a_comma_reaches_the_gate_whole() {
+    let groups = json!(["CN=Doe\\, Jo & Co,OU=Groups,DC=example,DC=com", "ops"]);
+    let values = json!({
+        "oidc": {"issuer": "https://a.test", "clientId": "a", "allowedGroups": groups, "writeGroups": groups},
+        "portal": {"enabled": true, "adminGroups": groups},
+    });
+    let chart = Helm::offline().template_of(&values.to_string(), &[]).await;
+    for name in ["tollbook", "tollbook-portal"] {
+        let variables = items(&chart.get("Deployment", name)["spec"]["template"]["spec"]["containers"][0]["env"]);
+        let lists = variables.filter(|it| text(&it["name"]).ends_with("_GROUPS"));
+        let lists: Vec<_> =
+            lists.map(|it| serde_json::from_str::<Vec<String>>(text(&it["value"])).unwrap()).collect();
+        assert_eq!(json!(lists), json!([groups, groups, groups]));
+    }
 }

@@ -189,3 +189,39 @@ async fn a_short_identity_leaves_a_sidecar_room_for_ninety_headers() {
     let reply = sidecar.http.raw("GET", "/orders", &lines.iter().map(String::as_str).collect::<Vec<_>>()).await;
     assert_eq!(reply.status, 200);
 }
+
+#[tokio::test]
+async fn a_name_that_a_project_chose_never_arrives_without_its_type() {
+    let routes = "version: 1
+permissions: { read: { role: viewer } }
+defaults: { method: GET, permission: read, project: default }
+routes:
+  - { operation: mapped, path: /mapped, backend: { headers: { x-webauth-user: subject_id, x-who: subject } } }
+  - { operation: alone, path: /alone, backend: { identity: [subject_id, subject] } }";
+    let stack = Stack::builder().routes(routes).start().await;
+    let told = async |path, key: &str, names: [&str; 3]| {
+        let request = stack.request("GET", path).header("x-tollbook-subject", "forged").bearer_auth(key);
+        assert_eq!(request.reply().await.status, 200);
+        let seen = stack.backend.last_request();
+        names.map(|name| seen.header(name).unwrap_or("-")).join(" ")
+    };
+
+    // The portal makes every key as `--project` does.
+    for (subject, flags, mapped, alone) in [
+        ("api_app:admin", &["--project", "default"][..], "api_app:admin api_app:admin admin", "api_app:admin"),
+        ("agent:a@b.test", &["--project", "default"], "agent:a@b.test agent:a@b.test a@b.test", "agent:a@b.test"),
+        ("api_app:ci", &[], "ci api_app:ci ci", "ci"),
+        ("user:ada", &["--project", "default"], "ada user:ada ada", "ada"),
+    ] {
+        let key = stack.admin(&[&["key", "issue", subject], flags].concat()).await;
+        stack.grant("default", subject, "viewer").await;
+        assert_eq!(told("/mapped", &key, ["x-webauth-user", "x-who", "x-tollbook-subject-id"]).await, mapped);
+        assert_eq!(stack.backend.last_request().header("x-tollbook-subject"), None);
+        let own = ["x-tollbook-subject-id", "x-tollbook-subject", "x-tollbook-subject-type"];
+        assert_eq!(told("/alone", &key, own).await, format!("{alone} {subject} -"));
+    }
+
+    let issuers = "issuers: [{ name: agent, url: 'https://a.test', audiences: [a] }]";
+    let file = stack.files.write("ambiguous.yaml", format!("{routes}\n{issuers}"));
+    assert!(tollbook(&["routes", "check", &file]).await.failure(3).contains("send `subject` instead"));
+}

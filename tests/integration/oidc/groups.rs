@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{POLICY, RUNS, at_console, stack_for, verdict};
-use crate::support::{OIDC_GROUP, TestIssuer};
+use crate::support::{OIDC_GROUP, TestIssuer, tollbook};
 
 #[tokio::test]
 async fn an_allowed_group_opens_the_console_and_a_write_group_narrows_its_writes() {
@@ -81,4 +81,51 @@ async fn roles_alone_open_project_routes_and_a_disabled_user_is_out_everywhere()
     stack.admin(&["role", "revoke", "default", "user:sso:alice"]).await;
     assert_eq!(at_console(&stack, &in_group).await, "200 console_group");
     assert_eq!(verdict(&stack, "GET", RUNS, &in_group).await, "403 subject_unbound");
+}
+
+#[tokio::test]
+async fn a_directory_name_is_one_group_in_an_array_and_stops_the_start_in_a_plain_list() {
+    const TEAM: &str = "CN=Team A,OU=Groups,DC=example,DC=com";
+    let lists = ["TOLLBOOK_OIDC_ALLOWED_GROUPS", "TOLLBOOK_OIDC_WRITE_GROUPS", "TOLLBOOK_PORTAL_ADMIN_GROUPS"];
+    let (issuer, array) = (TestIssuer::start().await, json!([TEAM, "other"]).to_string());
+    let stack = stack_for(&issuer).env("TOLLBOOK_PORTAL_LISTEN", "127.0.0.1:9194");
+    let stack = lists.iter().fold(stack, |stack, list| stack.env(list, &array)).start().await;
+
+    let [member, outsider] = [TEAM, "DC=com"].map(|group| issuer.token_with("alice", json!({"groups": [group, 42]})));
+    assert_eq!(verdict(&stack, "PUT", POLICY, &member).await, "200 console_group");
+    assert_eq!(at_console(&stack, &outsider).await, "403 group_not_allowed");
+    for group in [TEAM, &array] {
+        let explain = tollbook(&["explain", "PUT", POLICY, "--as", "user:sso:alice", "--group", group]);
+        explain.variables(&stack.variables).await.success();
+    }
+    let doctor = tollbook(&["doctor"]).variables(&stack.variables).await.stdout;
+    assert!(doctor.lines().any(|line| line.contains("administered by") && line.contains(TEAM)), "{doctor}");
+
+    for list in lists {
+        let error = tollbook(&["serve"]).variables(&stack.variables).env(list, TEAM).await.failure(1);
+        assert!(error.contains(&format!("{list}: looks like a directory name")) && error.contains("JSON"), "{error}");
+    }
+    let check = async |groups: &str| {
+        let partner = format!("{{name: p, url: 'https://p.test', audiences: [a], allowed_groups: {groups}}}");
+        let routes = "[{operation: a, method: GET, path: /a, access: console}]";
+        let file = stack.files.write("own.yaml", format!("version: 1\nissuers: [{partner}]\nroutes: {routes}"));
+        tollbook(&["routes", "check", &file]).await
+    };
+    assert!(check(&format!("[{TEAM}]")).await.failure(3).contains("own.yaml:2:"));
+    check(&json!([TEAM, "CN=Zoë", "OU=b"]).to_string()).await.success();
+}
+
+#[tokio::test]
+async fn scopes_and_objects_hold_roles_as_groups() {
+    let issuer = TestIssuer::start().await;
+    let objects = json!({"groups": [{"id": "9", "name": "orders.write"}]});
+    for (claim, claims) in [("scope", json!({"scope": "orders.read orders.write"})), ("/groups/*/name", objects)] {
+        let stack = stack_for(&issuer).env("TOLLBOOK_OIDC_GROUPS_CLAIM", claim).start().await;
+        stack.admin(&["role", "grant", "default", "group:sso:orders.write", "viewer"]).await;
+        assert_eq!(verdict(&stack, "GET", RUNS, &issuer.token_with("alice", claims)).await, "200 role_grant");
+
+        let sample = issuer.token_with("bob", json!({"groups": null, "teams": [{"id": "9", "slug": OIDC_GROUP}]}));
+        let doctor = tollbook(&["doctor", "--token-stdin"]).variables(&stack.variables).stdin(sample).await;
+        assert!(doctor.stdout.contains("/teams/*/slug"), "{doctor:?}");
+    }
 }

@@ -1,5 +1,6 @@
 //! One gate for several services, told apart by what the proxy says of each check.
 
+use futures_util::future::join_all;
 use rcgen::{CertificateParams, SanType};
 use serde_json::{Value, json};
 
@@ -69,4 +70,44 @@ async fn the_proxy_chooses_the_service_and_the_client_cannot() {
     assert!(tollbook(&["routes", "list", directory]).await.success().starts_with("SERVICE"));
     let listed: Value = serde_json::from_str(&tollbook(&["routes", "list", directory, "--json"]).await.stdout).unwrap();
     assert_eq!((&listed[2]["service"], &listed[2]["destinations"]), (&json!("stock"), &json!([STOCK])));
+}
+
+#[tokio::test]
+async fn a_service_that_no_file_has_sees_no_route_unless_no_file_has_any() {
+    let teams = scratch();
+    let rest = "version: 1
+permissions: { read: { role: viewer } }
+routes:
+  - { operation: open, method: GET, path: /open, access: public }
+  - { operation: tools, method: POST, path: /mcp, permission: read, project: default,
+      mcp: { resource: 'https://a.test/mcp', tools: { find: read } } }";
+    teams.write("rest.yaml", rest);
+    let misspelt = format!("order\n\u{202e}{}", "s".repeat(500));
+    let stack = Stack::builder().env("TOLLBOOK_ROUTES", teams.path().display());
+    let stack = stack.env("TOLLBOOK_PORTAL_LISTEN", "127.0.0.1:9194");
+    let stack = stack.patch_envoy(move |it| route_with(it, json!({ "service": misspelt }))).start().await;
+    let statuses = async || {
+        let paths = ["/open", "/.well-known/oauth-protected-resource/mcp", "/tollbook/v1/me"];
+        join_all(paths.map(async |path| stack.request("GET", path).reply().await.status)).await
+    };
+    assert_eq!(statuses().await, [200, 200, 401]);
+
+    let mapping = "service: orders\ndefaults: { backend: { headers: { x-user: subject } } }";
+    teams.write("orders.yaml", team("orders", mapping, "viewer"));
+    stack.gate.signal(Signal::SIGHUP);
+    eventually("the service is refused", async || statuses().await == [404; 3]).await;
+    let line = stack.gate.log_line("a service that no registry file has").await;
+    assert!(line.contains("order") && line.contains("u{202e}") && !line.contains(&"s".repeat(200)), "{line}");
+    let told = tollbook(&["explain", "GET", "/open", "--service", "order"]).variables(&stack.variables).await;
+    assert!(told.code == 3 && told.stdout.contains("name one of these: orders"), "{told:?}");
+
+    // Shadow mode passes it with no forged name, and counts it under its cause.
+    let shadow = Gate::start(&stack.variables.clone().with("TOLLBOOK_MODE", "shadow")).await;
+    let envoy = Envoy::builder().authz(shadow.address).patch(|it| route_with(it, json!({ "service": "order" })));
+    let envoy = envoy.start(stack.backend.address, stack.backend.address).await;
+    assert_eq!(envoy.request("GET", "/open").header("x-user", "root").reply().await.status, 200);
+    assert_eq!(stack.backend.last_request().header("x-user"), None);
+    shadow.terminate().await;
+    let summary = stack.postgres.tollbook(Role::Auditor, &["audit", "summary"]).await.success();
+    assert!(summary.contains("(service order)") && summary.contains("no registry file has"), "{summary}");
 }

@@ -93,12 +93,19 @@ fn unusable_keys_are_skipped_one_by_one() {
 async fn groups_are_a_string_or_strings_under_a_literal_name_or_a_pointer() {
     use Standing::{GroupsClaimMissing, GroupsOverage, NotInGroups, Writer};
     let base = settings(&TestIssuer::start().await);
-    let cases: [(&str, Value, Standing); 13] = [
+    let cases: [(&str, Value, Standing); _] = [
         ("groups", json!({"groups": OIDC_GROUP}), Writer),
         ("groups", json!({"groups": []}), NotInGroups),
         ("groups", json!({"groups": "guests platform"}), NotInGroups),
         ("groups", json!({"groups": ["Platform"]}), NotInGroups),
-        ("groups", json!({"groups": [OIDC_GROUP, 1]}), GroupsClaimMissing),
+        ("groups", json!({"groups": [null, OIDC_GROUP, 1]}), Writer),
+        ("groups", json!({"groups": [{"name": OIDC_GROUP}]}), GroupsClaimMissing),
+        ("/groups/*/name", json!({"groups": [7, {"id": 9}, {"name": OIDC_GROUP}]}), Writer),
+        ("/groups/*/name", json!({"groups": [OIDC_GROUP, {"id": OIDC_GROUP, "name": "a"}]}), NotInGroups),
+        ("/groups/*/name", json!({"hasgroups": true}), GroupsOverage),
+        ("scope", json!({"scope": "guests platform"}), Writer),
+        ("/scp", json!({"scp": "platform  guests"}), Writer),
+        ("scp", json!({"scp": ["guests platform"]}), NotInGroups),
         ("groups", json!({"groups": {OIDC_GROUP: {"201": "acme.example"}}}), Writer),
         ("groups", json!({"groups": {OIDC_GROUP: false}}), NotInGroups),
         ("groups", json!({"hasgroups": true}), GroupsOverage),

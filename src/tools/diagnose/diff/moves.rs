@@ -39,7 +39,9 @@ pub fn contexts<'r>(old: &'r Registry, new: &'r Registry) -> Vec<Context<'r>> {
     let mut seen = HashSet::new();
     let all = [(String::new(), nothing)].into_iter().chain(names).chain(destinations);
     all.map(|(label, line)| Context { label, line, services: [old.service_for(&line), new.service_for(&line)] })
-        .filter(|context| seen.insert(context.services))
+        .filter(|context| {
+            seen.insert((context.services, [old, new].map(|it| it.unknown_service(&context.line).is_some())))
+        })
         .collect()
 }
 

@@ -12,6 +12,9 @@ const MAX_NEAR_MISSES: usize = 4;
 
 /// Which files the check sees. `None` where services play no part.
 pub fn service(registry: &Registry, request: &RequestLine<'_>) -> Option<String> {
+    if let Some(name) = registry.unknown_service(request) {
+        return Some(format!("{}, which no file has, so the check sees no route", list([name])));
+    }
     let matters = !registry.services().is_empty() || request.service.or(request.destination).is_some();
     let unnamed = "none, so the check sees only the files with no `service`";
     matters.then(|| registry.service_for(request).unwrap_or(unnamed).to_owned())
@@ -41,6 +44,10 @@ pub fn needs(resolved: &Resolved) -> String {
 pub fn fix(registry: &Registry, request: &RequestLine<'_>, unrouted: Unrouted) -> Fix {
     let path = request.target.split('?').next().unwrap_or_default();
     let bare = RequestLine { target: path, ..*request };
+    if registry.unknown_service(request).is_some() {
+        let known = list(registry.services().iter().map(|service| &service.name));
+        return Fix::new(format!("add a file with that `service`, or have the proxy name one of these: {known}"));
+    }
     if let Some(fix) = by_path_allows(registry, request).or_else(|| by_service(registry, request)) {
         return fix;
     }
