@@ -18,6 +18,7 @@ pub mod projects;
 pub mod reviews;
 pub mod roles;
 pub mod session;
+mod spelling;
 pub mod subjects;
 pub mod when;
 

@@ -12,6 +12,8 @@ pub enum Failure {
     Usage(String),
     /// It was refused, or something was found (denied, conflict, tampering): exit code 3.
     Refused(String),
+    /// It ran, and found a difference. That is a result and no error: exit code 3.
+    Differs(String),
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Failure {
@@ -28,6 +30,10 @@ impl Failure {
             Self::Failed(error) => (1, describe(&error)),
             Self::Usage(message) => (2, message),
             Self::Refused(message) => (3, message),
+            Self::Differs(result) => {
+                let _ = writeln!(io::stderr(), "{result}");
+                return ExitCode::from(3);
+            }
         };
         let _ = writeln!(io::stderr(), "error: {message}");
         ExitCode::from(code)

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::plan::Steps;
-use super::{AccessFile, Plan};
+use super::steps::Steps;
+use super::{AccessFile, Plan, ROWS_PER_STATEMENT};
 use crate::admin::change::{self, Caller, Change, Conditions, Edit, Outcome};
 use crate::admin::{AdminError, limits, projects, roles, subjects};
 use crate::domain::Invalid;
@@ -12,8 +12,6 @@ use crate::domain::facts::SubjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
 use crate::store::pg::connect::Connector;
-
-const ROWS_PER_STATEMENT: usize = 1_000;
 
 /// The outcome's record is the plan that was carried out.
 pub async fn apply(
@@ -45,7 +43,7 @@ impl Change for ApplyFile {
 
     async fn make(self, edit: &mut Edit) -> Result<Plan, AdminError> {
         let steps = Steps::find(&edit.session, &self.file).await?;
-        let plan = steps.describe();
+        let plan = Plan::of(&steps);
         for ids in steps.projects.chunks(ROWS_PER_STATEMENT) {
             projects::create(edit, &ids.iter().map(ProjectId::as_str).collect::<Vec<_>>()).await?;
             edit.end_part().await?;
@@ -66,6 +64,8 @@ impl Change for ApplyFile {
             limits::append(edit, limits).await?;
             edit.end_part().await?;
         }
+        steps.applied_grants.store(edit).await?;
+        steps.applied_limits.store(edit).await?;
         edit.notes.extend(steps.notes);
         Ok(plan)
     }

@@ -6,10 +6,12 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_saphyr::{Location, Spanned};
+use sha2::{Digest as _, Sha256};
 
 use crate::admin::expiry::whole_second;
 use crate::admin::roles::Terms;
 use crate::admin::when::in_utc;
+use crate::domain::Invalid;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::limit::Limit;
@@ -45,9 +47,33 @@ pub struct AccessFile {
     pub(super) disabled: BTreeSet<Subject>,
     /// The whole truth for each of these subjects.
     pub(super) limits: BTreeMap<Subject, Limit>,
+    /// Those whose lines are applied even where that undoes a change by hand.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) restore: BTreeSet<Grantee>,
+    /// Where each grant and, with no project, each limit is written.
+    #[serde(skip)]
+    lines: HashMap<(Option<ProjectId>, Grantee), u64>,
 }
 
 impl AccessFile {
+    pub fn restoring(self, grantees: Vec<Grantee>) -> Result<Self, Invalid> {
+        let named: BTreeSet<_> = self.lines.keys().map(|(_, grantee)| grantee).collect();
+        match grantees.iter().find(|grantee| !named.contains(grantee)) {
+            Some(stray) => Err(Invalid(format!("the file has no grant or limit for {stray}; check its spelling"))),
+            None => Ok(Self { restore: grantees.into_iter().collect(), ..self }),
+        }
+    }
+
+    pub(super) fn line_of(&self, project: Option<&ProjectId>, grantee: &Grantee) -> u64 {
+        self.lines.get(&(project.cloned(), grantee.clone())).copied().unwrap_or_default()
+    }
+
+    /// A file is known by its projects, since no two files name the same one. `None` if it has none.
+    pub(super) fn identity(&self) -> Option<String> {
+        let projects: Vec<_> = self.projects.keys().map(ProjectId::as_str).collect();
+        (!projects.is_empty()).then(|| hex::encode(Sha256::digest(projects.join(" "))))
+    }
+
     pub fn parse(text: &str) -> Result<Self, Mistakes> {
         let written: FileEntry = yaml::parse(text)?;
         let (mut file, mut mistakes) = (Self::default(), Mistakes::default());
@@ -59,18 +85,25 @@ impl AccessFile {
         }
         for (name, project) in written.projects.iter().flat_map(|projects| &projects.value) {
             let (id, grants) = (mistakes.parse(name), grants(name, project, &mut mistakes));
-            insert_once(&mut file.projects, id.zip(grants), name.referenced, &mut mistakes);
+            let mut terms = BTreeMap::new();
+            for (grantee, (asked, line)) in grants.unwrap_or_default() {
+                file.lines.insert((id.clone(), grantee.clone()), line);
+                terms.insert(grantee, asked);
+            }
+            insert_once(&mut file.projects, id.zip(Some(terms)), name.referenced, &mut mistakes);
         }
         file.disabled = items(&written.disabled).iter().filter_map(|subject| mistakes.parse(subject)).collect();
         for (name, rates) in written.limits.iter().flat_map(|limits| &limits.value) {
             let (subject, limit) = (mistakes.parse(name), limit(name, rates.as_deref(), &mut mistakes));
+            file.lines.extend(subject.clone().map(|it: Subject| ((None, it.into()), name.referenced.line())));
             insert_once(&mut file.limits, subject.zip(limit), name.referenced, &mut mistakes);
         }
         if mistakes.is_empty() { Ok(file) } else { Err(mistakes) }
     }
 }
 
-fn grants(name: &Text, project: &ProjectEntry, mistakes: &mut Mistakes) -> Option<BTreeMap<Grantee, Terms>> {
+/// Each with its line's number.
+fn grants(name: &Text, project: &ProjectEntry, mistakes: &mut Mistakes) -> Option<BTreeMap<Grantee, (Terms, u64)>> {
     project.report_unknown_fields(mistakes);
     let Some(Spanned { value: Some(entries), .. }) = &project.grants else {
         return mistakes
@@ -78,7 +111,7 @@ fn grants(name: &Text, project: &ProjectEntry, mistakes: &mut Mistakes) -> Optio
     };
     let mut grants = BTreeMap::new();
     for entry in entries {
-        let grant = grant(entry, mistakes);
+        let grant = grant(entry, mistakes).map(|(grantee, terms)| (grantee, (terms, entry.referenced.line())));
         insert_once(&mut grants, grant, entry.referenced, mistakes);
     }
     Some(grants)

@@ -6,7 +6,7 @@ use super::{BindingRecord, Terms, find, get};
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger::Entry;
-use crate::admin::{AdminError, projects, subjects};
+use crate::admin::{AdminError, projects, spelling, subjects};
 use crate::domain::access::Role;
 use crate::domain::facts::{ProjectState, SubjectState};
 use crate::domain::grant::GrantState;
@@ -42,6 +42,7 @@ impl Change for GrantRole {
         if projects::get(&edit.session, &project).await?.state == ProjectState::Archived {
             edit.notes.push(format!("project {project} is archived, so only read-only permissions apply"));
         }
+        edit.notes.extend(spelling::doubts([&grantee]));
         if let Some(subject) = grantee.subject() {
             if subjects::get_or_add(edit, subject).await?.state == SubjectState::Disabled {
                 edit.notes.push(format!("{subject} is disabled, so the role has no effect until it is enabled"));

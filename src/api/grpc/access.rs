@@ -9,7 +9,7 @@ use super::proto::access_service_server::AccessService;
 use super::requests::{self, optional, optional_time, required};
 use super::responses::{self, time};
 use super::{AdminApi, Reply, open, proto, reply};
-use crate::admin::access::{self, AccessFile, GrantChange, LimitChange, Plan};
+use crate::admin::access::{self, AccessFile, GrantChange, HeldLine, LimitChange, Plan};
 use crate::admin::change::Caller;
 use crate::admin::reviews::{self, HeldGrant, ReportQuery, UsageQuery};
 use crate::admin::roles::{GrantStatus, Terms};
@@ -38,7 +38,7 @@ impl AccessService for AdminApi {
         let since = optional_time("since", asked.since)?;
         let since = since.unwrap_or_else(|| Timestamp::now().checked_sub(LATELY).unwrap_or_default());
         let _turn = self.review_turn().await?;
-        let found = access::plan(&self.connector, file(asked.yaml).await?, since).await?;
+        let found = access::plan(&self.connector, file(asked.yaml, &asked.restore).await?, since).await?;
         reply(proto::PlanAccessResponse { plan: Some(found.plan.into()), notes: found.notes })
     }
 
@@ -46,7 +46,7 @@ impl AccessService for AdminApi {
         let (client, asked) = open(request)?;
         let conditions = requests::conditions(asked.conditions)?;
         let _turn = self.turn().await?;
-        let done = access::apply(&self.connector, Caller::Api(client.0), conditions, file(asked.yaml).await?).await?;
+        let done = access::apply(&self.connector, Caller::Api(client.0), conditions, file(asked.yaml, &asked.restore).await?).await?;
         reply(proto::ApplyAccessResponse {
             effect: done.effect.into(),
             plan: Some(done.record.into()),
@@ -97,11 +97,13 @@ impl AccessService for AdminApi {
 }
 
 /// On another thread, since a large file would hold up every call on this one.
-async fn file(yaml: String) -> Result<AccessFile, Status> {
+async fn file(yaml: String, restore: &[String]) -> Result<AccessFile, Status> {
+    let restore = restore.iter().map(|grantee| required("restore", grantee)).collect::<Result<_, _>>()?;
     let parsed = tokio::task::spawn_blocking(move || AccessFile::parse(yaml.trim_start_matches('\u{feff}'))).await;
-    parsed.map_err(|_| Status::internal("the file could not be read"))?.map_err(|mistakes| {
+    let file = parsed.map_err(|_| Status::internal("the file could not be read"))?.map_err(|mistakes| {
         Status::invalid_argument(mistakes.report(Path::new("yaml")).chars().take(MAX_REPORT_CHARS).collect::<String>())
-    })
+    })?;
+    file.restoring(restore).map_err(|why| Status::invalid_argument(format!("restore: {why}")))
 }
 
 impl From<Plan> for proto::Plan {
@@ -112,7 +114,11 @@ impl From<Plan> for proto::Plan {
             before: rates(before),
             after: rates(after),
         };
+        let held = |HeldLine { line, project_id, subject, asked, stays }| proto::HeldLine {
+            line, project_id: project_id.unwrap_or_default(), subject, asked, stays,
+        };
         Self {
+            held_back: plan.held_back.into_iter().map(held).collect(),
             create_projects: plan.create_projects,
             grants: responses::all(plan.grants),
             disable: plan.disable,

@@ -9,13 +9,15 @@ use anyhow::Context;
 
 use super::manage::{self, ChangeOptions, Wording, failure};
 use super::{Failure, output, review};
-use crate::admin::access::{self, AccessFile, MAX_FILE_BYTES};
+use crate::admin::access::{self, AccessFile, MAX_FILE_BYTES, Plan};
 use crate::admin::change::Effect;
 use crate::admin::when::Past;
+use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::store::pg::connect::Target;
 use crate::support::plural::counted;
-use crate::support::text_file;
+use crate::support::terminal::safe;
+use crate::support::{shell, text_file};
 
 /// Keep grants, lock-outs and limits in a file, and review who has access
 ///
@@ -46,8 +48,8 @@ enum Command {
     /// Exits with 3 if there is a difference.
     #[command(after_help = "Example:\n  tollbook access plan access.yaml --since 90d")]
     Plan {
-        /// The access file, or - for standard input
-        file: PathBuf,
+        #[command(flatten)]
+        file: Source,
         /// How far back to look for uses
         #[arg(long, value_name = "WHEN", default_value = "30d")]
         since: Past,
@@ -58,14 +60,15 @@ enum Command {
     /// Make the database match a file, in one transaction
     ///
     /// In each project that the file names, every grant that it does not list is revoked. Other
-    /// projects are left alone, and no subject is ever enabled.
+    /// projects are left alone, and no subject is ever enabled. A line that was applied, and then
+    /// revoked or lowered by hand, is held back: the rest is applied, and the exit code is 3.
     #[command(
         mut_arg("expected_version", |arg| arg.hide(true)),
         after_help = "Example:\n  tollbook access apply access.yaml --reason 'PR 212'"
     )]
     Apply {
-        /// The access file, or - for standard input
-        file: PathBuf,
+        #[command(flatten)]
+        file: Source,
         #[command(flatten)]
         options: ChangeOptions,
     },
@@ -79,10 +82,25 @@ impl Args {
                 let text = manage::read(async |session| access::export(session, &projects).await).await?;
                 Ok(output::line(text.trim_end())?)
             }
-            Command::Plan { file, since, json } => plan(read(&file)?, since, json).await,
-            Command::Apply { file, options } => apply(read(&file)?, options).await,
+            Command::Plan { file, since, json } => plan(file.read()?, since, json).await,
+            Command::Apply { file, options } => apply(file.read()?, options).await,
             Command::Report(report) => report.run().await,
         }
+    }
+}
+
+#[derive(clap::Args)]
+struct Source {
+    /// The access file, or - for standard input
+    file: PathBuf,
+    /// Give this subject or group what its lines say, though it was revoked or lowered by hand; may be repeated
+    #[arg(long, value_name = "GRANTEE")]
+    restore: Vec<Grantee>,
+}
+
+impl Source {
+    fn read(self) -> Result<AccessFile, Failure> {
+        read(&self.file)?.restoring(self.restore).map_err(|why| Failure::Usage(format!("--restore: {}", safe(&why.0))))
     }
 }
 
@@ -106,13 +124,14 @@ async fn plan(file: AccessFile, since: Past, json: bool) -> Result<(), Failure> 
         changes::print(&found.plan, Some(found.uses_since))?;
     }
     found.notes.iter().for_each(|note| output::say(format_args!("note: {note}")));
-    match found.plan.changes() {
-        0 => {
-            output::say("The database matches the file.");
-            Ok(())
-        }
-        count => Err(Failure::Refused(format!("the database differs from the file by {}", counted(count, "change")))),
+    let changes = Some(found.plan.changes()).filter(|count| *count > 0);
+    let changes = changes.map(|count| format!("The database differs from the file by {}.", counted(count, "change")));
+    let differences: Vec<_> = changes.into_iter().chain(held_back(&found.plan)).collect();
+    if !differences.is_empty() {
+        return Err(Failure::Differs(differences.join("\n")));
     }
+    output::say("The database matches the file.");
+    Ok(())
 }
 
 async fn apply(file: AccessFile, options: ChangeOptions) -> Result<(), Failure> {
@@ -123,5 +142,17 @@ async fn apply(file: AccessFile, options: ChangeOptions) -> Result<(), Failure> 
         changes::print(&outcome.record, None)?;
     }
     let changed = format!("Made {}.", counted(outcome.record.changes(), "change"));
-    Ok(options.report(&outcome, Wording { changed, unchanged: "The database matches the file.".to_owned() })?)
+    let held_back = held_back(&outcome.record);
+    let unchanged = format!("The database matches the {}file.", if held_back.is_some() { "rest of the " } else { "" });
+    options.report(&outcome, Wording { changed, unchanged })?;
+    held_back.map_or(Ok(()), |lines| Err(Failure::Differs(lines)))
+}
+
+fn held_back(plan: &Plan) -> Option<String> {
+    let example = safe(&shell::quoted(&plan.held_back.first()?.subject));
+    let lines: String = plan.held_back.iter().map(|line| format!("! {}\n", safe(&line.to_string()))).collect();
+    Some(format!(
+        "{lines}Held back: {}. Take each out of the file, or undo its change with an option such as --restore {example}",
+        counted(plan.held_back.len(), "line")
+    ))
 }

@@ -6,6 +6,7 @@ mod changes;
 mod command_line;
 mod grants;
 mod guide;
+mod held_lines;
 mod import;
 mod keys;
 mod limits;

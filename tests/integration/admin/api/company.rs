@@ -21,7 +21,7 @@ async fn a_pipeline_can_do_what_the_commands_do() {
     let padding = "# More than the other calls may send.\n".repeat(1_000);
     let yaml = format!("{padding}version: 1\nprojects: {{default: {{grants: [{{to: '{CUSTOMER}', role: viewer}}]}}}}");
     let applied =
-        answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml, conditions: why.clone() }))).await;
+        answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml.clone(), conditions: why.clone() }))).await;
     assert_eq!((applied.effect(), applied.plan.unwrap().grants.len()), (Effect::Changed, 1));
     let a_day = grant_role_request::Expiry::Lifetime(prost_types::Duration { seconds: 86_400, nanos: 0 });
     let grant = request!(GrantRoleRequest {
@@ -61,6 +61,13 @@ async fn a_pipeline_can_do_what_the_commands_do() {
     let now = prost_types::Timestamp::from(std::time::SystemTime::now());
     let unused = answer(access.list_unused_keys(request!(ListUnusedKeysRequest { unused_since: now }))).await.keys;
     assert!(unused.len() == 1 && unused[0].last_used_at.is_some());
+
+    answer(portal.revoke_role(request!(RevokeRoleRequest { project_id: "default", subject: CUSTOMER }))).await;
+    let again = answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml.clone() }))).await;
+    let held = &again.plan.unwrap().held_back[0];
+    assert_eq!((held.line, held.subject.as_str(), held.stays.as_str(), status().await), (1_002, CUSTOMER, "revoked", 403));
+    answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml, restore: vec![CUSTOMER.to_owned()] }))).await;
+    assert_eq!(status().await, 200);
 
     let unknown = portal.get_key(request!(GetKeyRequest { credential_id: "none" })).await.unwrap_err();
     assert_eq!(unknown.message(), "there is no key none");

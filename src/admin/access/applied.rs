@@ -1,0 +1,94 @@
+//! The lines of access files as they were last applied. Only an apply writes them, so whatever gives less than
+//! its line was lowered by hand, whether on the command line, in the portal or over gRPC.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::ROWS_PER_STATEMENT;
+use crate::admin::AdminError;
+use crate::admin::change::Edit;
+use crate::admin::roles::Terms;
+use crate::admin::session::Session;
+use crate::domain::limit::Limit;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppliedGrant {
+    pub project_id: String,
+    pub grantee: String,
+    #[serde(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppliedLimit {
+    pub subject: String,
+    pub rates: Limit,
+    /// See [`super::AccessFile::identity`].
+    pub file: Option<String>,
+}
+
+/// By project and grantee.
+pub async fn grants(
+    session: &Session,
+    projects: &[&str],
+) -> Result<HashMap<(String, String), AppliedGrant>, AdminError> {
+    let sql = "SELECT * FROM ql3.applied_grants WHERE project_id = ANY($1)";
+    let lines: Vec<AppliedGrant> = session.records(sql, &[&projects]).await?;
+    Ok(lines.into_iter().map(|line| ((line.project_id.clone(), line.grantee.clone()), line)).collect())
+}
+
+/// By subject.
+pub async fn limits(session: &Session) -> Result<HashMap<String, AppliedLimit>, AdminError> {
+    let lines: Vec<AppliedLimit> = session.records("SELECT * FROM ql3.applied_limits", &[]).await?;
+    Ok(lines.into_iter().map(|line| (line.subject.clone(), line)).collect())
+}
+
+pub trait Line: Serialize + PartialEq + Sync {
+    const TABLE: &str;
+    const KEY: &str;
+}
+
+impl Line for AppliedGrant {
+    const TABLE: &str = "ql3.applied_grants";
+    const KEY: &str = "project_id, grantee";
+}
+
+impl Line for AppliedLimit {
+    const TABLE: &str = "ql3.applied_limits";
+    const KEY: &str = "subject";
+}
+
+/// The lines that an apply forgets, and those that it remembers.
+pub struct Updates<L> {
+    old: Vec<L>,
+    new: Vec<L>,
+}
+
+impl<L> Default for Updates<L> {
+    fn default() -> Self {
+        Self { old: Vec::new(), new: Vec::new() }
+    }
+}
+
+impl<L: Line> Updates<L> {
+    pub fn replace(&mut self, old: Option<L>, new: Option<L>) {
+        if old != new {
+            self.old.extend(old);
+            self.new.extend(new);
+        }
+    }
+
+    pub async fn store(&self, edit: &mut Edit) -> Result<(), AdminError> {
+        let (table, key) = (L::TABLE, L::KEY);
+        let given = format!("jsonb_populate_recordset(NULL::{table}, $1)");
+        let forget = format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {given})");
+        for (sql, lines) in [(forget, &self.old), (format!("INSERT INTO {table} SELECT * FROM {given}"), &self.new)] {
+            for lines in lines.chunks(ROWS_PER_STATEMENT) {
+                edit.session.execute(&sql, &[&serde_json::to_value(lines)?]).await?;
+                edit.end_part().await?;
+            }
+        }
+        Ok(())
+    }
+}

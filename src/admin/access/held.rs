@@ -1,0 +1,66 @@
+//! A line that would give back what was taken away by hand is held back.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::admin::roles::{BindingRecord, Terms};
+use crate::domain::grant::GrantState;
+use crate::domain::limit::{Limit, Rate, Unit};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HeldLine {
+    /// Its number in the file.
+    pub line: u64,
+    /// `None` for a limit.
+    pub project_id: Option<String>,
+    /// A subject or a group.
+    pub subject: String,
+    /// What the line would give.
+    pub asked: String,
+    /// What holds instead.
+    pub stays: String,
+}
+
+impl fmt::Display for HeldLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { line, subject, asked, stays, .. } = self;
+        match &self.project_id {
+            Some(project) => write!(f, "{subject} in {project}")?,
+            None => write!(f, "limit of {subject}")?,
+        }
+        write!(f, ": stays {stays} after a change by hand, though line {line} says {asked}")
+    }
+}
+
+/// Whether `asked` gives more than `stored`, in a respect in which that has been lowered since `applied`.
+pub fn undoes_grant(applied: Terms, stored: &BindingRecord, asked: Terms) -> bool {
+    stored.state == GrantState::Revoked
+        || stored.role < applied.role.min(asked.role)
+        || end(stored.terms()) < end(applied).min(end(asked))
+}
+
+/// The same for a limit.
+pub fn undoes_limit(applied: &Limit, stored: &Limit, asked: &Limit) -> bool {
+    Unit::ALL.iter().any(|&unit| most(stored, unit) < most(applied, unit).min(most(asked, unit)))
+}
+
+/// A line that is held back still takes away whatever it would.
+pub fn lesser_grant(one: Terms, other: Terms) -> Terms {
+    Terms { role: one.role.min(other.role), expires_at: one.expires_at.into_iter().chain(other.expires_at).min() }
+}
+
+pub fn lesser_limit(one: &Limit, other: &Limit) -> Limit {
+    let rates = Unit::ALL.iter().map(|&unit| Rate { requests: most(one, unit).min(most(other, unit)), unit });
+    // Each unit comes once.
+    Limit::new(rates.filter(|rate| rate.requests != u64::MAX).collect()).unwrap_or_else(|_| one.clone())
+}
+
+pub fn end(terms: Terms) -> Timestamp {
+    terms.expires_at.unwrap_or(Timestamp::MAX)
+}
+
+fn most(limit: &Limit, unit: Unit) -> u64 {
+    limit.rates().iter().find(|rate| rate.unit == unit).map_or(u64::MAX, |rate| rate.requests)
+}

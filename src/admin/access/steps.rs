@@ -1,0 +1,177 @@
+//! Comparing the database with a file.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::AccessFile;
+use super::applied::{self, AppliedGrant, AppliedLimit, Updates};
+use super::held::{self, HeldLine};
+use crate::admin::roles::{self, BindingRecord, Terms};
+use crate::admin::session::Session;
+use crate::admin::{AdminError, limits, projects, spelling, subjects};
+use crate::domain::facts::{ProjectState, SubjectState};
+use crate::domain::grant::GrantState;
+use crate::domain::grantee::Grantee;
+use crate::domain::identifier::ProjectId;
+use crate::domain::subject::Subject;
+
+/// The writes that a plan describes.
+#[derive(Default)]
+pub(super) struct Steps {
+    pub projects: Vec<ProjectId>,
+    pub grants: Vec<roles::NextVersion>,
+    pub disable: Vec<Subject>,
+    pub limits: Vec<limits::NextVersion>,
+    pub notes: Vec<String>,
+    pub strangers: Vec<Subject>,
+    pub held_back: Vec<HeldLine>,
+    pub applied_grants: Updates<AppliedGrant>,
+    pub applied_limits: Updates<AppliedLimit>,
+}
+
+impl Steps {
+    pub async fn find(session: &Session, file: &AccessFile) -> Result<Self, AdminError> {
+        let mut steps = Self::default();
+        steps.compare_grants(session, file).await?;
+        steps.compare_projects(session, file).await?;
+        steps.compare_subjects(session, file).await?;
+        steps.compare_limits(session, file).await?;
+        let granted = steps.grants.iter().filter(|it| it.state == GrantState::Active).map(|it| it.grantee.clone());
+        let others = steps.limits.iter().map(|it| &it.subject).chain(&steps.disable).cloned().map(Grantee::from);
+        steps.notes.extend(spelling::doubts(&granted.chain(others).collect::<BTreeSet<_>>()));
+        Ok(steps)
+    }
+
+    async fn compare_grants(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
+        let ids: Vec<&str> = file.projects.keys().map(ProjectId::as_str).collect();
+        let mut stored = HashMap::new();
+        for binding in roles::all_in(session, &ids).await? {
+            stored.insert((binding.project_id.parse()?, binding.subject.parse()?), binding);
+        }
+        let (mut lines, now) = (applied::grants(session, &ids).await?, session.now().await?);
+        for (project, grants) in &file.projects {
+            for (grantee, &asked) in grants {
+                let (project, grantee) = (project.clone(), grantee.clone());
+                let before: Option<BindingRecord> = stored.remove(&(project.clone(), grantee.clone()));
+                let (current, line) =
+                    (before.as_ref().and_then(live_terms), lines.remove(&(project.to_string(), grantee.to_string())));
+                // A line that has run out grants nothing, and must not hold up the rest of the file.
+                let ended = asked.expires_at.filter(|end| *end <= now);
+                let is_held = !file.restore.contains(&grantee)
+                    && line.as_ref().zip(before.as_ref()).is_some_and(|(line, before)| {
+                        // Such a line is still in the file, so giving it a later end must restore nothing.
+                        held::undoes_grant(line.terms, before, if ended.is_some() { line.terms } else { asked })
+                    });
+                let after = match ended {
+                    Some(end) => {
+                        self.notes.push(format!("the grant to {grantee} in {project} ended at {end:.0}; its line can go"));
+                        None
+                    }
+                    None if is_held => current.map(|current| held::lesser_grant(current, asked)),
+                    None => Some(asked),
+                };
+                if !is_held {
+                    let (project_id, grantee) = (project.to_string(), grantee.to_string());
+                    self.applied_grants.replace(line, after.map(|terms| AppliedGrant { project_id, grantee, terms }));
+                } else if ended.is_none() {
+                    let gone = before.as_ref().map(|before| before.status.to_string());
+                    self.held_back.push(HeldLine {
+                        line: file.line_of(Some(&project), &grantee),
+                        project_id: Some(project.to_string()),
+                        subject: grantee.to_string(),
+                        asked: asked.to_string(),
+                        stays: after.map(|terms| terms.to_string()).or(gone).unwrap_or_default(),
+                    });
+                }
+                if let Some(terms) = after.or(current).filter(|_| after != current) {
+                    let state = if after.is_some() { GrantState::Active } else { GrantState::Revoked };
+                    self.grants.push(roles::NextVersion { project, grantee, before, terms, state });
+                }
+            }
+        }
+        lines.into_values().for_each(|dropped| self.applied_grants.replace(Some(dropped), None));
+        for ((project, grantee), binding) in stored {
+            if let Some(terms) = live_terms(&binding) {
+                let (before, state) = (Some(binding), GrantState::Revoked);
+                self.grants.push(roles::NextVersion { project, grantee, before, terms, state });
+            }
+        }
+        self.grants.sort_unstable_by(|a, b| (&a.project, &a.grantee).cmp(&(&b.project, &b.grantee)));
+        Ok(())
+    }
+
+    async fn compare_projects(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
+        let stored = projects::all(session).await?;
+        let states: HashMap<_, _> = stored.iter().map(|project| (project.project_id.as_str(), project.state)).collect();
+        for id in file.projects.keys() {
+            match states.get(id.as_str()) {
+                None => self.projects.push(id.clone()),
+                Some(ProjectState::Archived) if self.grants.iter().any(|grant| grant.project == *id) => {
+                    self.notes.push(format!("project {id} is archived, so only read-only permissions apply"));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn compare_subjects(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
+        let granted = self.grants.iter().filter(|grant| grant.state == GrantState::Active);
+        let granted: BTreeSet<&Subject> = granted.filter_map(|grant| grant.grantee.subject()).collect();
+        let asked: Vec<&Subject> = granted.iter().copied().chain(&file.disabled).collect();
+        let stored = subjects::among(session, &asked).await?;
+        let states: HashMap<_, _> = stored.into_iter().map(|found| (found.subject, found.state)).collect();
+        let state = |subject: &Subject| states.get(&subject.to_string()).copied();
+
+        for subject in file.disabled.iter().filter(|subject| state(subject) != Some(SubjectState::Disabled)) {
+            self.disable.push(subject.clone());
+            if state(subject).is_none() {
+                self.strangers.push(subject.clone());
+            }
+        }
+        for subject in granted.into_iter().filter(|subject| !file.disabled.contains(*subject)) {
+            if state(subject) == Some(SubjectState::Disabled) {
+                self.notes.push(format!("{subject} is disabled and stays so: a file never enables a subject"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn compare_limits(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
+        let (mut lines, identity) = (applied::limits(session).await?, file.identity());
+        let stored = if file.limits.is_empty() { Vec::new() } else { limits::all(session).await? };
+        let mut stored: HashMap<_, _> = stored.into_iter().map(|found| (found.subject.clone(), found)).collect();
+        for (subject, asked) in &file.limits {
+            let (name, grantee) = (subject.to_string(), Grantee::from(subject.clone()));
+            let mut next =
+                limits::NextVersion { before: stored.remove(&name), subject: subject.clone(), limit: asked.clone() };
+            let (current, line) = (next.former(), lines.remove(&name));
+            let undone = line.as_ref().filter(|line| held::undoes_limit(&line.rates, &current, asked));
+            let rates = match undone.filter(|_| !file.restore.contains(&grantee)) {
+                Some(applied) => {
+                    next.limit = held::lesser_limit(&current, asked);
+                    self.held_back.push(HeldLine {
+                        line: file.line_of(None, &grantee),
+                        project_id: None,
+                        subject: name.clone(),
+                        asked: asked.to_string(),
+                        stays: next.limit.to_string(),
+                    });
+                    applied.rates.clone()
+                }
+                None => asked.clone(),
+            };
+            self.applied_limits.replace(line, Some(AppliedLimit { subject: name, rates, file: identity.clone() }));
+            if current != next.limit {
+                self.limits.push(next);
+            }
+        }
+        for dropped in lines.into_values().filter(|line| identity.is_some() && line.file == identity) {
+            self.applied_limits.replace(Some(dropped), None);
+        }
+        Ok(())
+    }
+}
+
+pub fn live_terms(binding: &BindingRecord) -> Option<Terms> {
+    binding.is_live().then(|| binding.terms())
+}
