@@ -12,6 +12,11 @@ pub fn from_env() -> Result<Registry, SettingError> {
     check(&read(path_from_env()?.as_deref())?)
 }
 
+/// Without the portal's routes, and not held against the other variables.
+pub fn files_from_env() -> Result<Registry, SettingError> {
+    Registry::load(path_from_env()?.as_deref()).map_err(|error| SettingError::new(VARIABLE, error))
+}
+
 pub fn read(path: Option<&Path>) -> Result<Files, SettingError> {
     Files::read(path).map_err(|error| SettingError::new(VARIABLE, error))
 }

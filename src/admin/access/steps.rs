@@ -63,7 +63,8 @@ impl Steps {
                     });
                 let after = match ended {
                     Some(end) => {
-                        self.notes.push(format!("the grant to {grantee} in {project} ended at {end:.0}; its line can go"));
+                        self.notes
+                            .push(format!("the grant to {grantee} in {project} ended at {end:.0}; its line can go"));
                         None
                     }
                     None if is_held => current.map(|current| held::lesser_grant(current, asked)),

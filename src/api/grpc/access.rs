@@ -46,7 +46,9 @@ impl AccessService for AdminApi {
         let (client, asked) = open(request)?;
         let conditions = requests::conditions(asked.conditions)?;
         let _turn = self.turn().await?;
-        let done = access::apply(&self.connector, Caller::Api(client.0), conditions, file(asked.yaml, &asked.restore).await?).await?;
+        let done =
+            access::apply(&self.connector, Caller::Api(client.0), conditions, file(asked.yaml, &asked.restore).await?)
+                .await?;
         reply(proto::ApplyAccessResponse {
             effect: done.effect.into(),
             plan: Some(done.record.into()),
@@ -115,7 +117,11 @@ impl From<Plan> for proto::Plan {
             after: rates(after),
         };
         let held = |HeldLine { line, project_id, subject, asked, stays }| proto::HeldLine {
-            line, project_id: project_id.unwrap_or_default(), subject, asked, stays,
+            line,
+            project_id: project_id.unwrap_or_default(),
+            subject,
+            asked,
+            stays,
         };
         Self {
             held_back: plan.held_back.into_iter().map(held).collect(),

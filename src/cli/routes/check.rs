@@ -5,6 +5,7 @@ use crate::cli::{Failure, output};
 use crate::config;
 use crate::domain::requirement::Access;
 use crate::support::terminal;
+use crate::tools::diagnose::stricter;
 
 /// Report a registry's mistakes, with line and column
 ///
@@ -18,12 +19,22 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<(), Failure> {
-        let (registry, path) = self.source.load_as_served()?;
+        // A wrong list of groups must hide neither another, nor what is said of the routes.
+        let wrong_lists: Vec<_> = config::groups::errors().iter().map(ToString::to_string).collect();
+        wrong_lists.iter().for_each(output::say);
+        let (registry, path) =
+            if wrong_lists.is_empty() { self.source.load_as_served()? } else { self.source.load()? };
         config::registry::check_against_env(&registry).map_err(|error| Failure::Refused(error.to_string()))?;
 
         let routes = registry.routes();
         for route in routes.iter().filter(|route| route.shadow) {
             output::say(format!("warning: {} is in shadow mode: every request for it passes", route.operation));
+        }
+        for (found, mend) in stricter::bare_ids(&registry).into_iter().chain(stricter::services(&registry)) {
+            output::say(format!("note: {found}; {mend}"));
+        }
+        if !wrong_lists.is_empty() {
+            return Err(Failure::Refused("serve will not start with these lists of groups".to_owned()));
         }
         let services = match registry.services().len() {
             0 => String::new(),

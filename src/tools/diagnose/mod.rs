@@ -4,6 +4,7 @@
 pub mod diff;
 pub mod doctor;
 pub mod explain;
+pub mod stricter;
 mod token;
 
 use std::time::Duration;

@@ -197,8 +197,7 @@ async fn a_group_with_a_comma_reaches_the_gate_whole() {
     for name in ["tollbook", "tollbook-portal"] {
         let variables = items(&chart.get("Deployment", name)["spec"]["template"]["spec"]["containers"][0]["env"]);
         let lists = variables.filter(|it| text(&it["name"]).ends_with("_GROUPS"));
-        let lists: Vec<_> =
-            lists.map(|it| serde_json::from_str::<Vec<String>>(text(&it["value"])).unwrap()).collect();
+        let lists: Vec<_> = lists.map(|it| serde_json::from_str::<Vec<String>>(text(&it["value"])).unwrap()).collect();
         assert_eq!(json!(lists), json!([groups, groups, groups]));
     }
 }

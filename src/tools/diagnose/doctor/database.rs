@@ -7,7 +7,7 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use super::settings::Settings;
-use super::{Finding, clock, connection, credentials, groups, retention};
+use super::{Finding, clock, connection, credentials, groups, retention, upgrade};
 use crate::admin::keys::{self, PepperUse};
 use crate::admin::session;
 use crate::config::credentials::PEPPER;
@@ -41,6 +41,7 @@ pub async fn check(settings: &Settings, issuers: &[Issuer]) -> Vec<Finding> {
     findings.extend(connection::check(&connection, connector.settings(), &survey.writable_hosts));
     findings.push(check_clock(&connection).await);
     findings.extend(retention::check(&connection).await);
+    findings.extend(upgrade::check(&connection, settings.registry.as_ref()).await);
 
     // Where the tables cannot be read, a fault above says why.
     let is_current = matches!(ask(version::mismatch(&connection)).await, Ok(None));

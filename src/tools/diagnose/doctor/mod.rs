@@ -11,6 +11,7 @@ mod issuers;
 mod retention;
 mod sample;
 mod settings;
+mod upgrade;
 
 use futures_util::future::join_all;
 use serde::Serialize;

@@ -49,12 +49,17 @@ impl Settings {
         errors.note(StaticTokenSettings::from_env());
         errors.note(logging::settings());
         errors.note(portal::address());
-        errors.note(portal::administrators());
+        let administrators = errors.note(portal::administrators());
+        for error in config::groups::errors() {
+            errors.note::<()>(Err(error));
+        }
         errors.note(TlsFiles::from_env("TOLLBOOK_TLS"));
         if let Some(traces) = errors.note(Traces::from_env()).flatten() {
             traces.shutdown().await;
         }
-        let registry = config::registry::from_env();
+        // The portal's routes need its administrators, and the other routes must be examined without them.
+        let registry =
+            if administrators.is_some() { config::registry::from_env() } else { config::registry::files_from_env() };
         let of_registry = describe_registry(&registry);
         let settings = Self {
             connector: errors.note(Connector::from_env(Target::Primary)),

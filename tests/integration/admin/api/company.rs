@@ -65,7 +65,10 @@ async fn a_pipeline_can_do_what_the_commands_do() {
     answer(portal.revoke_role(request!(RevokeRoleRequest { project_id: "default", subject: CUSTOMER }))).await;
     let again = answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml.clone() }))).await;
     let held = &again.plan.unwrap().held_back[0];
-    assert_eq!((held.line, held.subject.as_str(), held.stays.as_str(), status().await), (1_002, CUSTOMER, "revoked", 403));
+    assert_eq!(
+        (held.line, held.subject.as_str(), held.stays.as_str(), status().await),
+        (1_002, CUSTOMER, "revoked", 403)
+    );
     answer(access.apply_access(request!(ApplyAccessRequest { yaml: yaml, restore: vec![CUSTOMER.to_owned()] }))).await;
     assert_eq!(status().await, 200);
 
