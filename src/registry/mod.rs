@@ -36,7 +36,7 @@ pub use route::{ProjectSource, Route};
 pub use service::Service;
 pub use source::{BUILT_IN, Files, LoadError};
 
-use crate::domain::access::{Access, Permission};
+use crate::domain::access::Permission;
 use crate::domain::identifier::ProjectId;
 use crate::domain::issuer::Issuer;
 use crate::domain::requirement::{Access, Requirement};
