@@ -23,6 +23,8 @@ const OUTSIDE_VISIBLE_ASCII: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 pub struct HeaderChanges<'a> {
     /// Who calls. The proxy's access log may want more of it than the backend does.
     pub identity: Vec<(IdentityField, Cow<'a, str>)>,
+    /// For `x-tollbook-subject-id`, where no `x-tollbook-subject-type` goes with it.
+    pub id_alone: Option<Cow<'a, str>>,
     pub set: Vec<(&'a str, Cow<'a, str>)>,
     pub remove: Vec<&'a str>,
     /// Whether the gate must choose a WebSocket's subprotocol, should the backend choose none.
@@ -59,9 +61,11 @@ impl<'a> HeaderChanges<'a> {
     fn describe_caller(&mut self, admission: &'a Admission, backend: &'a BackendOptions) {
         let is_metadata = |field| backend.metadata && field != IdentityField::Subject;
         let wanted = IdentityField::ALL.iter().filter(|field| is_metadata(**field) || backend.sets(**field));
-        let in_own_header = |field| if backend.sets_id_alone() { alone(field, admission) } else { field };
+        if backend.sets_id_alone() {
+            self.id_alone = value_of(alone(IdentityField::SubjectId, admission), admission);
+        }
         self.identity.reserve(IdentityField::ALL.len());
-        self.identity.extend(wanted.filter_map(|&field| Some((field, value_of(in_own_header(field), admission)?))));
+        self.identity.extend(wanted.filter_map(|&field| Some((field, value_of(field, admission)?))));
         self.set.extend(backend.headers.iter().filter_map(|(name, source)| {
             let value = match source {
                 HeaderSource::Identity(field) => value_of(alone(*field, admission), admission)?,

@@ -17,7 +17,7 @@ use super::proto::{
 };
 use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::Headers;
-use crate::domain::identity_field::IdentityField::{self, EventId};
+use crate::domain::identity_field::IdentityField::{self, EventId, SubjectId};
 use crate::gate::{Answer, Handling, Refusal};
 use crate::registry::Route;
 use crate::registry::fields::backend::BackendOptions;
@@ -47,9 +47,9 @@ fn pass(changes: &HeaderChanges<'_>, backend: &BackendOptions, event_id: Option<
     let dynamic_metadata = backend.metadata.then(|| text.metadata(identity().chain(event_alone))).flatten();
 
     let mut headers = Vec::with_capacity(changes.identity.len() + changes.set.len());
-    headers.extend(
-        identity().filter(|(field, _)| backend.sets(*field)).map(|(field, it)| text.header(field.header(), it)),
-    );
+    headers.extend(identity().filter(|(field, _)| backend.sets(*field)).map(|(field, value)| {
+        text.header(field.header(), changes.id_alone.as_deref().filter(|_| field == SubjectId).unwrap_or(value))
+    }));
     headers.extend(changes.set.iter().map(|(name, value)| text.header(name, value)));
     let stand_in = changes.answers_stand_in.then(|| HeaderValueOption {
         append_action: AppendAction::AddIfAbsent.into(),

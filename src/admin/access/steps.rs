@@ -35,6 +35,7 @@ impl Steps {
         steps.compare_projects(session, file).await?;
         steps.compare_subjects(session, file).await?;
         steps.compare_limits(session, file).await?;
+        steps.held_back.sort_by_key(|held| held.line);
         let granted = steps.grants.iter().filter(|it| it.state == GrantState::Active).map(|it| it.grantee.clone());
         let others = steps.limits.iter().map(|it| &it.subject).chain(&steps.disable).cloned().map(Grantee::from);
         steps.notes.extend(spelling::doubts(&granted.chain(others).collect::<BTreeSet<_>>()));

@@ -193,7 +193,7 @@ async fn a_short_identity_leaves_a_sidecar_room_for_ninety_headers() {
 #[tokio::test]
 async fn a_name_that_a_project_chose_never_arrives_without_its_type() {
     let routes = "version: 1
-permissions: { read: { role: viewer } }
+permissions: { read: { role: viewer, read_only: true } }
 defaults: { method: GET, permission: read, project: default }
 routes:
   - { operation: mapped, path: /mapped, backend: { headers: { x-webauth-user: subject_id, x-who: subject } } }
