@@ -1,18 +1,21 @@
 //! Requests that wait for a person's approval: reading them, and deciding them.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::AdminError;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
+use super::{AdminError, delegation};
 use crate::domain::approval::ApprovalState;
+use crate::domain::audit::Actor;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
+use crate::domain::text::Moment;
 use crate::mcp::json::Json;
 use crate::support::terminal;
 
@@ -20,7 +23,7 @@ const APPROVALS: &str = include_str!("sql/approvals.sql");
 const OWN_REQUEST: &str = "this is your own request; another person has to decide it";
 
 /// An approval without the request's body. `target` does include the query.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     /// Also the id of the audit row of the request that opened it.
     pub id: Uuid,
@@ -34,9 +37,12 @@ pub struct Approval {
     pub target: String,
     pub tool: Option<String>,
     pub digest: String,
+    #[schemars(with = "Moment")]
     pub requested_at: Timestamp,
+    #[schemars(with = "Moment")]
     pub expires_at: Timestamp,
     pub decided_by: Option<String>,
+    #[schemars(with = "Option<Moment>")]
     pub decided_at: Option<Timestamp>,
     pub reason: Option<String>,
     /// The audit row of the request that it admitted.
@@ -44,7 +50,7 @@ pub struct Approval {
 }
 
 /// An approval with exactly what would run.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Review {
     #[serde(flatten)]
     pub approval: Approval,
@@ -54,10 +60,11 @@ pub struct Review {
     pub body: String,
 }
 
-#[derive(Default)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
     /// Only in these projects.
+    #[serde(skip)]
     pub among: Option<Vec<String>>,
     pub subject: Option<Subject>,
     pub state: Option<ApprovalState>,
@@ -101,15 +108,17 @@ fn readable(body: &[u8]) -> String {
     text.split('\n').map(terminal::safe).collect::<Vec<_>>().join("\n")
 }
 
+#[derive(Deserialize, JsonSchema)]
 pub struct Decide {
     pub id: Uuid,
     /// Where set, another project's approval is not found.
     pub project: Option<ProjectId>,
+    #[serde(skip)]
     pub grants: bool,
 }
 
 /// What is left of an approval in the ledger and for replays, which outlive it and so hold no query.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
     pub id: Uuid,
     pub state: ApprovalState,
@@ -117,6 +126,7 @@ pub struct Decided {
     pub project: String,
     pub operation: String,
     pub decided_by: Option<String>,
+    #[schemars(with = "Moment")]
     pub expires_at: Timestamp,
 }
 
@@ -178,18 +188,15 @@ pub async fn conflict_of_interest(
     person: &Subject,
     approval: &Approval,
 ) -> Result<Option<&'static str>, AdminError> {
-    let asker = approval.subject.parse::<Subject>()?;
-    // One person may be `user:sso:ada`, `user:mcp:ada` and, to a command, `system:db:ada`.
-    let name = |subject: &Subject| subject.id().split_once(':').map_or(subject.id(), |(_, name)| name).to_owned();
-    let is_someone = person.kind() == SubjectType::User || person.id().starts_with("db:");
-    let is_same_person = is_someone && asker.kind() == SubjectType::User && name(person) == name(&asker);
-    if is_same_person || *person == asker {
+    let asker =
+        Actor { subject: approval.subject.parse()?, authentication_id: approval.authentication_id.as_str().into() };
+    if person.is_same_person(&asker.subject) {
         return Ok(Some(OWN_REQUEST));
     }
-    let key =
-        approval.authentication_id.strip_prefix("api_credential:").and_then(|rest| Some(rest.rsplit_once(':')?.0));
-    let sql = include_str!("sql/issued_by.sql");
-    let is_issuer: bool =
-        person.kind() == SubjectType::User && session.row(sql, &[&key, &person.to_string()]).await?.try_get(0)?;
+    let is_issuer = person.kind() == SubjectType::User
+        && delegation::behind(session, asker.key_id(), None)
+            .await?
+            .iter()
+            .any(|giver| giver.kind() == SubjectType::User && giver.is_same_person(person));
     Ok(is_issuer.then_some("this request was made with a key that you issued; another person has to decide it"))
 }

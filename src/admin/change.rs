@@ -1,24 +1,30 @@
-//! The one way in which anything is changed: take turns, notice a replay, make the change, and
-//! commit it together with its audit and ledger rows.
+//! The one way in which anything is changed.
+//!
+//! A change is a typed command. The command line, the JSON API and gRPC each build one, and an [`Order`] that
+//! says who asks. In one transaction it then takes its turn, is authorized, is recognized if it is a replay, is
+//! made, and commits with its ledger and audit rows.
 
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::AdminError;
+use super::authority::{Caller, Delegate};
 use super::ledger::{self, Author, ChangeReason, Entry};
 use super::session::Session;
 use crate::domain::Invalid;
+use crate::domain::pepper::Pepper;
 use crate::domain::secret::Secret;
-use crate::domain::subject::{Subject, SubjectType};
+use crate::domain::subject::Subject;
 use crate::domain::vocabulary;
 use crate::store::pg::connect::Connector;
 
-pub trait Change: Send {
+pub trait Change: Send + Sized {
     /// The thing as the change leaves it. It is kept for replays, so it holds no secret.
     type Record: Serialize + DeserializeOwned + Send;
 
@@ -32,25 +38,31 @@ pub trait Change: Send {
 
     /// Runs while no other change does. A change that is already in effect adds no ledger entry.
     fn make(self, edit: &mut Edit) -> impl Future<Output = Result<Self::Record, AdminError>> + Send;
+
+    /// When this returns a record, the change is durable and every gate obeys it.
+    fn carry_out(self, order: Order<'_>) -> impl Future<Output = Result<Outcome<Self::Record>, AdminError>> + Send {
+        commit(order, self)
+    }
 }
 
 #[derive(Clone)]
-pub enum Caller {
-    /// Known by the database login.
-    CommandLine,
-    /// Known by the identity in a client certificate.
-    Api(Subject),
-    /// A person who has signed in.
-    Portal(Subject),
+pub struct Order<'a> {
+    pub connector: &'a Connector,
+    pub caller: Caller,
+    pub conditions: Conditions,
+    /// For a change that makes a token.
+    pub pepper: Option<Pepper>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub struct Conditions {
-    /// 0 stands for "does not exist yet".
+    /// Refuse unless what is changed is at this version. 0 stands for "does not exist yet".
     pub expected_version: Option<u32>,
+    #[serde(skip)]
     pub idempotency_key: Option<IdempotencyKey>,
     pub reason: Option<ChangeReason>,
     /// The person for whom a client of the admin API says that it acts. The client is still the actor.
+    #[serde(skip)]
     pub on_behalf_of: Option<Subject>,
 }
 
@@ -65,16 +77,17 @@ pub struct Outcome<T> {
     pub notes: Vec<String>,
 }
 
-/// When this returns a record, the change is durable and every gate obeys it.
-pub async fn apply<C: Change>(
-    connector: &Connector,
-    caller: Caller,
-    conditions: Conditions,
-    change: C,
-) -> Result<Outcome<C::Record>, AdminError> {
-    let session = Session::write(connector).await?;
-    let Conditions { expected_version, idempotency_key, reason, on_behalf_of } = conditions;
-    let (actor, authentication_id) = caller.identify(&session).await?;
+/// One transaction.
+pub(super) async fn commit<C: Change>(order: Order<'_>, change: C) -> Result<Outcome<C::Record>, AdminError> {
+    let session = Session::write(order.connector).await?;
+    let Conditions { expected_version, idempotency_key, reason, on_behalf_of } = order.conditions;
+    let (actor, authentication_id, delegate) = match order.caller.authorize(&session, on_behalf_of.as_ref()).await {
+        Ok(authority) => authority,
+        Err(error) => {
+            session.close().await;
+            return Err(error);
+        }
+    };
     let mut request = vec![change.request(), json!(expected_version)];
     // Only where given, so that a request which an earlier release stored still matches.
     if reason.is_some() || on_behalf_of.is_some() {
@@ -92,6 +105,8 @@ pub async fn apply<C: Change>(
         now: session.now().await?,
         session,
         author: Author { actor, authentication_id, on_behalf_of, reason, request_id: Uuid::now_v7() },
+        delegate,
+        pepper: order.pepper,
         expected_version,
         effect: Effect::Unchanged,
         entries: Vec::new(),
@@ -124,6 +139,9 @@ pub struct Edit {
     pub(super) session: Session,
     pub(super) now: Timestamp,
     author: Author,
+    /// Set for a change that is made in the portal.
+    pub(super) delegate: Option<Delegate>,
+    pub(super) pepper: Option<Pepper>,
     expected_version: Option<u32>,
     effect: Effect,
     /// For the audit and the ledger.
@@ -159,7 +177,7 @@ impl Edit {
         Ok(())
     }
 
-    async fn write_entries(&mut self) -> Result<(), AdminError> {
+    pub(super) async fn write_entries(&mut self) -> Result<(), AdminError> {
         let entries = std::mem::take(&mut self.entries);
         if !entries.is_empty() {
             self.effect = Effect::Changed;
@@ -177,19 +195,6 @@ impl Edit {
                 )))
             }
             _ => Ok(()),
-        }
-    }
-}
-
-impl Caller {
-    async fn identify(self, session: &Session) -> Result<(Subject, &'static str), AdminError> {
-        match self {
-            Self::Api(subject) => Ok((subject, "admin:api")),
-            Self::Portal(subject) => Ok((subject, "admin:portal")),
-            Self::CommandLine => {
-                let id: String = session.row("SELECT 'db:' || session_user", &[]).await?.try_get(0)?;
-                Ok((Subject::new(SubjectType::System, &id)?, "admin:cli"))
-            }
         }
     }
 }
@@ -225,7 +230,7 @@ struct Replay {
 
 impl Replay {
     async fn find(&self, session: &Session) -> Result<Option<Value>, AdminError> {
-        #[derive(serde::Deserialize)]
+        #[derive(Deserialize)]
         struct Earlier {
             request: Value,
             result: Value,

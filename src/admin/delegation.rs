@@ -1,144 +1,112 @@
-//! What a project's own administrators may change. None of it may widen anyone's reach.
+//! What the portal's users may hand out. None of it may widen anyone's reach.
 //!
-//! Each rule is checked inside the change, so nothing that it rests on can change before the commit.
+//! A command calls these rules as it is made. They hold nobody back who has a database login or a certificate.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::change::{Change, Edit};
+use super::change::Edit;
 use super::expiry::Expiry;
-use super::keys::{self, IssueKey, KeyRecord, RevokeKey, RotateKey};
-use super::roles::{self, BindingRecord, GrantRole, Terms};
+use super::roles::{self, BindingRecord, Terms};
+use super::session::Session;
 use super::{AdminError, subjects};
+use crate::domain::audit::Actor;
+use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::{Subject, SubjectType};
 
-/// Somebody who acts in one project.
-pub struct Delegate {
-    pub project: ProjectId,
-    /// Their role there. `None` for an administrator of the portal, whom nothing outranks.
-    pub held: Option<Terms>,
-    /// When a program's key expires. The key may have been handed out for one shift, though the program's role lasts.
-    pub key_ends_at: Option<Timestamp>,
-}
-
-pub struct Delegated<C>(pub Delegate, pub C);
-
-impl Change for Delegated<IssueKey> {
-    type Record = KeyRecord;
-
-    fn request(&self) -> Value {
-        json!([self.0.project, self.1.request()])
+/// Whether the caller may be given a token that acts as `subject`.
+pub(super) async fn check_holder(
+    edit: &Edit,
+    project: Option<&ProjectId>,
+    subject: &Subject,
+) -> Result<(), AdminError> {
+    let Some(delegate) = &edit.delegate else { return Ok(()) };
+    let Some(project) =
+        project.filter(|_| subject.kind() != SubjectType::User && subject.kind().can_hold_credentials())
+    else {
+        let rule = "a project's keys are for its programs; name one as api_app:NAME, mcp_client:NAME or agent:NAME";
+        return Err(AdminError::Forbidden(rule.into()));
+    };
+    let is_ours = if subjects::find(&edit.session, subject).await?.is_some() {
+        let sql = "SELECT coalesce(ql3.project_of_program($1, $2) = $3, false)";
+        edit.session.row(sql, &[&subject.kind().as_str(), &subject.id(), &project.as_str()]).await?.try_get(0)?
+    } else {
+        // Tokens name their subjects ISSUER:ID, and those need no row.
+        !subject.id().contains(':')
+    };
+    if !is_ours {
+        return Err(AdminError::Forbidden(format!(
+            "that is not a program of project {project}; choose a new name, with no colon after its type"
+        )));
     }
-
-    async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let Self(delegate, issue) = self;
-        delegate.check_holder(edit, &issue.subject).await?;
-        let expiry = delegate.shorten(edit, issue.expiry)?;
-        IssueKey { expiry, project: Some(delegate.project), ..issue }.make(edit).await
-    }
-}
-
-/// Whoever rotates a key gets its token, so the rules for issuing apply.
-impl Change for Delegated<RotateKey> {
-    type Record = KeyRecord;
-
-    fn request(&self) -> Value {
-        json!([self.0.project, self.1.request()])
-    }
-
-    async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let Self(delegate, rotate) = self;
-        let before = keys::get_within(&edit.session, &rotate.id, Some(&delegate.project)).await?;
-        delegate.check_holder(edit, &before.subject.parse()?).await?;
-        let after = rotate.make(edit).await?;
-        match delegate.end_before(after.expires_at) {
-            Some(end) => Err(AdminError::Forbidden(format!(
-                "the new secret would outlast your own access, which ends at {end:.0}; issue a new key, and revoke this one"
-            ))),
-            None => Ok(after),
-        }
+    match own_role(edit, project, subject).await?.zip(delegate.held()) {
+        Some((theirs, ours)) if theirs.role > ours.role => Err(AdminError::Forbidden(format!(
+            "{subject} has the role {}, which is above your own; ask an owner of the project",
+            theirs.role
+        ))),
+        _ => Ok(()),
     }
 }
 
-impl Change for Delegated<RevokeKey> {
-    type Record = KeyRecord;
-
-    fn request(&self) -> Value {
-        json!([self.0.project, self.1.request()])
+/// Nobody raises or prolongs their own role, whether directly, under another name or through any chain of programs.
+/// Otherwise a role that comes from a group, or from a key that one was lent, could be made one's own for good.
+pub(super) async fn check_grantee(
+    edit: &Edit,
+    project: &ProjectId,
+    grantee: &Grantee,
+    terms: Terms,
+) -> Result<(), AdminError> {
+    let delegate = edit.delegate.as_ref().filter(|delegate| delegate.held().is_some());
+    let (Some(delegate), Some(grantee)) = (delegate, grantee.subject()) else { return Ok(()) };
+    let is_enough = |own: Option<Terms>| own.is_some_and(|own| own.covers(terms));
+    if is_enough(own_role(edit, project, grantee).await?) {
+        return Ok(());
     }
-
-    async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let Self(delegate, revoke) = self;
-        keys::get_within(&edit.session, &revoke.0, Some(&delegate.project)).await?;
-        revoke.make(edit).await
+    let actor = &delegate.identity().actor;
+    let mut asking = vec![actor.subject.clone()];
+    if actor.subject.kind() != SubjectType::User {
+        asking.extend(behind(&edit.session, actor.key_id(), Some((actor, project))).await?);
     }
+    for someone in asking.iter().filter(|someone| someone.is_or_may_use(grantee)) {
+        if !is_enough(own_role(edit, project, someone).await?) {
+            return Err(AdminError::Forbidden(match *someone == actor.subject {
+                true => "your role comes from a group, so another owner has to grant you one of your own".into(),
+                false => format!(
+                    "{someone} handed out this program's key or role, directly or through other programs, \
+                     so another owner has to grant that"
+                ),
+            }));
+        }
+    }
+    Ok(())
 }
 
-impl Change for Delegated<GrantRole> {
-    type Record = BindingRecord;
-
-    fn request(&self) -> Value {
-        json!([self.0.project, self.1.request()])
-    }
-
-    async fn make(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
-        let Self(delegate, grant) = self;
-        if delegate.held.is_some() && grant.grantee.subject() == Some(edit.actor()) {
-            // A role that comes from a group must end when its holder leaves the group.
-            let own = roles::find(&edit.session, &delegate.project, &grant.grantee).await?;
-            if !own.is_some_and(|own| own.is_live() && Some(own.terms()) == delegate.held) {
-                let refusal = "your role comes from a group, so another owner has to grant you one of your own";
-                return Err(AdminError::Forbidden(refusal.into()));
-            }
-        }
-        // Added here, with no note, since a note would reveal whether other projects know the subject.
-        subjects::add_missing(edit, grant.grantee.subject().as_slice()).await?;
-        let expiry = delegate.shorten(edit, grant.expiry)?;
-        GrantRole { expiry, project: delegate.project, ..grant }.make(edit).await
-    }
+/// Whoever was given a token of `key` or, with `role`, gave that program its role. Where that is a program, those
+/// behind it count too. The ledger keeps all of this for good.
+pub(super) async fn behind(
+    session: &Session,
+    key: Option<&str>,
+    role: Option<(&Actor, &ProjectId)>,
+) -> Result<Vec<Subject>, AdminError> {
+    let (program, project) = role.map(|(actor, project)| (actor.subject.to_string(), project.as_str())).unzip();
+    let found: Vec<String> =
+        session.row(include_str!("sql/behind.sql"), &[&key, &program, &project]).await?.try_get(0)?;
+    Ok(found.iter().map(|subject| subject.parse()).collect::<Result<_, _>>()?)
 }
 
-impl Delegate {
-    /// Whether the delegate may be given a token that acts as `subject`.
-    async fn check_holder(&self, edit: &mut Edit, subject: &Subject) -> Result<(), AdminError> {
-        let Self { project, held, .. } = self;
-        if subject.kind() == SubjectType::User || !subject.kind().can_hold_credentials() {
-            let rule = "a project's keys are for its programs; name one as api_app:NAME, mcp_client:NAME or agent:NAME";
-            return Err(AdminError::Forbidden(rule.into()));
-        }
-        let is_ours = if subjects::find(&edit.session, subject).await?.is_some() {
-            let sql = "SELECT coalesce(ql3.project_of_program($1, $2) = $3, false)";
-            edit.session.row(sql, &[&subject.kind().as_str(), &subject.id(), &project.as_str()]).await?.try_get(0)?
-        } else {
-            // Tokens name their subjects ISSUER:ID, and those need no row.
-            !subject.id().contains(':')
-        };
-        if !is_ours {
-            return Err(AdminError::Forbidden(format!(
-                "that is not a program of project {project}; choose a new name, with no colon after its type"
-            )));
-        }
-        let role = roles::find(&edit.session, project, &subject.clone().into()).await?.filter(BindingRecord::is_live);
-        match role.zip(*held) {
-            Some((theirs, ours)) if theirs.role > ours.role => Err(AdminError::Forbidden(format!(
-                "{subject} has the role {}, which is above your own; ask an owner of the project",
-                theirs.role
-            ))),
-            _ => Ok(()),
-        }
-    }
+/// Nothing that the caller hands out outlasts the caller's own access.
+pub(super) fn shorten(edit: &mut Edit, asked: Expiry) -> Result<Expiry, AdminError> {
+    let Some(end) = own_end_before(edit, asked.resolve(edit.now)?) else { return Ok(asked) };
+    edit.notes.push(format!("it ends at {end:.0}, when your own access does"));
+    Ok(Expiry::At(end))
+}
 
-    /// Nothing that the delegate hands out outlasts the delegate's own access.
-    fn shorten(&self, edit: &mut Edit, asked: Expiry) -> Result<Expiry, AdminError> {
-        let Some(end) = self.end_before(asked.resolve(edit.now)?) else { return Ok(asked) };
-        edit.notes.push(format!("it ends at {end:.0}, when your own access does"));
-        Ok(Expiry::At(end))
-    }
+/// The end of the caller's own access, if that comes before `end`.
+pub(super) fn own_end_before(edit: &Edit, end: Option<Timestamp>) -> Option<Timestamp> {
+    edit.delegate.as_ref()?.ends_at().filter(|ours| end.is_none_or(|end| *ours < end))
+}
 
-    /// The end of the delegate's role or key, if that comes before `end`.
-    fn end_before(&self, end: Option<Timestamp>) -> Option<Timestamp> {
-        let ours = self.held?.expires_at.into_iter().chain(self.key_ends_at).min();
-        ours.filter(|ours| end.is_none_or(|end| *ours < end))
-    }
+async fn own_role(edit: &Edit, project: &ProjectId, subject: &Subject) -> Result<Option<Terms>, AdminError> {
+    let found = roles::find(&edit.session, project, &subject.clone().into()).await?;
+    Ok(found.filter(BindingRecord::is_live).map(|binding| binding.terms()))
 }

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use crate::domain::Invalid;
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize)]
 pub enum Expiry {
+    #[default]
     Never,
     At(Timestamp),
     /// Counted from the database's clock.

@@ -4,6 +4,7 @@
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -17,12 +18,14 @@ use crate::domain::group::GroupId;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
+use crate::domain::text::written_as_text;
 
 const ROWS_PER_STATEMENT: usize = 1_000;
 const MAX_REASON_BYTES: usize = 500;
 
 /// What one change did to one thing.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Such as `key.rotate`. The audit row's operation is this with `admin.` in front.
     pub action: String,
@@ -49,10 +52,12 @@ impl Entry {
 }
 
 /// An entry as the ledger holds it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Change")]
 pub struct Row {
     pub change_id: i64,
     pub event_id: Uuid,
+    #[schemars(with = "Moment")]
     pub changed_at: Timestamp,
     pub actor: String,
     pub authentication_id: String,
@@ -67,7 +72,7 @@ pub struct Row {
 
 /// A project's history includes its roles, and a subject's includes its keys and roles. Both filters together
 /// leave the history of one role binding.
-#[derive(Default)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
     pub subject: Option<Grantee>,
@@ -102,6 +107,8 @@ impl ChangeReason {
         &self.0
     }
 }
+
+written_as_text!(ChangeReason, "Why, in one line, for the history and the audit.");
 
 impl FromStr for ChangeReason {
     type Err = Invalid;

@@ -1,7 +1,8 @@
 //! Limits on a subject's admitted requests, and how much of them is used. Each change appends a version.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::change::{Change, Edit};
@@ -12,25 +13,28 @@ use crate::domain::identifier::ProjectId;
 use crate::domain::limit::{Limit, Rate, Unit};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
 
 /// A [`LimitRecord`] for each subject that has ever had a limit, which can be narrowed with `AND`.
 const LIMITS: &str = include_str!("sql/limits.sql");
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LimitRecord {
     pub subject: String,
     /// Empty once the limit is removed.
     pub windows: Vec<Window>,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub changed_at: Timestamp,
 }
 
 /// One rate of a limit, in the window that is open now.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     #[serde(flatten)]
     pub rate: Rate,
     pub used: u64,
+    #[schemars(with = "Moment")]
     pub resets_at: Timestamp,
 }
 
@@ -53,17 +57,29 @@ impl LimitRecord {
 }
 
 /// Replaces all of a subject's rates. `Limit::default()` removes them.
-pub struct SetLimit(pub Subject, pub Limit);
+#[derive(Deserialize, JsonSchema)]
+pub struct SetLimit {
+    pub subject: Subject,
+    /// Such as `100/s`, with at most one for each of s, min, h, d and mo.
+    #[serde(rename = "rates", deserialize_with = "rates")]
+    #[schemars(with = "Vec<String>")]
+    pub limit: Limit,
+}
+
+fn rates<'de, D: Deserializer<'de>>(list: D) -> Result<Limit, D::Error> {
+    let rates: Result<_, _> = Vec::<String>::deserialize(list)?.iter().map(|rate| rate.parse()).collect();
+    rates.and_then(Limit::new).map_err(serde::de::Error::custom)
+}
 
 impl Change for SetLimit {
     type Record = LimitRecord;
 
     fn request(&self) -> Value {
-        json!(["limit.set", self.0, self.1])
+        json!(["limit.set", self.subject, self.limit])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<LimitRecord, AdminError> {
-        let Self(subject, limit) = self;
+        let Self { subject, limit } = self;
         let before = if limit.is_none() {
             // Success for a limit that never was would hide a misspelling.
             Some(get(&edit.session, &subject).await?)
@@ -94,6 +110,7 @@ pub async fn find(session: &Session, subject: &Subject) -> Result<Option<LimitRe
     Ok(session.records(&sql, &[&subject.kind().as_str(), &subject.id()]).await?.pop())
 }
 
+#[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     pub subject: Option<Subject>,
     /// Only the limits of the programs that this project created.

@@ -1,14 +1,14 @@
 //! Changes to keys, subjects, roles and limits.
 //!
-//! The command line, the gRPC API and the portal each build a [`change::Change`] and hand it to
-//! [`change::apply`]. Each of `projects`, `subjects`, `keys`, `roles` and `limits` holds one kind of
-//! thing: its record, its changes and its listing. `access` makes them match a file, and `reviews` sets
+//! Each of `projects`, `subjects`, `keys`, `roles` and `limits` holds one kind of thing: its record, its
+//! [commands](change) and its listing. `access` makes them match a file, and `reviews` sets
 //! them beside their use in the audit.
 
 pub mod access;
 pub mod approvals;
+pub mod authority;
 pub mod change;
-pub mod delegation;
+mod delegation;
 pub mod expiry;
 pub mod keys;
 pub mod ledger;

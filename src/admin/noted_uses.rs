@@ -1,17 +1,20 @@
 //! When keys and grants were last used, as the portal has noted from the audit.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::AdminError;
 use super::keys::{KeyRecord, KeyWithUse};
 use super::roles::BindingRecord;
 use super::session::Session;
+use crate::domain::text::Moment;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RoleWithUse {
     #[serde(flatten)]
     pub role: BindingRecord,
+    #[schemars(with = "Option<Moment>")]
     pub last_used_at: Option<Timestamp>,
 }
 

@@ -1,6 +1,7 @@
 //! Projects. An archived one keeps its roles, which then grant only what is read-only.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,26 +12,31 @@ use super::{AdminError, Hint};
 use crate::domain::facts::ProjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page::{Page, PageRequest};
+use crate::domain::text::Moment;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProjectRecord {
     pub project_id: String,
     pub state: ProjectState,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub created_at: Timestamp,
 }
 
-pub struct CreateProject(pub ProjectId);
+#[derive(Deserialize, JsonSchema)]
+pub struct CreateProject {
+    pub project: ProjectId,
+}
 
 impl Change for CreateProject {
     type Record = ProjectRecord;
 
     fn request(&self) -> Value {
-        json!(["project.create", self.0])
+        json!(["project.create", self.project])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<ProjectRecord, AdminError> {
-        let id = self.0;
+        let id = self.project;
         let found = find(&edit.session, &id).await?;
         edit.check_version(found.as_ref().map(|project| project.version))?;
         match found {
@@ -47,18 +53,29 @@ impl Change for CreateProject {
     }
 }
 
-/// Archives or restores.
-pub struct SetProjectState(pub ProjectId, pub ProjectState);
+#[derive(Deserialize, JsonSchema)]
+pub struct SetProjectState {
+    pub project: ProjectId,
+    /// Or else restores.
+    #[serde(skip)]
+    pub archives: bool,
+}
+
+impl SetProjectState {
+    fn state(&self) -> ProjectState {
+        if self.archives { ProjectState::Archived } else { ProjectState::Active }
+    }
+}
 
 impl Change for SetProjectState {
     type Record = ProjectRecord;
 
     fn request(&self) -> Value {
-        json!(["project.set_state", self.0, self.1])
+        json!(["project.set_state", self.project, self.state()])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<ProjectRecord, AdminError> {
-        let Self(id, state) = self;
+        let (state, id) = (self.state(), self.project);
         let before = get(&edit.session, &id).await?;
         edit.check_version(Some(before.version))?;
         if before.state == state {

@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, KeyRecord, KeyWithUse};
@@ -18,7 +19,8 @@ use crate::domain::page;
 use crate::domain::subject::Subject;
 use crate::store::pg::connect::Connector;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "{T}Report")]
 pub struct Review<T> {
     /// The part of the audit that was read. For grants, `until` is also the moment at which they held.
     #[serde(flatten)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Row};
 
 use super::AdminError;
 use crate::store::pg::connect::{Connection, Connector};
@@ -68,7 +68,7 @@ impl Session {
         Ok(self.row("SELECT clock_timestamp()", &[]).await?.try_get(0)?)
     }
 
-    pub(super) fn client(&self) -> &Client {
+    pub(super) fn client(&self) -> &Connection {
         &self.0
     }
 
@@ -103,7 +103,7 @@ impl Session {
 
     /// Ends a transaction that has nothing to commit, so that the server logs no lost client.
     pub async fn close(self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.0.batch_execute("ROLLBACK")).await;
+        self.0.release("ROLLBACK").await;
     }
 
     pub(super) async fn commit(self) -> Result<(), AdminError> {

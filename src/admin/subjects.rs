@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::change::{self, Caller, Change, Conditions, Edit, Outcome};
+use super::change::{self, Change, Edit, Order, Outcome};
 use super::ledger::Entry;
 use super::session::Session;
 use super::{AdminError, Hint};
@@ -15,30 +16,34 @@ use crate::audit::{Audit, Purpose};
 use crate::domain::facts::SubjectState;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
+use crate::domain::text::Moment;
 use crate::store::pg::connect::Connector;
 
 const COLUMNS: &str = "subject_type || ':' || subject_id AS subject, state, version, created_at";
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SubjectRecord {
     pub subject: String,
     pub state: SubjectState,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub created_at: Timestamp,
 }
 
-pub struct AddSubject(pub Subject);
+pub struct AddSubject {
+    pub subject: Subject,
+}
 
 impl Change for AddSubject {
     type Record = SubjectRecord;
 
     fn request(&self) -> Value {
-        json!(["subject.add", self.0.to_string()])
+        json!(["subject.add", self.subject.to_string()])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<SubjectRecord, AdminError> {
-        let subject = self.0;
+        let subject = self.subject;
         let found = find(&edit.session, &subject).await?;
         edit.check_version(found.as_ref().map(|found| found.version))?;
         match found {
@@ -53,51 +58,56 @@ impl Change for AddSubject {
     }
 }
 
-pub struct EnableSubject(pub Subject);
+#[derive(Deserialize, JsonSchema)]
+pub struct EnableSubject {
+    pub subject: Subject,
+}
 
 impl Change for EnableSubject {
     type Record = SubjectRecord;
 
     fn request(&self) -> Value {
-        json!(["subject.set_state", self.0, SubjectState::Active])
+        json!(["subject.set_state", self.subject, SubjectState::Active])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<SubjectRecord, AdminError> {
-        edit.check_version(Some(get(&edit.session, &self.0).await?.version))?;
-        set_state(edit, &[&self.0], SubjectState::Active).await?;
-        get(&edit.session, &self.0).await
+        edit.check_version(Some(get(&edit.session, &self.subject).await?.version))?;
+        set_state(edit, &[&self.subject], SubjectState::Active).await?;
+        get(&edit.session, &self.subject).await
     }
 }
 
 /// The subject need not be known: OIDC users and the static tokens get in without a row.
-pub async fn disable(
-    connector: &Connector,
-    caller: Caller,
-    conditions: Conditions,
-    subject: Subject,
-) -> Result<Outcome<SubjectRecord>, AdminError> {
-    let mut outcome = change::apply(connector, caller, conditions, DisableSubject(subject.clone())).await?;
-    // The audit is searched after the commit, so that the lock-out never waits for it.
-    if outcome.record.version == 1 {
-        outcome.notes.extend(warn_of_strangers(connector, &[subject]).await);
-    }
-    Ok(outcome)
+#[derive(Deserialize, JsonSchema)]
+pub struct DisableSubject {
+    pub subject: Subject,
 }
-
-struct DisableSubject(Subject);
 
 impl Change for DisableSubject {
     type Record = SubjectRecord;
 
     fn request(&self) -> Value {
-        json!(["subject.set_state", self.0, SubjectState::Disabled])
+        json!(["subject.set_state", self.subject, SubjectState::Disabled])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<SubjectRecord, AdminError> {
-        let found = find(&edit.session, &self.0).await?;
+        if edit.delegate.is_some() && *edit.actor() == self.subject {
+            return Err(AdminError::Forbidden("that is you, and you could not undo it".into()));
+        }
+        let found = find(&edit.session, &self.subject).await?;
         edit.check_version(found.map(|found| found.version))?;
-        set_state(edit, &[&self.0], SubjectState::Disabled).await?;
-        get(&edit.session, &self.0).await
+        set_state(edit, &[&self.subject], SubjectState::Disabled).await?;
+        get(&edit.session, &self.subject).await
+    }
+
+    /// The audit is searched after the commit, so that the lock-out never waits for it.
+    async fn carry_out(self, order: Order<'_>) -> Result<Outcome<SubjectRecord>, AdminError> {
+        let (connector, subject) = (order.connector, self.subject.clone());
+        let mut outcome = change::commit(order, self).await?;
+        if outcome.record.version == 1 {
+            outcome.notes.extend(warn_of_strangers(connector, &[subject]).await);
+        }
+        Ok(outcome)
     }
 }
 
@@ -165,7 +175,9 @@ pub async fn get(session: &Session, subject: &Subject) -> Result<SubjectRecord, 
     find(session, subject).await?.ok_or_else(unknown)
 }
 
+#[derive(Deserialize, JsonSchema)]
 pub struct Filter {
+    #[serde(skip)]
     pub kind: Option<SubjectType>,
     pub state: Option<SubjectState>,
     /// Part of the subject, in either case.
@@ -194,7 +206,10 @@ pub(super) async fn get_or_add(edit: &mut Edit, subject: &Subject) -> Result<Sub
     if let Some(found) = find(&edit.session, subject).await? {
         return Ok(found);
     }
-    edit.notes.push(format!("{subject} was not known, and has been added"));
+    // A project is not told whether other projects know a subject.
+    if edit.delegate.is_none() {
+        edit.notes.push(format!("{subject} was not known, and has been added"));
+    }
     add(edit, subject).await
 }
 

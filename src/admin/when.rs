@@ -8,6 +8,7 @@ use jiff::{Span, Timestamp, ToSpan};
 
 use crate::admin::expiry::Expiry;
 use crate::domain::Invalid;
+use crate::domain::text::written_as_text;
 
 /// A moment, where a bare duration counts backwards: `--since 2h` is `--since '2h ago'`.
 #[derive(Debug, Clone, Copy)]
@@ -38,6 +39,10 @@ impl Future {
         self.0.resolve(now)
     }
 }
+
+written_as_text!(Past, "`2h`, `7d`, `yesterday`, `2027-01-31` or `2027-01-31T09:00:00Z`.");
+written_as_text!(Future, "`14d`, `tomorrow`, `2027-01-31` or `2027-01-31T09:00:00Z`.");
+written_as_text!(Expiry, "`12h`, `90d`, `2027-01-31`, `2027-01-31T09:00:00Z` or `never`.", expiry);
 
 impl FromStr for Past {
     type Err = Invalid;

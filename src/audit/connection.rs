@@ -1,6 +1,7 @@
 //! A connection for work on the audit. No transaction outlasts a statement, so a long export or a
 //! stalled reader holds up neither vacuum nor maintenance.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::join3;
@@ -48,7 +49,7 @@ pub(super) enum Plan {
 pub struct Audit {
     connection: Connection,
     purpose: Purpose,
-    deadline: Option<Instant>,
+    deadline: Mutex<Option<Instant>>,
 }
 
 impl Audit {
@@ -57,7 +58,7 @@ impl Audit {
             Purpose::Read => connector.connect().await?,
             Purpose::Maintain => connector.connect_to_change().await?,
         };
-        let audit = Self { connection, purpose, deadline: None };
+        let audit = Self { connection, purpose, deadline: Mutex::default() };
         let mismatch = audit.connection.watch(READ_TIMEOUT, version::mismatch(&audit.connection)).await;
         match mismatch.map_err(unavailable)?.map_err(|error| audit.explain(error))? {
             Some(mismatch) => Err(AdminError::Failed(mismatch)),
@@ -71,8 +72,13 @@ impl Audit {
     }
 
     /// For a server's reads: PostgreSQL ends each of them by then, and gives it one core.
-    pub fn finish_by(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
+    pub fn finish_by(&self, deadline: Instant) {
+        *self.deadline.lock().unwrap_or_else(PoisonError::into_inner) = Some(deadline);
+    }
+
+    /// Lets a server use the connection for its next request.
+    pub async fn close(self) {
+        self.connection.release("").await;
     }
 
     /// The clock that dates the rows.
@@ -88,7 +94,8 @@ impl Audit {
             Plan::Search => "SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off",
             Plan::Count => "SET LOCAL work_mem = '64MB'",
         };
-        let limits = self.deadline.map_or(READ_LIMITS.to_owned(), |deadline| {
+        let deadline = *self.deadline.lock().unwrap_or_else(PoisonError::into_inner);
+        let limits = deadline.map_or(READ_LIMITS.to_owned(), |deadline| {
             // Zero would mean no limit.
             let left = deadline.saturating_duration_since(Instant::now()).as_millis() + 1;
             format!("SET LOCAL statement_timeout = {left}; SET LOCAL max_parallel_workers_per_gather = 0")

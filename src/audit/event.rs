@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
@@ -11,6 +12,7 @@ use tokio_postgres::types::Json;
 use uuid::Uuid;
 
 use crate::domain::Invalid;
+use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
 use crate::store::describe;
 
@@ -39,10 +41,12 @@ pub const COLUMNS: [&str; 14] = [
 ///
 /// Seals hash this struct's JSON: a change to its fields or their order would break every seal. A new
 /// field comes last, and is left out where it is empty.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Row", description = "A row of the audit.")]
 pub struct Event {
     pub event_id: Uuid,
     #[serde(serialize_with = "serialize_exactly")]
+    #[schemars(with = "Moment")]
     pub occurred_at: Timestamp,
     pub request_id: String,
     pub operation_id: String,
@@ -134,9 +138,11 @@ pub(super) fn shifted(moment: Timestamp, by: SignedDuration) -> Timestamp {
 }
 
 /// From `since` up to, but not including, `until`. Either end may be open.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Period {
+    #[schemars(with = "Option<Moment>")]
     pub since: Option<Timestamp>,
+    #[schemars(with = "Option<Moment>")]
     pub until: Option<Timestamp>,
 }
 

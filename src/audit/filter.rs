@@ -13,6 +13,7 @@ use crate::domain::details::Details;
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
+use crate::domain::text::written_as_text;
 use crate::store::admin_error::AdminError;
 
 /// The condition for a [`Filter`], in the parameters `$1` to `$10`.
@@ -41,6 +42,8 @@ pub struct Param {
     pub name: String,
     pub value: String,
 }
+
+written_as_text!(Param, "`NAME=VALUE`, of a path parameter that the route records.");
 
 impl FromStr for Param {
     type Err = Invalid;

@@ -74,14 +74,14 @@ impl Args {
                     changed: format!("Limited {} to {}.", record.subject, record.limit()),
                     unchanged: format!("{} is already limited to {}.", record.subject, record.limit()),
                 };
-                options.run(SetLimit(subject, limit), wording).await
+                options.run(SetLimit { subject, limit }, wording).await
             }
             Command::Remove { subject, options } => {
                 let wording = |LimitRecord { subject, .. }: &LimitRecord| Wording {
                     changed: format!("Removed the limit of {subject}."),
                     unchanged: format!("The limit of {subject} is already removed."),
                 };
-                options.run(SetLimit(subject, Limit::default()), wording).await
+                options.run(SetLimit { subject, limit: Limit::default() }, wording).await
             }
             Command::List { subject, list } => {
                 let page = manage::read(async |session| {

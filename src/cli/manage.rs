@@ -6,11 +6,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
 use super::{Failure, output};
-use crate::admin::change::{self, Caller, Change, Conditions, Effect, IdempotencyKey, Outcome};
+use crate::admin::authority::Caller;
+use crate::admin::change::{Change, Conditions, Effect, IdempotencyKey, Order, Outcome};
 use crate::admin::session::{self, Session};
 use crate::admin::{AdminError, Hint};
 use crate::domain::Invalid;
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
+use crate::domain::pepper::Pepper;
 use crate::store::pg::connect::{Connector, Target};
 use crate::support::shell::quoted;
 use crate::support::terminal;
@@ -45,15 +47,14 @@ impl ChangeOptions {
     }
 
     pub async fn apply<C: Change>(&self, change: C) -> Result<Outcome<C::Record>, Failure> {
-        self.make(async |connector, caller, conditions| change::apply(connector, caller, conditions, change).await)
-            .await
+        self.apply_with(None, change).await
     }
 
-    /// For a change that has a function of its own.
-    pub async fn make<T>(
+    pub async fn apply_with<C: Change>(
         &self,
-        change: impl AsyncFnOnce(&Connector, Caller, Conditions) -> Result<Outcome<T>, AdminError>,
-    ) -> Result<Outcome<T>, Failure> {
+        pepper: Option<Pepper>,
+        change: C,
+    ) -> Result<Outcome<C::Record>, Failure> {
         let conditions = Conditions {
             expected_version: self.expected_version,
             idempotency_key: self.idempotency_key.clone(),
@@ -65,7 +66,8 @@ impl ChangeOptions {
                 .map_err(|rule| Failure::Usage(format!("--reason: {rule}")))?,
             on_behalf_of: None,
         };
-        change(&Connector::from_env(Target::Primary)?, Caller::CommandLine, conditions).await.map_err(failure)
+        let connector = &Connector::from_env(Target::Primary)?;
+        change.carry_out(Order { connector, caller: Caller::CommandLine, conditions, pepper }).await.map_err(failure)
     }
 
     pub fn report<T: Serialize>(&self, outcome: &Outcome<T>, wording: Wording) -> std::io::Result<()> {
@@ -149,6 +151,7 @@ fn classify(error: AdminError, message: String) -> Failure {
         | AdminError::AlreadyExists(_)
         | AdminError::Refused(_)
         | AdminError::Forbidden(_)
+        | AdminError::Denied(_)
         | AdminError::Stale(_) => Failure::Refused(message),
         AdminError::Unavailable(_)
         | AdminError::Unconfirmed(_)

@@ -62,15 +62,17 @@ impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         match self.command {
             Command::Create(Target { id, options }) => {
-                options.run(CreateProject(id), wording("Created", "already exists")).await
+                options.run(CreateProject { project: id }, wording("Created", "already exists")).await
             }
             Command::Archive(Target { id, options }) => {
                 options
-                    .run(SetProjectState(id, ProjectState::Archived), wording("Archived", "is already archived"))
+                    .run(SetProjectState { project: id, archives: true }, wording("Archived", "is already archived"))
                     .await
             }
             Command::Restore(Target { id, options }) => {
-                options.run(SetProjectState(id, ProjectState::Active), wording("Restored", "is not archived")).await
+                options
+                    .run(SetProjectState { project: id, archives: false }, wording("Restored", "is not archived"))
+                    .await
             }
             Command::List { state, list } => {
                 let page = manage::read(async |session| projects::list(session, state, &list.page()).await).await?;

@@ -4,7 +4,7 @@ use super::history::ShowOptions;
 use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
 use crate::admin::ledger;
-use crate::admin::subjects::{self, AddSubject, EnableSubject, SubjectRecord};
+use crate::admin::subjects::{self, AddSubject, DisableSubject, EnableSubject, SubjectRecord};
 use crate::domain::facts::SubjectState;
 use crate::domain::subject::{Subject, SubjectType};
 
@@ -76,17 +76,13 @@ impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         match self.command {
             Command::Add(Target { subject, options }) => {
-                options.run(AddSubject(subject), wording("Added", "already exists")).await
+                options.run(AddSubject { subject }, wording("Added", "already exists")).await
             }
             Command::Disable(Target { subject, options }) => {
-                let disable = options.make(async |connector, caller, conditions| {
-                    subjects::disable(connector, caller, conditions, subject).await
-                });
-                let outcome = disable.await?;
-                Ok(options.report(&outcome, wording("Disabled", "is already disabled")(&outcome.record))?)
+                options.run(DisableSubject { subject }, wording("Disabled", "is already disabled")).await
             }
             Command::Enable(Target { subject, options }) => {
-                options.run(EnableSubject(subject), wording("Enabled", "is not disabled")).await
+                options.run(EnableSubject { subject }, wording("Enabled", "is not disabled")).await
             }
             Command::List { kind, state, list } => {
                 let page = manage::read(async |session| {

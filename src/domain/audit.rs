@@ -35,6 +35,12 @@ pub struct Actor {
     pub authentication_id: Arc<str>,
 }
 
+impl Actor {
+    pub fn key_id(&self) -> Option<&str> {
+        Some(self.authentication_id.strip_prefix("api_credential:")?.rsplit_once(':')?.0)
+    }
+}
+
 /// The versions of the project and the binding on which a decision rested.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Versions {

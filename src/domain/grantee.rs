@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::Invalid;
 use super::group::GroupId;
 use super::subject::Subject;
+use super::text::written_as_text;
 
 /// Written `TYPE:ID` or `group:ISSUER:NAME`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +51,8 @@ impl From<Subject> for Grantee {
         Self::Subject(subject)
     }
 }
+
+written_as_text!(Grantee, "`TYPE:ID`, or `group:ISSUER:NAME`.");
 
 impl FromStr for Grantee {
     type Err = Invalid;

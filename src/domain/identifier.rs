@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Invalid;
+use super::text::written_as_text;
 
 macro_rules! identifier {
     ($(#[$meta:meta])* $name:ident, $noun:literal, $max_len:literal) => {
@@ -55,6 +56,9 @@ identifier!(
     OperationId, "an operation", 128
 );
 identifier!(PermissionName, "a permission", 128);
+
+written_as_text!(ProjectId, "A project's id.");
+written_as_text!(OperationId, "What a route does, such as `run.list`.");
 
 /// Whether `text` is 1 to `max_len` of `[A-Za-z0-9._:-]`.
 pub fn is_token(text: &str, max_len: usize) -> bool {

@@ -30,6 +30,7 @@ pub mod reason;
 pub mod requirement;
 pub mod secret;
 pub mod subject;
+pub mod text;
 pub mod unrecorded;
 mod vocabulary;
 

@@ -1,24 +1,38 @@
 //! Keyset pages: a page starts after the last item of the one before, so changes made in between
 //! neither repeat an item nor skip one.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Invalid;
 
 pub const DEFAULT_LIMIT: u16 = 100;
 pub const MAX_LIMIT: u16 = 1_000;
 
+#[derive(Deserialize, JsonSchema)]
 pub struct PageRequest {
+    #[serde(default = "default_limit", deserialize_with = "limit")]
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
     pub limit: u16,
     /// The `next` of the page before.
     pub after: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Absent on the last page.
     pub next: Option<String>,
+}
+
+fn default_limit() -> u16 {
+    DEFAULT_LIMIT
+}
+
+fn limit<'de, D: Deserializer<'de>>(number: D) -> Result<u16, D::Error> {
+    let limit = u16::deserialize(number).ok().filter(|limit| (1..=MAX_LIMIT).contains(limit));
+    limit.ok_or_else(|| serde::de::Error::custom(format!("must be from 1 to {MAX_LIMIT}")))
 }
 
 impl PageRequest {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::text::written_as_text;
 use super::{Invalid, vocabulary};
 
 const MAX_ID_BYTES: usize = 320;
@@ -58,6 +59,25 @@ impl Subject {
         self.kind == SubjectType::Worker && self.id.starts_with("spiffe://")
     }
 
+    /// One person may be `user:sso:ada`, `user:mcp:ada` and, to a command, `system:db:ada`.
+    pub fn is_same_person(&self, other: &Self) -> bool {
+        self == other || (self.is_person() && other.is_person() && self.name() == other.name())
+    }
+
+    /// Also true of the agents that sign in as this person, such as `agent:mcp:ada`.
+    pub fn is_or_may_use(&self, other: &Self) -> bool {
+        let is_signed_in_agent = other.kind.is_agent() && other.id.contains(':');
+        self.is_same_person(other) || (self.is_person() && is_signed_in_agent && self.name() == other.name())
+    }
+
+    fn is_person(&self) -> bool {
+        self.kind == SubjectType::User || (self.kind == SubjectType::System && self.id.starts_with("db:"))
+    }
+
+    fn name(&self) -> &str {
+        self.id.split_once(':').map_or(&self.id, |(_, name)| name)
+    }
+
     pub fn kind(&self) -> SubjectType {
         self.kind
     }
@@ -66,6 +86,8 @@ impl Subject {
         &self.id
     }
 }
+
+written_as_text!(Subject, "`TYPE:ID`, such as `api_app:billing`.");
 
 impl FromStr for Subject {
     type Err = Invalid;

@@ -1,9 +1,10 @@
 //! A kind of request that shadow mode passed, that enforcement would refuse, and that has no audit row.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// Empty text stands for a value that is not known.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Unrecorded {
     /// As in the body of the refusal.
     pub error: String,

@@ -1,11 +1,11 @@
 //! Closed sets of words that are spelt the same in the database, in files and on the wire.
 
-/// Defines an enum with `ALL`, `as_str`, `Display`, `FromStr` and serde, all from one list.
+/// Defines an enum with `ALL`, `as_str`, `Display`, `FromStr`, serde and a schema, all from one list.
 macro_rules! vocabulary {
     ($(#[$meta:meta])* $name:ident, $noun:literal { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $($(#[$doc])* #[serde(rename = $text)] $variant,)+
         }

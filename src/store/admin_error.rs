@@ -6,6 +6,7 @@ use super::describe;
 use super::pg::connect::ConnectError;
 use crate::config::database::URL;
 use crate::domain::Invalid;
+use crate::domain::reason::Reason;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdminError {
@@ -22,6 +23,9 @@ pub enum AdminError {
     /// This caller may not, though another might.
     #[error("{0}")]
     Forbidden(String),
+    /// The policy no longer lets this caller pass. The reason is not for the caller.
+    #[error("the caller may not make this change")]
+    Denied(Reason),
     /// The thing is not at the expected version.
     #[error("{0}")]
     Stale(String),

@@ -9,6 +9,7 @@ use tokio_postgres::{Error, Row};
 use super::batch::Batcher;
 use super::changes::Position;
 use super::metrics::StoreMetrics;
+use super::pg::connect::Connection;
 use super::pg::database::{Database, Lease, Unavailable};
 use super::pg::statement::{OnPrimary, Statement, query};
 use crate::domain::access::Role;
@@ -37,31 +38,40 @@ impl Statement for LookUp {
     type Answer = (Facts, Position);
 
     async fn run(&self, lease: &Lease, queries: Vec<FactQuery>) -> Result<Vec<Self::Answer>, Error> {
-        let (key_ids, digest_lists, (subject_types, subject_ids)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = queries
-            .iter()
-            .map(|query| match &query.caller {
-                Caller::Key(id) => (Some(id.as_str()), None, (None, None)),
-                Caller::ImportedKey(digests) => (None, Some(digests.lines()), (None, None)),
-                Caller::Subject(subject) => (None, None, (Some(subject.kind().as_str()), Some(subject.id()))),
-            })
-            .collect();
-        let project_ids: Vec<_> = queries.iter().map(|query| query.project.as_ref().map(|id| id.as_str())).collect();
-        let group_lists: Vec<_> = queries.iter().map(group_list).collect();
-        let rows = query(
-            lease,
-            "SELECT * FROM ql3.look_up_facts_v2($1, $2, $3, $4, $5, $6)",
-            &[
-                (&key_ids, Type::TEXT_ARRAY),
-                (&subject_types, Type::TEXT_ARRAY),
-                (&subject_ids, Type::TEXT_ARRAY),
-                (&project_ids, Type::TEXT_ARRAY),
-                (&group_lists, Type::TEXT_ARRAY),
-                (&digest_lists, Type::TEXT_ARRAY),
-            ],
-        )
-        .await?;
-        rows.iter().map(|row| Ok((read_facts(row)?, Position(row.try_get("change_stamp")?)))).collect()
+        look_up(&lease.connection, &queries).await
     }
+}
+
+/// The facts as a transaction that is open on `connection` sees them.
+pub async fn in_transaction(connection: &Connection, query: FactQuery) -> Result<Option<Facts>, Error> {
+    Ok(look_up(connection, &[query]).await?.pop().map(|(facts, _)| facts))
+}
+
+async fn look_up(connection: &Connection, queries: &[FactQuery]) -> Result<Vec<(Facts, Position)>, Error> {
+    let (key_ids, digest_lists, (subject_types, subject_ids)): (Vec<_>, Vec<_>, (Vec<_>, Vec<_>)) = queries
+        .iter()
+        .map(|query| match &query.caller {
+            Caller::Key(id) => (Some(id.as_str()), None, (None, None)),
+            Caller::ImportedKey(digests) => (None, Some(digests.lines()), (None, None)),
+            Caller::Subject(subject) => (None, None, (Some(subject.kind().as_str()), Some(subject.id()))),
+        })
+        .collect();
+    let project_ids: Vec<_> = queries.iter().map(|query| query.project.as_ref().map(|id| id.as_str())).collect();
+    let group_lists: Vec<_> = queries.iter().map(group_list).collect();
+    let rows = query(
+        connection,
+        "SELECT * FROM ql3.look_up_facts_v2($1, $2, $3, $4, $5, $6)",
+        &[
+            (&key_ids, Type::TEXT_ARRAY),
+            (&subject_types, Type::TEXT_ARRAY),
+            (&subject_ids, Type::TEXT_ARRAY),
+            (&project_ids, Type::TEXT_ARRAY),
+            (&group_lists, Type::TEXT_ARRAY),
+            (&digest_lists, Type::TEXT_ARRAY),
+        ],
+    )
+    .await?;
+    rows.iter().map(|row| Ok((read_facts(row)?, Position(row.try_get("change_stamp")?)))).collect()
 }
 
 /// A group's id has no control character, so a line break can part them.

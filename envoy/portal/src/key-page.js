@@ -80,6 +80,7 @@ function summary(context, key, project) {
     facts([
       ["Subject", link("access", { project, search: subject }, subjectName(subject))],
       ["Works in", key.project_id ?? "Any project"],
+      ["Issued by", key.issued_by ? subjectName(key.issued_by) : "Not recorded"],
       ["Last used", lastUse(key.last_used_at)],
       ["Expires", expiry(key.expires_at)],
       ["Version", String(key.version)],

@@ -125,6 +125,7 @@
  * @property {string} not_before
  * @property {string | null} expires_at
  * @property {string | null} project_id
+ * @property {string | null} issued_by
  * @property {string | null} [last_used_at]
  */
 

@@ -5,40 +5,23 @@ use sha2::{Digest as _, Sha256};
 
 use super::steps::Steps;
 use super::{AccessFile, Plan, ROWS_PER_STATEMENT};
-use crate::admin::change::{self, Caller, Change, Conditions, Edit, Outcome};
+use crate::admin::change::{self, Change, Edit, Order, Outcome};
 use crate::admin::{AdminError, limits, projects, roles, subjects};
 use crate::domain::Invalid;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
-use crate::store::pg::connect::Connector;
 
-/// The outcome's record is the plan that was carried out.
-pub async fn apply(
-    connector: &Connector,
-    caller: Caller,
-    conditions: Conditions,
-    file: AccessFile,
-) -> Result<Outcome<Plan>, AdminError> {
-    if conditions.expected_version.is_some() {
-        return Err(Invalid::new("a file has no version to expect; leave the expected version out").into());
-    }
-    let digest = hex::encode(Sha256::digest(serde_json::to_vec(&file)?));
-    let mut outcome = change::apply(connector, caller, conditions, ApplyFile { file, digest }).await?;
-    outcome.notes.extend(subjects::warn_of_strangers(connector, &outcome.record.strangers).await);
-    Ok(outcome)
-}
-
-struct ApplyFile {
-    file: AccessFile,
-    digest: String,
+/// Its record is the plan that was carried out.
+pub struct ApplyFile {
+    pub file: AccessFile,
 }
 
 impl Change for ApplyFile {
     type Record = Plan;
 
     fn request(&self) -> Value {
-        json!(["access.apply", self.digest])
+        json!(["access.apply", hex::encode(Sha256::digest(serde_json::to_vec(&self.file).unwrap_or_default()))])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<Plan, AdminError> {
@@ -68,5 +51,15 @@ impl Change for ApplyFile {
         steps.applied_limits.store(edit).await?;
         edit.notes.extend(steps.notes);
         Ok(plan)
+    }
+
+    async fn carry_out(self, order: Order<'_>) -> Result<Outcome<Plan>, AdminError> {
+        if order.conditions.expected_version.is_some() {
+            return Err(Invalid::new("a file has no version to expect; leave the expected version out").into());
+        }
+        let connector = order.connector;
+        let mut outcome = change::commit(order, self).await?;
+        outcome.notes.extend(subjects::warn_of_strangers(connector, &outcome.record.strangers).await);
+        Ok(outcome)
     }
 }

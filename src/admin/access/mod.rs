@@ -8,7 +8,7 @@ mod held;
 mod plan;
 mod steps;
 
-pub use self::apply::apply;
+pub use self::apply::ApplyFile;
 pub use self::export::export;
 pub use self::file::{AccessFile, MAX_FILE_BYTES};
 pub use self::held::HeldLine;

@@ -1,27 +1,32 @@
 //! Issuing and rotating. Each appends a version of the credential.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{COLUMNS, KeyRecord, KeyStatus, entry, find, get};
+use super::{COLUMNS, KeyRecord, KeyStatus, entry, find, get_within, request_within};
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::{Expiry, whole_second};
-use crate::admin::{AdminError, Hint, projects, roles, subjects};
+use crate::admin::{AdminError, Hint, delegation, projects, roles, subjects};
+use crate::config::credentials::PEPPER;
 use crate::domain::Invalid;
 use crate::domain::api_key::ApiKey;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::{KeyId, ProjectId};
-use crate::domain::pepper::Pepper;
 use crate::domain::subject::Subject;
 
+#[derive(Deserialize, JsonSchema)]
 pub struct IssueKey {
     pub subject: Subject,
     /// Random when absent.
+    #[serde(skip)]
     pub id: Option<KeyId>,
+    /// 90 days unless given.
+    #[serde(rename = "expires", default = "Expiry::for_keys", skip_serializing)]
     pub expiry: Expiry,
     /// The one project in which the key is to work.
     pub project: Option<ProjectId>,
-    pub pepper: Pepper,
 }
 
 impl Change for IssueKey {
@@ -36,9 +41,10 @@ impl Change for IssueKey {
     }
 
     async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let Self { subject, id, expiry, project, pepper } = self;
+        let Self { subject, id, expiry, project } = self;
+        delegation::check_holder(edit, project.as_ref(), &subject).await?;
         check_holder(&subject)?;
-        let expires_at = expiry.resolve(edit.now)?;
+        let expires_at = delegation::shorten(edit, expiry)?.resolve(edit.now)?;
         let id = match id {
             Some(id) => id,
             None => format!("k{:012x}", getrandom::u64()? >> 16).parse()?,
@@ -61,7 +67,7 @@ impl Change for IssueKey {
             }
         }
         let version = NewSecret { id, subject, version: 1, not_before: edit.now, expires_at, project };
-        let key = version.append(edit, &pepper).await?;
+        let key = version.append(edit).await?;
         edit.entries.push(entry("key.issue", None, &key));
         Ok(key)
     }
@@ -75,21 +81,26 @@ pub fn check_holder(subject: &Subject) -> Result<(), Invalid> {
 }
 
 /// A new secret with the same lifetime, under the current pepper. The old one ends at once.
+#[derive(Deserialize, JsonSchema)]
 pub struct RotateKey {
     pub id: KeyId,
-    pub pepper: Pepper,
+    /// Where set, a key that was not issued for this project is not found.
+    pub project: Option<ProjectId>,
 }
 
 impl Change for RotateKey {
     type Record = KeyRecord;
 
     fn request(&self) -> Value {
-        json!(["key.rotate", self.id])
+        request_within("key.rotate", &self.id, self.project.as_ref())
     }
 
     async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let Self { id, pepper } = self;
-        let before = get(&edit.session, &id).await?;
+        let Self { id, project } = self;
+        let before = get_within(&edit.session, &id, project.as_ref()).await?;
+        let subject = before.subject.parse()?;
+        // Whoever rotates a key gets its token, so the rules for issuing apply.
+        delegation::check_holder(edit, project.as_ref(), &subject).await?;
         edit.check_version(Some(before.version))?;
         if before.status == KeyStatus::Revoked {
             return Err(AdminError::Refused(format!("key {id} is revoked, and that is final; issue a new key")));
@@ -100,9 +111,13 @@ impl Change for RotateKey {
         let last_moment = whole_second(Timestamp::MAX);
         let expires_at = lifetime.map(|lifetime| not_before.checked_add(lifetime).unwrap_or(last_moment));
         let version = i64::from(before.version) + 1;
-        let subject = before.subject.parse()?;
+        if let Some(end) = delegation::own_end_before(edit, expires_at) {
+            return Err(AdminError::Forbidden(format!(
+                "the new secret would outlast your own access, which ends at {end:.0}; issue a new key, and revoke this one"
+            )));
+        }
         let project = before.project_id.as_deref().map(str::parse).transpose()?;
-        let after = NewSecret { id, subject, version, not_before, expires_at, project }.append(edit, &pepper).await?;
+        let after = NewSecret { id, subject, version, not_before, expires_at, project }.append(edit).await?;
         if after.status == KeyStatus::SubjectDisabled {
             edit.notes.push(format!("{} is disabled, so the key will not work until it is enabled", after.subject));
         }
@@ -121,7 +136,9 @@ struct NewSecret {
 }
 
 impl NewSecret {
-    async fn append(self, edit: &mut Edit, pepper: &Pepper) -> Result<KeyRecord, AdminError> {
+    async fn append(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
+        let unset = || AdminError::Refused(format!("this server cannot make keys; its operator has to set {PEPPER}"));
+        let pepper = &edit.pepper.clone().ok_or_else(unset)?;
         let key = ApiKey::generate(self.id)?;
         edit.token = Some(key.token());
         let sql = format!(
@@ -130,7 +147,8 @@ impl NewSecret {
              VALUES ($1, $2::bigint, 'active', $3, $4, $5, $6, $7, $8, $9) RETURNING {COLUMNS}"
         );
         let digest = zeroize::Zeroizing::new(key.digest(pepper).to_hex());
-        edit.session
+        let stored = edit
+            .session
             .record(
                 &sql,
                 &[
@@ -145,6 +163,7 @@ impl NewSecret {
                     &self.project.as_ref().map(ProjectId::as_str),
                 ],
             )
-            .await
+            .await?;
+        Ok(KeyRecord { issued_by: Some(edit.person().to_string()), ..stored })
     }
 }

@@ -7,12 +7,13 @@ mod revoke;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::changes::{IssueKey, RotateKey, check_holder};
 pub use self::import::{ImportKeys, ImportSummary, ImportedKey, ImportedSecret, count_foreign};
-pub use self::revoke::{RevokeKey, RevokedKeys, revoke_all};
+pub use self::revoke::{RevokeAllKeys, RevokeKey, RevokedKeys};
 use super::ledger::Entry;
 use super::session::Session;
 use super::{AdminError, Hint};
@@ -21,6 +22,8 @@ use crate::domain::api_key::ApiKey;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
+use crate::domain::text::written_as_text;
 use crate::domain::{Invalid, vocabulary};
 
 /// A [`KeyRecord`], from `ql3.api_credentials k`.
@@ -42,18 +45,24 @@ vocabulary!(
     }
 );
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRecord {
     pub credential_id: String,
     pub subject: String,
     pub status: KeyStatus,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub not_before: Timestamp,
+    #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
     pub pepper_fingerprint: String,
     /// The one project in which it works, if it was issued for one.
     pub project_id: Option<String>,
+    /// Who was given its latest token, as the ledger says.
+    pub issued_by: Option<String>,
 }
+
+written_as_text!(KeyId, "A key's id, never its token.", parse_id);
 
 /// A whole token can be a well-formed id. It is turned away, so that no message or ledger row repeats it.
 pub fn parse_id(text: &str) -> Result<KeyId, Invalid> {
@@ -75,11 +84,12 @@ pub async fn get_within(session: &Session, id: &KeyId, project: Option<&ProjectI
     find(session, id).await?.filter(is_within).ok_or_else(missing)
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct KeyWithUse {
     #[serde(flatten)]
     pub key: KeyRecord,
     /// Under any version.
+    #[schemars(with = "Option<Moment>")]
     pub last_used_at: Option<Timestamp>,
 }
 
@@ -189,6 +199,10 @@ pub async fn pepper_use(session: &Session) -> Result<Vec<PepperUse>, AdminError>
 async fn find(session: &Session, id: &KeyId) -> Result<Option<KeyRecord>, AdminError> {
     let sql = format!("SELECT {COLUMNS} FROM ql3.api_credentials k WHERE credential_id = $1 AND {IS_LATEST}");
     Ok(session.records(&sql, &[&id.as_str()]).await?.pop())
+}
+
+fn request_within(action: &str, id: &KeyId, project: Option<&ProjectId>) -> Value {
+    [action, id.as_str()].into_iter().chain(project.map(ProjectId::as_str)).collect()
 }
 
 fn entry(action: &str, before: Option<&KeyRecord>, after: &KeyRecord) -> Entry {

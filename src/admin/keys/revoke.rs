@@ -1,35 +1,40 @@
 //! Revoking one key, or all of a subject's.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{COLUMNS, IS_LATEST, KeyRecord, KeyStatus, entry, get};
-use crate::admin::change::{self, Caller, Change, Conditions, Edit, Effect, Outcome};
+use super::{COLUMNS, IS_LATEST, KeyRecord, KeyStatus, entry, get, get_within, request_within};
+use crate::admin::change::{self, Change, Edit, Effect, Order, Outcome};
 use crate::admin::{AdminError, subjects};
-use crate::domain::identifier::KeyId;
+use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::subject::Subject;
-use crate::store::pg::connect::Connector;
 
-/// Bounds the memory of `revoke_all`, and how long another change waits behind it.
+/// Bounds the memory of [`RevokeAllKeys`], and how long another change waits behind it.
 const KEYS_PER_TRANSACTION: usize = 2_000;
 
-pub struct RevokeKey(pub KeyId);
+#[derive(Deserialize, JsonSchema)]
+pub struct RevokeKey {
+    pub id: KeyId,
+    /// Where set, a key that was not issued for this project is not found.
+    pub project: Option<ProjectId>,
+}
 
 impl Change for RevokeKey {
     type Record = KeyRecord;
 
     fn request(&self) -> Value {
-        json!(["key.revoke", self.0])
+        request_within("key.revoke", &self.id, self.project.as_ref())
     }
 
     async fn make(self, edit: &mut Edit) -> Result<KeyRecord, AdminError> {
-        let before = get(&edit.session, &self.0).await?;
+        let before = get_within(&edit.session, &self.id, self.project.as_ref()).await?;
         edit.check_version(Some(before.version))?;
         if before.status == KeyStatus::Revoked {
             return Ok(before);
         }
         revoke(edit, &[before]).await?;
-        get(&edit.session, &self.0).await
+        get(&edit.session, &self.id).await
     }
 }
 
@@ -40,42 +45,19 @@ pub struct RevokedKeys {
 }
 
 /// Also revokes expired keys, which a rotation would otherwise bring back. The expected version is the subject's.
-///
-/// Each part has an idempotency key of its own, so a repeat replays the parts that were made and
-/// makes the rest.
-pub async fn revoke_all(
-    connector: &Connector,
-    caller: Caller,
-    conditions: Conditions,
-    subject: Subject,
-) -> Result<Outcome<RevokedKeys>, AdminError> {
-    let first = RevokePart { subject: subject.clone(), after: None };
-    let mut whole = change::apply(connector, caller.clone(), conditions.clone(), first).await?;
-    let mut last_size = whole.record.revoked.len();
-    while last_size == KEYS_PER_TRANSACTION {
-        let done = whole.record.revoked.len();
-        let idempotency_key = conditions.idempotency_key.as_ref().map(|key| key.for_part(done));
-        let conditions = Conditions { expected_version: None, idempotency_key, ..conditions.clone() };
-        let next = RevokePart { subject: subject.clone(), after: whole.record.revoked.last().cloned() };
-        let part = change::apply(connector, caller.clone(), conditions, next).await.map_err(|error| {
-            AdminError::Incomplete(format!("{done} keys of {subject} are revoked, and more may be left"), error.into())
-        })?;
-        if part.effect == Effect::Changed {
-            whole.effect = Effect::Changed;
-        }
-        last_size = part.record.revoked.len();
-        whole.record.revoked.extend(part.record.revoked);
-    }
-    Ok(whole)
-}
-
-struct RevokePart {
+pub struct RevokeAllKeys {
     subject: Subject,
     /// The last key of the part before.
     after: Option<String>,
 }
 
-impl Change for RevokePart {
+impl RevokeAllKeys {
+    pub fn of(subject: Subject) -> Self {
+        Self { subject, after: None }
+    }
+}
+
+impl Change for RevokeAllKeys {
     type Record = RevokedKeys;
 
     fn request(&self) -> Value {
@@ -95,6 +77,31 @@ impl Change for RevokePart {
         let keys = edit.session.records(&sql, &[&subject.kind().as_str(), &subject.id(), &after]).await?;
         revoke(edit, &keys).await?;
         Ok(RevokedKeys { subject: holder.subject, revoked: keys.into_iter().map(|key| key.credential_id).collect() })
+    }
+
+    /// Each part has an idempotency key of its own, so a repeat replays the parts that were made and makes the rest.
+    async fn carry_out(self, order: Order<'_>) -> Result<Outcome<RevokedKeys>, AdminError> {
+        let subject = self.subject.clone();
+        let mut whole = change::commit(order.clone(), self).await?;
+        let mut last_size = whole.record.revoked.len();
+        while last_size == KEYS_PER_TRANSACTION {
+            let (done, mut order) = (whole.record.revoked.len(), order.clone());
+            order.conditions.expected_version = None;
+            order.conditions.idempotency_key = order.conditions.idempotency_key.map(|key| key.for_part(done));
+            let next = Self { subject: subject.clone(), after: whole.record.revoked.last().cloned() };
+            let part = change::commit(order, next).await.map_err(|error| {
+                AdminError::Incomplete(
+                    format!("{done} keys of {subject} are revoked, and more may be left"),
+                    error.into(),
+                )
+            })?;
+            if part.effect == Effect::Changed {
+                whole.effect = Effect::Changed;
+            }
+            last_size = part.record.revoked.len();
+            whole.record.revoked.extend(part.record.revoked);
+        }
+        Ok(whole)
     }
 }
 

@@ -1,12 +1,14 @@
 //! Granting and revoking.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{BindingRecord, Terms, find, get};
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger::Entry;
-use crate::admin::{AdminError, projects, spelling, subjects};
+use crate::admin::{AdminError, delegation, projects, spelling, subjects};
 use crate::domain::access::Role;
 use crate::domain::facts::{ProjectState, SubjectState};
 use crate::domain::grant::GrantState;
@@ -14,10 +16,14 @@ use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 
 /// Replaces any role that the grantee has in the project, and its end.
+#[derive(Deserialize, JsonSchema)]
 pub struct GrantRole {
     pub project: ProjectId,
+    #[serde(rename = "subject")]
     pub grantee: Grantee,
     pub role: Role,
+    /// Never, unless given.
+    #[serde(rename = "expires", default, skip_serializing)]
     pub expiry: Expiry,
 }
 
@@ -38,7 +44,8 @@ impl Change for GrantRole {
 
     async fn make(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
         let Self { project, grantee, role, expiry } = self;
-        let terms = Terms { role, expires_at: expiry.resolve_to_the_second(edit.now)? };
+        let terms = Terms { role, expires_at: delegation::shorten(edit, expiry)?.resolve_to_the_second(edit.now)? };
+        delegation::check_grantee(edit, &project, &grantee, terms).await?;
         if projects::get(&edit.session, &project).await?.state == ProjectState::Archived {
             edit.notes.push(format!("project {project} is archived, so only read-only permissions apply"));
         }
@@ -63,8 +70,10 @@ impl Change for GrantRole {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
 pub struct RevokeRole {
     pub project: ProjectId,
+    #[serde(rename = "subject")]
     pub grantee: Grantee,
 }
 
@@ -120,6 +129,7 @@ pub struct NextVersion {
 impl NextVersion {
     async fn store(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
         append(edit, std::slice::from_ref(&self)).await?;
+        edit.write_entries().await?;
         get(&edit.session, &self.project, &self.grantee).await
     }
 

@@ -3,6 +3,7 @@
 mod changes;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{GrantRole, RevokeRole};
@@ -17,6 +18,7 @@ use crate::domain::group::GroupId;
 use crate::domain::identifier::ProjectId;
 use crate::domain::identity::Identity;
 use crate::domain::page::{Page, PageRequest};
+use crate::domain::text::Moment;
 use crate::domain::vocabulary;
 
 /// A [`BindingRecord`] for each binding, which can be narrowed with `WHERE`.
@@ -32,7 +34,7 @@ vocabulary!(
     }
 );
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct BindingRecord {
     pub project_id: String,
     /// A subject or a group.
@@ -40,9 +42,13 @@ pub struct BindingRecord {
     pub role: Role,
     pub state: GrantState,
     pub status: GrantStatus,
+    #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub changed_at: Timestamp,
+    /// As the ledger says.
+    pub granted_by: Option<String>,
 }
 
 impl BindingRecord {
@@ -61,6 +67,13 @@ impl BindingRecord {
 pub struct Terms {
     pub role: Role,
     pub expires_at: Option<Timestamp>,
+}
+
+impl Terms {
+    /// Whether these give at least as much as `other`, for at least as long.
+    pub fn covers(self, other: Self) -> bool {
+        self.role >= other.role && self.expires_at.is_none_or(|ours| other.expires_at.is_some_and(|end| end <= ours))
+    }
 }
 
 impl std::fmt::Display for Terms {
@@ -85,13 +98,15 @@ pub async fn find(
     Ok(session.records(&sql, &[&project.as_str(), &grantee.kind(), &grantee.id()]).await?.pop())
 }
 
-#[derive(Default)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
+    #[serde(rename = "subject")]
     pub grantee: Option<Grantee>,
     /// Part of the grantee, in either case.
     pub search: Option<String>,
     /// Revoked and expired grants too.
+    #[serde(rename = "ended", default)]
     pub include_ended: bool,
 }
 
@@ -130,13 +145,14 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
 }
 
 /// A caller's highest role in one project.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HeldRole {
     pub project_id: String,
     pub project_state: ProjectState,
     pub role: Role,
     /// `None` for the subject's own.
     pub group: Option<String>,
+    #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
 }
 

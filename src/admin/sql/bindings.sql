@@ -1,9 +1,13 @@
 SELECT project_id, grantee_type || ':' || grantee_id AS subject, role, state, expires_at, version,
        created_at AS changed_at,
+       (SELECT coalesce(l.on_behalf_of, l.actor) FROM ql3.change_ledger l
+        WHERE coalesce(l.credential_id, l.approval_id, l.project_id, '') = b.project_id AND l.action = 'role.grant'
+          AND coalesce(l.subject, l.group_id, '') = CASE grantee_type WHEN 'group' THEN '' ELSE grantee_type || ':' END || grantee_id
+          AND l.version = b.version - (b.state = 'revoked')::integer LIMIT 1) AS granted_by,
        CASE WHEN state = 'revoked' THEN 'revoked'
             WHEN NOT is_live THEN 'expired'
             WHEN (SELECT s.state FROM ql3.identity_subjects s
                   WHERE (s.subject_type, s.subject_id) = (grantee_type, grantee_id)) = 'disabled' THEN 'subject_disabled'
             ELSE 'active'
        END AS status
-FROM ql3.current_grants
+FROM ql3.current_grants b

@@ -1,5 +1,7 @@
 k.credential_id, k.subject_type || ':' || k.subject_id AS subject, k.version, k.not_before, k.expires_at,
 k.pepper_fingerprint, k.project_id,
+(SELECT coalesce(l.on_behalf_of, l.actor) FROM ql3.change_ledger l
+ WHERE l.credential_id = k.credential_id AND l.action <> 'key.revoke' ORDER BY l.change_id DESC LIMIT 1) AS issued_by,
 CASE WHEN k.state = 'revoked' THEN 'revoked'
      WHEN k.expires_at <= statement_timestamp() THEN 'expired'
      WHEN (SELECT s.state FROM ql3.identity_subjects s

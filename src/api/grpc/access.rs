@@ -6,11 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use tonic::{Request, Status};
 
 use super::proto::access_service_server::AccessService;
-use super::requests::{self, optional, optional_time, required};
+use super::requests::{optional, optional_time, required};
 use super::responses::{self, time};
 use super::{AdminApi, Reply, open, proto, reply};
-use crate::admin::access::{self, AccessFile, GrantChange, HeldLine, LimitChange, Plan};
-use crate::admin::change::Caller;
+use crate::admin::access::{self, AccessFile, ApplyFile, GrantChange, HeldLine, LimitChange, Plan};
 use crate::admin::reviews::{self, HeldGrant, ReportQuery, UsageQuery};
 use crate::admin::roles::{GrantStatus, Terms};
 use crate::admin::{keys, session};
@@ -25,30 +24,28 @@ const MAX_REPORT_CHARS: usize = 1_500;
 #[tonic::async_trait]
 impl AccessService for AdminApi {
     async fn export_access(&self, request: Request<proto::ExportAccessRequest>) -> Reply<proto::ExportAccessResponse> {
-        let projects = request.get_ref().project_ids.iter().map(|id| required("project_ids", id));
+        let (client, asked) = open(request)?;
+        let projects = asked.project_ids.iter().map(|id| required("project_ids", id));
         let projects = projects.collect::<Result<Vec<_>, _>>()?;
-        let _turn = self.review_turn().await?;
+        let _turn = self.review_turn(client).await?;
         let yaml =
             session::read(&self.connector, async move |session| access::export(session, &projects).await).await?;
         reply(proto::ExportAccessResponse { yaml })
     }
 
     async fn plan_access(&self, request: Request<proto::PlanAccessRequest>) -> Reply<proto::PlanAccessResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let since = optional_time("since", asked.since)?;
         let since = since.unwrap_or_else(|| Timestamp::now().checked_sub(LATELY).unwrap_or_default());
-        let _turn = self.review_turn().await?;
+        let _turn = self.review_turn(client).await?;
         let found = access::plan(&self.connector, file(asked.yaml, &asked.restore).await?, since).await?;
         reply(proto::PlanAccessResponse { plan: Some(found.plan.into()), notes: found.notes })
     }
 
     async fn apply_access(&self, request: Request<proto::ApplyAccessRequest>) -> Reply<proto::ApplyAccessResponse> {
         let (client, asked) = open(request)?;
-        let conditions = requests::conditions(asked.conditions)?;
-        let _turn = self.turn().await?;
         let done =
-            access::apply(&self.connector, Caller::Api(client.0), conditions, file(asked.yaml, &asked.restore).await?)
-                .await?;
+            self.apply(client, asked.conditions, ApplyFile { file: file(asked.yaml, &asked.restore).await? }).await?;
         reply(proto::ApplyAccessResponse {
             effect: done.effect.into(),
             plan: Some(done.record.into()),
@@ -57,14 +54,14 @@ impl AccessService for AdminApi {
     }
 
     async fn report_access(&self, request: Request<proto::ReportAccessRequest>) -> Reply<proto::ReportAccessResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let query = ReportQuery {
             project: optional("project_id", &asked.project_id)?,
             at: optional_time("at", asked.at)?,
             since: optional_time("since", asked.since)?,
             unused_since: optional_time("unused_since", asked.unused_since)?,
         };
-        let _turn = self.review_turn().await?;
+        let _turn = self.review_turn(client).await?;
         let found = reviews::report(&self.connector, query).await?;
         reply(proto::ReportAccessResponse { grants: responses::all(found.items), notes: found.notes })
     }
@@ -73,18 +70,18 @@ impl AccessService for AdminApi {
         &self,
         request: Request<proto::ListUnusedKeysRequest>,
     ) -> Reply<proto::ListUnusedKeysResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let cutoff = optional_time("unused_since", asked.unused_since)?;
         let cutoff = cutoff.ok_or_else(|| Status::invalid_argument("unused_since: is required"))?;
         let (subject, project) = (optional("subject", &asked.subject)?, optional("project_id", &asked.project_id)?);
         let filter = keys::Filter { subject, project, ..Default::default() };
-        let _turn = self.review_turn().await?;
+        let _turn = self.review_turn(client).await?;
         let found = reviews::unused_keys(&self.connector, filter, cutoff, optional_time("since", asked.since)?).await?;
         reply(proto::ListUnusedKeysResponse { keys: responses::all(found.items), notes: found.notes })
     }
 
     async fn count_usage(&self, request: Request<proto::CountUsageRequest>) -> Reply<proto::CountUsageResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let query = UsageQuery {
             by: asked.by.iter().map(|dimension| required("by", dimension)).collect::<Result<_, _>>()?,
             since: optional_time("since", asked.since)?,
@@ -92,7 +89,7 @@ impl AccessService for AdminApi {
             project: optional("project_id", &asked.project_id)?,
             subject: optional("subject", &asked.subject)?,
         };
-        let _turn = self.review_turn().await?;
+        let _turn = self.review_turn(client).await?;
         let found = reviews::usage(&self.connector, query).await?;
         reply(proto::CountUsageResponse { counts: responses::all(found.items), notes: found.notes })
     }

@@ -8,7 +8,6 @@ use super::requests::{self, optional};
 use super::responses::{self, time};
 use super::{AdminApi, Reply, open, proto, reply};
 use crate::admin::approvals::{self, Approval, Decide, Filter, Review};
-use crate::admin::session;
 
 type Decision = Reply<proto::DecideApprovalResponse>;
 
@@ -18,7 +17,7 @@ impl ApprovalService for AdminApi {
         &self,
         request: Request<proto::ListApprovalsRequest>,
     ) -> Reply<proto::ListApprovalsResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let filter = Filter {
             among: None,
             project: optional("project_id", &asked.project_id)?,
@@ -26,16 +25,15 @@ impl ApprovalService for AdminApi {
             state: optional("state", &asked.state)?,
         };
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| approvals::list(session, &filter, &page).await);
+        let found = self.read(client, async move |session| approvals::list(session, &filter, &page).await);
         let (approvals, next_page_token) = responses::page(found.await?);
         reply(proto::ListApprovalsResponse { approvals, next_page_token })
     }
 
     async fn get_approval(&self, request: Request<proto::GetApprovalRequest>) -> Reply<proto::GetApprovalResponse> {
-        let id = approval_id(&request.get_ref().approval_id)?;
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| approvals::review(session, id, None).await);
+        let (client, asked) = open(request)?;
+        let id = approval_id(&asked.approval_id)?;
+        let found = self.read(client, async move |session| approvals::review(session, id, None).await);
         let Review { approval, headers, body } = found.await?;
         reply(proto::GetApprovalResponse { approval: Some(approval.into()), headers, body })
     }

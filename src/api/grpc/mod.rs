@@ -1,4 +1,4 @@
-//! The gRPC admin API. It only translates: the changes and listings are the command line's.
+//! The gRPC admin API. It only translates: the commands and listings are the command line's.
 
 mod access;
 mod approvals;
@@ -6,7 +6,6 @@ pub mod clients;
 mod requests;
 mod responses;
 mod service;
-mod turns;
 
 pub mod proto {
     tonic::include_proto!("tollbook.admin.v1");
@@ -15,32 +14,31 @@ pub mod proto {
     pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("admin_descriptors");
 }
 
-use tokio::sync::SemaphorePermit;
 use tonic::{Request, Response, Status};
 
 use self::clients::Client;
-use self::turns::Turns;
-use crate::admin::change::{self, Caller, Change, Outcome};
-use crate::domain::pepper::{Pepper, Peppers};
+use super::turns::{Busy, Size, Turn, Turns};
+use crate::admin::AdminError;
+use crate::admin::authority::Caller;
+use crate::admin::change::{Change, Order, Outcome};
+use crate::admin::session::{self, Session};
+use crate::domain::pepper::Peppers;
 use crate::store::pg::connect::Connector;
-
-/// Each call has a database connection to itself.
-const MAX_RUNNING_CALLS: usize = 8;
-/// A review can take minutes, so it has turns of its own and never keeps a revocation waiting.
-const MAX_RUNNING_REVIEWS: usize = 2;
 
 type Reply<T> = Result<Response<T>, Status>;
 
 pub struct AdminApi {
     connector: Connector,
     peppers: Peppers,
-    running: Turns,
-    reviewing: Turns,
+    calls: Turns,
+    /// A review can take minutes, so it has turns of its own and never keeps a revocation waiting.
+    reviews: Turns,
 }
 
 impl AdminApi {
     pub fn new(connector: Connector, peppers: Peppers) -> Self {
-        Self { connector, peppers, running: Turns::new(MAX_RUNNING_CALLS), reviewing: Turns::new(MAX_RUNNING_REVIEWS) }
+        let turns = |all, each| Turns::new(Size { turns: all, places: 1_024 }, Size { turns: each, places: 264 });
+        Self { connector, peppers, calls: turns(8, 6), reviews: turns(3, 2) }
     }
 
     async fn apply<C: Change>(
@@ -49,22 +47,30 @@ impl AdminApi {
         conditions: Option<proto::Conditions>,
         change: C,
     ) -> Result<Outcome<C::Record>, Status> {
-        let conditions = requests::conditions(conditions)?;
-        let _turn = self.turn().await?;
-        Ok(change::apply(&self.connector, Caller::Api(client), conditions, change).await?)
+        let (conditions, pepper) = (requests::conditions(conditions)?, self.peppers.current().cloned());
+        let _turn = self.calls.join(&client)?.turn().await?;
+        Ok(change
+            .carry_out(Order { connector: &self.connector, caller: Caller::Api(client), conditions, pepper })
+            .await?)
     }
 
-    async fn turn(&self) -> Result<SemaphorePermit<'_>, Status> {
-        self.running.take().await
+    async fn read<T>(
+        &self,
+        Client(client): Client,
+        reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
+    ) -> Result<T, Status> {
+        let _turn = self.calls.join(&client)?.turn().await?;
+        Ok(session::read(&self.connector, reading).await?)
     }
 
-    async fn review_turn(&self) -> Result<SemaphorePermit<'_>, Status> {
-        self.reviewing.take().await
+    async fn review_turn(&self, Client(client): Client) -> Result<Turn, Busy> {
+        self.reviews.join(&client)?.turn().await
     }
+}
 
-    fn pepper(&self) -> Result<Pepper, Status> {
-        let unset = || Status::failed_precondition("the server has no TOLLBOOK_PEPPER, so it cannot make a token");
-        self.peppers.current().cloned().ok_or_else(unset)
+impl From<Busy> for Status {
+    fn from(Busy: Busy) -> Self {
+        Self::resource_exhausted("too many calls at once; nothing was changed, so try again")
     }
 }
 

@@ -32,6 +32,7 @@ impl From<AdminError> for Status {
             AdminError::NotFound(message) => Self::not_found(message),
             AdminError::AlreadyExists(message) => Self::already_exists(message),
             AdminError::Refused(message) | AdminError::Forbidden(message) => Self::failed_precondition(message),
+            AdminError::Denied(_) => Self::permission_denied(error.to_string()),
             AdminError::Stale(message) => Self::aborted(message),
             AdminError::Unavailable(_) => {
                 logged(Self::unavailable("the database is busy or out of reach; nothing was changed, so try again"))

@@ -5,13 +5,11 @@ use tonic::Request;
 use super::proto::admin_service_server::AdminService;
 use super::requests::{self, key_id, optional, optional_key_id, required};
 use super::{AdminApi, Reply, open, proto, reply, responses};
-use crate::admin::change::Caller;
-use crate::admin::keys::{self, IssueKey, RevokeKey, RotateKey};
+use crate::admin::keys::{self, IssueKey, RevokeAllKeys, RevokeKey, RotateKey};
 use crate::admin::ledger;
 use crate::admin::limits::{self, SetLimit};
 use crate::admin::roles::{self, GrantRole, RevokeRole};
-use crate::admin::session;
-use crate::admin::subjects::{self, AddSubject, EnableSubject};
+use crate::admin::subjects::{self, AddSubject, DisableSubject, EnableSubject};
 use crate::domain::facts::SubjectState;
 use crate::domain::limit::Limit;
 
@@ -19,36 +17,34 @@ use crate::domain::limit::Limit;
 impl AdminService for AdminApi {
     async fn add_subject(&self, request: Request<proto::AddSubjectRequest>) -> Reply<proto::SubjectResult> {
         let (client, asked) = open(request)?;
-        let change = AddSubject(required("subject", &asked.subject)?);
+        let change = AddSubject { subject: required("subject", &asked.subject)? };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn disable_subject(&self, request: Request<proto::DisableSubjectRequest>) -> Reply<proto::SubjectResult> {
         let (client, asked) = open(request)?;
-        let (subject, conditions) = (required("subject", &asked.subject)?, requests::conditions(asked.conditions)?);
-        let _turn = self.turn().await?;
-        reply(subjects::disable(&self.connector, Caller::Api(client.0), conditions, subject).await?)
+        let change = DisableSubject { subject: required("subject", &asked.subject)? };
+        reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn enable_subject(&self, request: Request<proto::EnableSubjectRequest>) -> Reply<proto::SubjectResult> {
         let (client, asked) = open(request)?;
-        let change = EnableSubject(required("subject", &asked.subject)?);
+        let change = EnableSubject { subject: required("subject", &asked.subject)? };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn get_subject(&self, request: Request<proto::GetSubjectRequest>) -> Reply<proto::Subject> {
-        let subject = required("subject", &request.get_ref().subject)?;
-        let _turn = self.turn().await?;
-        reply(session::read(&self.connector, async move |session| subjects::get(session, &subject).await).await?)
+        let (client, asked) = open(request)?;
+        let subject = required("subject", &asked.subject)?;
+        reply(self.read(client, async move |session| subjects::get(session, &subject).await).await?)
     }
 
     async fn list_subjects(&self, request: Request<proto::ListSubjectsRequest>) -> Reply<proto::ListSubjectsResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let kind = optional("subject_type", &asked.subject_type)?;
         let state = asked.disabled.map(|disabled| if disabled { SubjectState::Disabled } else { SubjectState::Active });
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| {
+        let found = self.read(client, async move |session| {
             subjects::list(session, &subjects::Filter { kind, state, search: None }, &page).await
         });
         let (subjects, next_page_token) = responses::page(found.await?);
@@ -62,20 +58,20 @@ impl AdminService for AdminApi {
             id: optional_key_id(&asked.credential_id)?,
             expiry: requests::expiry(asked.expiry)?,
             project: optional("project_id", &asked.project_id)?,
-            pepper: self.pepper()?,
         };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn rotate_key(&self, request: Request<proto::RotateKeyRequest>) -> Reply<proto::KeyResult> {
         let (client, asked) = open(request)?;
-        let change = RotateKey { id: key_id(&asked.credential_id)?, pepper: self.pepper()? };
+        let change = RotateKey { id: key_id(&asked.credential_id)?, project: None };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn revoke_key(&self, request: Request<proto::RevokeKeyRequest>) -> Reply<proto::KeyResult> {
         let (client, asked) = open(request)?;
-        reply(self.apply(client, asked.conditions, RevokeKey(key_id(&asked.credential_id)?)).await?)
+        let change = RevokeKey { id: key_id(&asked.credential_id)?, project: None };
+        reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn revoke_all_keys(
@@ -83,21 +79,20 @@ impl AdminService for AdminApi {
         request: Request<proto::RevokeAllKeysRequest>,
     ) -> Reply<proto::RevokeAllKeysResponse> {
         let (client, asked) = open(request)?;
-        let (subject, conditions) = (required("subject", &asked.subject)?, requests::conditions(asked.conditions)?);
-        let _turn = self.turn().await?;
-        let outcome = keys::revoke_all(&self.connector, Caller::Api(client.0), conditions, subject).await?;
+        let change = RevokeAllKeys::of(required("subject", &asked.subject)?);
+        let outcome = self.apply(client, asked.conditions, change).await?;
         reply(proto::RevokeAllKeysResponse { effect: outcome.effect.into(), credential_ids: outcome.record.revoked })
     }
 
     async fn get_key(&self, request: Request<proto::GetKeyRequest>) -> Reply<proto::GetKeyResponse> {
-        let id = key_id(&request.get_ref().credential_id)?;
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| keys::get_with_use(session, &id).await).await?;
+        let (client, asked) = open(request)?;
+        let id = key_id(&asked.credential_id)?;
+        let found = self.read(client, async move |session| keys::get_with_use(session, &id).await).await?;
         reply(found)
     }
 
     async fn list_keys(&self, request: Request<proto::ListKeysRequest>) -> Reply<proto::ListKeysResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let filter = keys::Filter {
             subject: optional("subject", &asked.subject)?,
             expires_by: requests::optional_time("expires_by", asked.expires_by)?,
@@ -109,8 +104,7 @@ impl AdminService for AdminApi {
             include_ended: asked.include_ended,
         };
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| keys::list(session, &filter, &page).await);
+        let found = self.read(client, async move |session| keys::list(session, &filter, &page).await);
         let (keys, next_page_token) = responses::page(found.await?);
         reply(proto::ListKeysResponse { keys, next_page_token })
     }
@@ -133,14 +127,13 @@ impl AdminService for AdminApi {
     }
 
     async fn get_role(&self, request: Request<proto::GetRoleRequest>) -> Reply<proto::RoleBinding> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let (project, grantee) = (required("project_id", &asked.project_id)?, required("subject", &asked.subject)?);
-        let _turn = self.turn().await?;
-        reply(session::read(&self.connector, async move |session| roles::get(session, &project, &grantee).await).await?)
+        reply(self.read(client, async move |session| roles::get(session, &project, &grantee).await).await?)
     }
 
     async fn list_roles(&self, request: Request<proto::ListRolesRequest>) -> Reply<proto::ListRolesResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let filter = roles::Filter {
             search: None,
             project: optional("project_id", &asked.project_id)?,
@@ -148,30 +141,28 @@ impl AdminService for AdminApi {
             include_ended: asked.include_revoked,
         };
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| roles::list(session, &filter, &page).await);
+        let found = self.read(client, async move |session| roles::list(session, &filter, &page).await);
         let (bindings, next_page_token) = responses::page(found.await?);
         reply(proto::ListRolesResponse { bindings, next_page_token })
     }
 
     async fn set_limit(&self, request: Request<proto::SetLimitRequest>) -> Reply<proto::LimitResult> {
         let (client, asked) = open(request)?;
-        let change = SetLimit(required("subject", &asked.subject)?, requests::limit(&asked.rates)?);
+        let change = SetLimit { subject: required("subject", &asked.subject)?, limit: requests::limit(&asked.rates)? };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn remove_limit(&self, request: Request<proto::RemoveLimitRequest>) -> Reply<proto::LimitResult> {
         let (client, asked) = open(request)?;
-        let change = SetLimit(required("subject", &asked.subject)?, Limit::default());
+        let change = SetLimit { subject: required("subject", &asked.subject)?, limit: Limit::default() };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn list_limits(&self, request: Request<proto::ListLimitsRequest>) -> Reply<proto::ListLimitsResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let subject = optional("subject", &asked.subject)?;
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| {
+        let found = self.read(client, async move |session| {
             limits::list(session, &limits::Filter { subject, project: None }, &page).await
         });
         let (limits, next_page_token) = responses::page(found.await?);
@@ -179,15 +170,14 @@ impl AdminService for AdminApi {
     }
 
     async fn list_changes(&self, request: Request<proto::ListChangesRequest>) -> Reply<proto::ListChangesResponse> {
-        let asked = request.into_inner();
+        let (client, asked) = open(request)?;
         let filter = ledger::Filter {
             project: optional("project_id", &asked.project_id)?,
             subject: optional("subject", &asked.subject)?,
             key: optional_key_id(&asked.credential_id)?,
         };
         let page = requests::page(asked.page_size, asked.page_token);
-        let _turn = self.turn().await?;
-        let found = session::read(&self.connector, async move |session| ledger::history(session, &filter, &page).await);
+        let found = self.read(client, async move |session| ledger::history(session, &filter, &page).await);
         let (changes, next_page_token) = responses::page(found.await?);
         reply(proto::ListChangesResponse { changes, next_page_token })
     }

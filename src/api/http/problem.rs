@@ -5,18 +5,26 @@ use std::fmt::Display;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::call::Call;
 use crate::admin::AdminError;
+use crate::api::turns::Busy;
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::subject::Subject;
+use crate::registry::Resolved;
 
-#[derive(Debug)]
+/// The gate's own refusals have only `error`, and carry the header x-tollbook-event-id.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Error", extend("required" = ["error"]))]
 pub struct Problem {
+    #[serde(skip)]
     status: StatusCode,
+    /// A code, such as `forbidden` or `stale`.
     error: &'static str,
+    /// The cause and the fix, as a clause in lower case.
     message: String,
 }
 
@@ -29,10 +37,6 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /tollbook/v1/openapi.json")
     }
 
-    pub fn busy() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", "the portal is busy; nothing was changed, so try again")
-    }
-
     pub fn failed(cause: impl Display) -> Self {
         tracing::error!(%cause, "a request failed");
         let message = "the portal failed, and changed nothing; its log says why";
@@ -40,10 +44,10 @@ impl Problem {
     }
 
     /// The gate's row says that the request was admitted, so only the log tells of a broken rule of delegation.
-    pub fn log_if_forbidden(&self, call: &Call) {
+    pub fn log_if_forbidden(&self, subject: &Subject, resolved: &Resolved) {
         if self.status == StatusCode::FORBIDDEN {
-            let (subject, operation) = (call.caller.actor.subject.to_string(), call.resolved.route.operation.as_str());
-            let project = call.resolved.project.as_ref().map(ProjectId::as_str);
+            let (subject, operation) = (subject.to_string(), resolved.route.operation.as_str());
+            let project = resolved.project.as_ref().map(ProjectId::as_str);
             tracing::warn!(subject, operation, project, why = self.message, "a change was forbidden");
         }
     }
@@ -72,6 +76,12 @@ impl From<Reason> for Problem {
     }
 }
 
+impl From<Busy> for Problem {
+    fn from(Busy: Busy) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", "the portal is busy; nothing was changed, so try again")
+    }
+}
+
 impl From<Invalid> for Problem {
     fn from(Invalid(rule): Invalid) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", rule)
@@ -83,6 +93,7 @@ impl From<AdminError> for Problem {
         match error {
             AdminError::Invalid(invalid) => invalid.into(),
             AdminError::Forbidden(why) => Self::new(StatusCode::FORBIDDEN, "forbidden", why),
+            AdminError::Denied(reason) => reason.into(),
             AdminError::NotFound(why) => Self::new(StatusCode::NOT_FOUND, "not_found", why),
             AdminError::AlreadyExists(why) | AdminError::Refused(why) => {
                 Self::new(StatusCode::CONFLICT, "conflict", why)
@@ -102,15 +113,11 @@ impl From<AdminError> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({"error": self.error, "message": self.message}))).into_response();
-        if self.status == StatusCode::UNAUTHORIZED {
+        let mut response = (self.status, Json(self)).into_response();
+        if response.status() == StatusCode::UNAUTHORIZED {
             let challenge = HeaderValue::from_static(r#"Bearer realm="tollbook""#);
             response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
         }
         response
     }
-}
-
-pub fn reply(body: impl serde::Serialize) -> super::Reply {
-    Ok(Json(body).into_response())
 }

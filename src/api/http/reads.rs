@@ -1,118 +1,174 @@
 //! Lists of approvals, keys, roles and the rest. A route's project narrows each of them.
 
+use std::sync::Arc;
+
 use http::StatusCode;
-use jiff::SignedDuration;
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::call::Call;
-use super::problem::{Problem, reply};
-use super::{Portal, Reply};
-use crate::admin::session::Session;
-use crate::admin::when::Future;
+use super::handler::{Handler, Nothing, Reply, handler};
+use super::problem::Problem;
+use crate::admin::keys::KeyWithUse;
+use crate::admin::noted_uses::RoleWithUse;
+use crate::admin::when::{Future, Past};
 use crate::admin::{approvals, keys, ledger, limits, noted_uses, projects, roles, subjects};
 use crate::domain::access::{CredentialKind, Role};
-use crate::domain::subject::SubjectType;
+use crate::domain::identifier::{KeyId, ProjectId};
+use crate::domain::page::{Page, PageRequest};
+use crate::domain::subject::{Subject, SubjectType};
+use crate::domain::text::Moment;
 use crate::registry::portal::Read;
 
 /// If the record of last uses lags the audit by more than this, a key in use could look unused.
 const TOLERABLE_LAG: SignedDuration = SignedDuration::from_mins(10);
 
-pub async fn answer(portal: &Portal, read: Read, call: &Call) -> Reply {
-    let session = Session::snapshot(&portal.connector).await?;
-    let answer = answer_in(&session, read, call).await;
-    session.close().await;
-    answer
-}
-
-async fn answer_in(session: &Session, read: Read, call: &Call) -> Reply {
-    let (fields, project) = (&call.fields, call.project()?);
-    let (page, search) = (fields.page()?, fields.text("search").map(str::to_owned));
+pub fn handler_of(read: Read) -> Handler {
     match read {
-        Read::Me => me(session, call).await,
-        Read::Approvals => list_approvals(session, call).await,
-        Read::Approval => {
-            let review = approvals::review(session, call.uuid()?, project.as_ref()).await?;
-            let subject = &call.caller.actor.subject;
-            let obstacle = match subject.kind() {
-                SubjectType::User => approvals::conflict_of_interest(session, subject, &review.approval).await?,
-                _ => Some("only a user decides an approval"),
-            };
-            reply(WithObstacle { review, cannot_decide: obstacle })
-        }
-        Read::Keys => list_keys(session, call).await,
-        Read::Key => {
-            let key = keys::get_within(session, &call.key_id()?, project.as_ref()).await?;
-            reply(noted_uses::of_keys(session, vec![key]).await?.pop())
-        }
-        Read::Roles => {
-            let (grantee, include_ended) = (fields.get("subject")?, fields.is_on("ended")?);
-            let found = roles::list(session, &roles::Filter { project, grantee, include_ended, search }, &page).await?;
-            let (items, known_until) =
-                (noted_uses::of_roles(session, found.items).await?, noted_uses::known_until(session).await?);
-            reply(json!({"items": items, "next": found.next, "uses_known_until": known_until}))
-        }
-        Read::History => {
-            let (subject, key) = (fields.get("subject")?, fields.with("key", keys::parse_id)?);
-            reply(ledger::history(session, &ledger::Filter { project, subject, key }, &page).await?)
-        }
-        Read::Limits => reply(limits::list(session, &limits::Filter { subject: None, project }, &page).await?),
-        Read::Projects => reply(projects::list(session, None, &page).await?),
-        Read::Subjects => {
-            let filter = subjects::Filter { kind: None, state: fields.get("state")?, search };
-            reply(subjects::list(session, &filter, &page).await?)
-        }
+        Read::Me => handler("The caller and their roles", me),
+        Read::Approvals => handler("Approvals in the projects that the caller administers, newest first", approvals),
+        Read::Approval => handler("An approval, with exactly what would run", approval),
+        Read::Keys => handler("Keys, by id", keys),
+        Read::Key => handler("One key", key),
+        Read::Roles => handler("Who has which role", roles),
+        Read::History => handler("Changes, newest first", |call, filter, page| async move {
+            Ok(ledger::history(call.session().await?, &filter, &page).await?)
+        }),
+        Read::Limits => handler("Limits, and their use", |call, filter, page| async move {
+            Ok(limits::list(call.session().await?, &filter, &page).await?)
+        }),
+        Read::Projects => handler("All projects", |call, Nothing {}, page| async move {
+            Ok(projects::list(call.session().await?, None, &page).await?)
+        }),
+        Read::Subjects => handler("All subjects", |call, filter, page| async move {
+            Ok(subjects::list(call.session().await?, &filter, &page).await?)
+        }),
     }
 }
 
-#[derive(serde::Serialize)]
-struct WithObstacle {
+#[derive(Serialize, JsonSchema)]
+struct Me {
+    subject: Subject,
+    /// `sso` or `key`.
+    credential: &'static str,
+    /// The one project in which the key works.
+    key_project: Option<ProjectId>,
+    is_portal_admin: bool,
+    /// Only a user decides approvals.
+    can_decide: bool,
+    /// By the database's clock.
+    #[schemars(with = "Moment")]
+    now: Timestamp,
+    roles: Vec<roles::HeldRole>,
+}
+
+async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
+    let (caller, kind) = (&call.caller, call.caller.actor.subject.kind());
+    Ok(Me {
+        subject: caller.actor.subject.clone(),
+        credential: if caller.credential == CredentialKind::ApiKey { "key" } else { "sso" },
+        key_project: caller.key_project.clone(),
+        is_portal_admin: call.is_administrator,
+        can_decide: kind == SubjectType::User,
+        now: call.now,
+        roles: roles::held_by(call.session().await?, caller).await?,
+    })
+}
+
+async fn approvals(
+    call: Arc<Call>,
+    mut filter: approvals::Filter,
+    page: PageRequest,
+) -> Reply<Page<approvals::Approval>> {
+    let session = call.session().await?;
+    if !call.is_administrator && !call.is_in_project {
+        let held = roles::held_by(session, &call.caller).await?.into_iter();
+        filter.among = Some(held.filter(|held| held.role >= Role::Admin).map(|held| held.project_id).collect());
+    }
+    Ok(approvals::list(session, &filter, &page).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct One<Id> {
+    id: Id,
+    project: Option<ProjectId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ApprovalToDecide {
     #[serde(flatten)]
     review: approvals::Review,
+    /// Why the caller may not decide it.
     cannot_decide: Option<&'static str>,
 }
 
-async fn me(session: &Session, call: &Call) -> Reply {
-    let (caller, roles) = (&call.caller, roles::held_by(session, &call.caller).await?);
-    reply(json!({
-        "subject": caller.actor.subject,
-        "credential": if caller.credential == CredentialKind::ApiKey { "key" } else { "sso" },
-        "key_project": caller.key_project,
-        "is_portal_admin": call.is_administrator,
-        "can_decide": caller.actor.subject.kind() == SubjectType::User,
-        "now": call.now,
-        "roles": roles,
-    }))
+async fn approval(call: Arc<Call>, One { id, project }: One<Uuid>, _: Nothing) -> Reply<ApprovalToDecide> {
+    let (session, subject) = (call.session().await?, &call.caller.actor.subject);
+    let review = approvals::review(session, id, project.as_ref()).await?;
+    let cannot_decide = match subject.kind() {
+        SubjectType::User => approvals::conflict_of_interest(session, subject, &review.approval).await?,
+        _ => Some("only a user decides an approval"),
+    };
+    Ok(ApprovalToDecide { review, cannot_decide })
 }
 
-async fn list_approvals(session: &Session, call: &Call) -> Reply {
-    let project = call.resolved.project.clone();
-    let mut among = None;
-    if project.is_none() && !call.is_administrator {
-        let held = roles::held_by(session, &call.caller).await?;
-        among = Some(held.into_iter().filter(|held| held.role >= Role::Admin).map(|held| held.project_id).collect());
-    }
-    let (subject, state) = (call.fields.get("subject")?, call.fields.get("state")?);
-    reply(approvals::list(session, &approvals::Filter { project, among, subject, state }, &call.fields.page()?).await?)
+async fn key(call: Arc<Call>, One { id, project }: One<KeyId>, _: Nothing) -> Reply<KeyWithUse> {
+    let session = call.session().await?;
+    let key = keys::get_within(session, &id, project.as_ref()).await?;
+    noted_uses::of_keys(session, vec![key]).await?.pop().ok_or_else(Problem::no_route)
 }
 
-async fn list_keys(session: &Session, call: &Call) -> Reply {
-    let (fields, unused_since) = (&call.fields, call.past("unused_since")?);
-    let known_until = noted_uses::known_until(session).await?;
-    if unused_since.is_some() && known_until.is_none_or(|until| call.now.duration_since(until) > TOLERABLE_LAG) {
+#[derive(Deserialize, JsonSchema)]
+struct KeyFilter {
+    project: Option<ProjectId>,
+    subject: Option<Subject>,
+    /// Part of the id or of the subject, in either case.
+    search: Option<String>,
+    /// Only keys that end by then.
+    expires_by: Option<Future>,
+    /// Only keys that are older than this, and unused since.
+    unused_since: Option<Past>,
+    /// Revoked and expired ones too.
+    #[serde(default)]
+    ended: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}List")]
+struct WithUses<T> {
+    #[serde(flatten)]
+    page: Page<T>,
+    /// Every use before this moment is known.
+    #[schemars(with = "Option<Moment>")]
+    uses_known_until: Option<Timestamp>,
+}
+
+async fn keys(call: Arc<Call>, asked: KeyFilter, page: PageRequest) -> Reply<WithUses<KeyWithUse>> {
+    let (session, unused_since) = (call.session().await?, call.past(asked.unused_since));
+    let uses_known_until = noted_uses::known_until(session).await?;
+    if unused_since.is_some() && uses_known_until.is_none_or(|until| call.now.duration_since(until) > TOLERABLE_LAG) {
         let message = "the portal is still reading the audit, so it cannot tell which keys are unused; try again later";
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", message));
     }
     let filter = keys::Filter {
-        project: call.project()?,
-        subject: fields.get("subject")?,
-        search: fields.text("search").map(str::to_owned),
-        expires_by: fields.get::<Future>("expires_by")?.map(|moment| moment.resolve(call.now)),
+        project: asked.project,
+        subject: asked.subject,
+        search: asked.search,
+        expires_by: asked.expires_by.map(|moment| moment.resolve(call.now)),
         created_by: unused_since,
         no_use_noted_since: unused_since,
-        include_ended: fields.is_on("ended")?,
+        include_ended: asked.ended,
         pepper: None,
     };
-    let found = keys::list(session, &filter, &fields.page()?).await?;
-    let items = noted_uses::of_keys(session, found.items).await?;
-    reply(json!({"items": items, "next": found.next, "uses_known_until": known_until}))
+    let Page { items, next } = keys::list(session, &filter, &page).await?;
+    Ok(WithUses { page: Page { items: noted_uses::of_keys(session, items).await?, next }, uses_known_until })
+}
+
+async fn roles(call: Arc<Call>, filter: roles::Filter, page: PageRequest) -> Reply<WithUses<RoleWithUse>> {
+    let session = call.session().await?;
+    let Page { items, next } = roles::list(session, &filter, &page).await?;
+    let page = Page { items: noted_uses::of_roles(session, items).await?, next };
+    Ok(WithUses { page, uses_known_until: noted_uses::known_until(session).await? })
 }

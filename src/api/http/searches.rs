@@ -1,36 +1,43 @@
 //! Questions to the audit. Each has a deadline, which PostgreSQL enforces, and one core.
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::IntoResponse;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
-use jiff::SignedDuration;
-use serde::Serialize;
-use serde_json::{Value, json};
-use tokio::time::{Instant, timeout_at};
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::call::Call;
-use super::problem::{Problem, reply};
-use super::{Portal, Reply};
-use crate::admin::reviews::{self, UsageQuery};
+use super::handler::{Handler, Nothing, Reply, handler};
+use super::problem::Problem;
+use super::sending::Content;
+use crate::admin::reviews::{self, Review, UsageQuery};
 use crate::admin::session::Session;
-use crate::admin::{AdminError, keys, roles};
+use crate::admin::when::Past;
+use crate::admin::{AdminError, roles};
 use crate::audit::event::{Event, Period};
 use crate::audit::export::feed::{Feed, Reach};
 use crate::audit::export::format::Format;
-use crate::audit::filter::Filter;
+use crate::audit::filter::{Filter, Param};
 use crate::audit::query::activity::{self, Activity, Question};
+use crate::audit::query::uses::Count;
 use crate::audit::query::{explanation, search, shadow};
 use crate::audit::seal::chain;
-use crate::audit::{Audit, Purpose};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
-use crate::domain::page::Page;
-use crate::domain::reason::Reason;
+use crate::domain::identifier::{KeyId, OperationId, ProjectId};
+use crate::domain::page::{Page, PageRequest};
+use crate::domain::reason::{Outcome, Reason};
+use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
 use crate::registry::portal::Search;
 
-const DEADLINE: Duration = Duration::from_secs(15);
+pub const DEADLINE: Duration = Duration::from_secs(15);
 /// How much of the deadline a thorough count spends on the whole period before it counts only the newest rows.
 const FOR_WHOLE_PERIOD: Duration = Duration::from_secs(9);
 const QUICK_ROWS: i64 = 150_000;
@@ -40,60 +47,62 @@ const MAX_EXPORT_BYTES: usize = 32 * 1024 * 1024;
 const MAX_UNRECORDED_KINDS: u16 = 20;
 const MAX_USAGE_ROWS: u16 = 1_000;
 
-pub async fn answer(portal: &Portal, search: Search, call: &Call) -> Reply {
-    let deadline = Instant::now() + DEADLINE;
-    let answering = async {
-        // Read before the audit is opened, so that one turn never holds two connections.
-        let administered = if search == Search::Event { administered(portal, call).await? } else { Vec::new() };
-        let mut audit = Audit::open(&portal.connector, Purpose::Read).await?;
-        audit.finish_by(deadline);
-        match search {
-            Search::Event => event(&audit, call, &administered).await,
-            Search::Events => events(&audit, call, filter(call)?, |event| event).await,
-            Search::OwnEvents => own_events(&audit, call).await,
-            Search::Export => export(&audit, call).await,
-            Search::Activity => reply(count(&mut audit, call, false, deadline).await?),
-            Search::Health => health(&mut audit, call, deadline).await,
-            Search::Usage => usage(&audit, call).await,
-        }
-    };
-    match timeout_at(deadline + Duration::from_secs(1), answering).await {
-        Ok(answer) if answer.is_ok() || Instant::now() < deadline => answer,
-        _ => {
-            let message = "the search took too long; narrow it to a shorter period";
-            Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too_slow", message))
-        }
+pub fn handler_of(search: Search) -> Handler {
+    match search {
+        Search::OwnEvents => handler("The caller's own requests, newest first", own_events),
+        Search::Event => handler("One row of the audit: the caller's, or one of a project that they administer", event),
+        Search::Events => handler("Rows of the audit, newest first", |call, rows: Rows, page| async move {
+            events(&call, rows.filter(&call)?, page, |event| event).await
+        }),
+        Search::Export => handler("Up to 50,000 rows of the audit, oldest first. More are refused with 422", export),
+        Search::Activity => handler("Counts of decisions, by default for 24 hours", |call, rows, effort| async move {
+            count(&call, rows, effort, false).await
+        }),
+        Search::Health => handler("The last seal, and shadow mode", health),
+        Search::Usage => handler("Exact counts of admitted requests, by default for the UTC month", usage),
     }
 }
 
-fn period(call: &Call) -> Result<Period, Invalid> {
-    match (call.past("since")?, call.past("until")?) {
+#[derive(Default, Deserialize, JsonSchema)]
+struct Rows {
+    since: Option<Past>,
+    until: Option<Past>,
+    project: Option<ProjectId>,
+    subject: Option<Subject>,
+    operation: Option<OperationId>,
+    outcome: Option<Outcome>,
+    reason: Option<Reason>,
+    key: Option<KeyId>,
+    source_ip: Option<IpAddr>,
+    #[serde(default, skip_serializing)]
+    param: Vec<Param>,
+    /// Also the portal's own admitted requests. They are always there when `key` or `operation` is given.
+    #[serde(default)]
+    portal: bool,
+}
+
+impl Rows {
+    fn filter(self, call: &Call) -> Result<Filter, Invalid> {
+        let Self { since, until, project, subject, operation, outcome, reason, key, source_ip, param, portal } = self;
+        // What a leaked key has read in the portal is part of what it touched.
+        let (period, hides_portal) = (period(call, since, until)?, !portal && key.is_none());
+        Ok(Filter { period, project, subject, operation, outcome, reason, key, source_ip, params: param, hides_portal })
+    }
+}
+
+fn period(call: &Call, since: Option<Past>, until: Option<Past>) -> Result<Period, Invalid> {
+    match (call.past(since), call.past(until)) {
         (Some(since), Some(until)) if since >= until => Err(Invalid::new("`since` must be earlier than `until`")),
         (since, until) => Ok(Period { since, until }),
     }
 }
 
-fn filter(call: &Call) -> Result<Filter, Invalid> {
-    let (fields, key) = (&call.fields, call.fields.with("key", keys::parse_id)?);
-    Ok(Filter {
-        period: period(call)?,
-        project: call.project()?,
-        subject: fields.get("subject")?,
-        operation: fields.get("operation")?,
-        outcome: fields.get("outcome")?,
-        reason: fields.get("reason")?,
-        source_ip: fields.plain("source_ip", "an IP address")?,
-        params: fields.all("param")?,
-        // What a leaked key has read in the portal is part of what it touched.
-        hides_portal: !fields.is_on("portal")? && key.is_none(),
-        key,
-    })
-}
-
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Event")]
 struct Explained {
     #[serde(flatten)]
     event: Event,
+    /// The row, in a sentence.
     explanation: String,
 }
 
@@ -101,19 +110,33 @@ fn explained(event: Event) -> Explained {
     Explained { explanation: explanation::of(&event), event }
 }
 
-async fn events(audit: &Audit, call: &Call, filter: Filter, show: fn(Event) -> Event) -> Reply {
-    let Page { items, next } = search::list(audit, &filter, &call.fields.page()?).await?;
-    reply(Page { items: items.into_iter().map(show).map(explained).collect(), next })
+async fn events(call: &Call, filter: Filter, page: PageRequest, show: fn(Event) -> Event) -> Reply<Page<Explained>> {
+    let Page { items, next } = search::list(call.audit().await?, &filter, &page).await?;
+    Ok(Page { items: items.into_iter().map(show).map(explained).collect(), next })
 }
 
-async fn own_events(audit: &Audit, call: &Call) -> Reply {
-    let asked = filter(call)?;
-    let project = match (&call.caller.key_project, asked.project.clone()) {
-        (Some(only), Some(other)) if *only != other => return reply(json!({"items": [], "next": null})),
+// It has no `reason`, by which a caller could tell which projects exist.
+#[derive(Deserialize, JsonSchema)]
+struct OwnRows {
+    since: Option<Past>,
+    until: Option<Past>,
+    project: Option<ProjectId>,
+    operation: Option<OperationId>,
+    outcome: Option<Outcome>,
+    /// Also the caller's admitted requests to the portal.
+    #[serde(default)]
+    portal: bool,
+}
+
+async fn own_events(call: Arc<Call>, asked: OwnRows, page: PageRequest) -> Reply<Page<Explained>> {
+    let OwnRows { since, until, project, operation, outcome, portal } = asked;
+    let project = match (&call.caller.key_project, project) {
+        (Some(only), Some(other)) if *only != other => return Ok(Page { items: Vec::new(), next: None }),
         (only, asked) => only.clone().or(asked),
     };
     let subject = Some(call.caller.actor.subject.clone());
-    events(audit, call, Filter { subject, project, ..asked }, as_its_caller_sees).await
+    let rows = Rows { since, until, project, subject, operation, outcome, portal, ..Rows::default() };
+    events(&call, rows.filter(&call)?, page, as_its_caller_sees).await
 }
 
 /// Hides whether the project exists, so that a caller cannot discover projects by trying names.
@@ -124,18 +147,21 @@ fn as_its_caller_sees(mut event: Event) -> Event {
     Event { project_version: None, ..event }
 }
 
-async fn administered(portal: &Portal, call: &Call) -> Result<Vec<String>, AdminError> {
-    let session = Session::snapshot(&portal.connector).await?;
-    let held = roles::held_by(&session, &call.caller).await;
-    session.close().await;
-    Ok(held?.into_iter().filter(|held| held.role >= Role::Admin).map(|held| held.project_id).collect())
+#[derive(Deserialize, JsonSchema)]
+struct One {
+    id: Uuid,
 }
 
-async fn event(audit: &Audit, call: &Call, administered: &[String]) -> Reply {
+async fn event(call: Arc<Call>, One { id }: One, _: Nothing) -> Reply<Explained> {
+    // Closed before the audit is opened, so that one turn never holds two connections.
+    let session = Session::snapshot(&call.connector).await?;
+    let held = roles::held_by(&session, &call.caller).await;
+    session.close().await;
+    let administered: Vec<_> = held?.into_iter().filter(|it| it.role >= Role::Admin).map(|it| it.project_id).collect();
     let is_administered = |event: &Event| event.project_id.as_ref().is_some_and(|id| administered.contains(id));
-    match search::find(audit, call.uuid()?).await {
-        Ok(event) if call.is_administrator || is_administered(&event) => reply(explained(event)),
-        Ok(event) if is_own(&event, call) => reply(explained(as_its_caller_sees(event))),
+    match search::find(call.audit().await?, id).await {
+        Ok(event) if call.is_administrator || is_administered(&event) => Ok(explained(event)),
+        Ok(event) if is_own(&event, &call) => Ok(explained(as_its_caller_sees(event))),
         Err(error) if call.is_administrator || !matches!(error, AdminError::NotFound(_)) => Err(error.into()),
         _ => {
             let message = "no such event is yours or your projects'; check the id, or ask an admin of its project";
@@ -153,36 +179,49 @@ fn is_own(event: &Event, call: &Call) -> bool {
     is_within_reach && event.subject().or(refused) == Some(actor.subject.to_string())
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Layout {
+    #[serde(default)]
+    format: Format,
+}
+
 /// An export that is too large is refused, since a truncated file would look complete.
-async fn export(audit: &Audit, call: &Call) -> Reply {
-    let (format, content_type) = match call.fields.text("format") {
-        None | Some("jsonl") => (Format::Jsonl, "application/jsonl"),
-        Some("csv") => (Format::Csv, "text/csv; charset=utf-8"),
-        Some(_) => return Err(Invalid::new("format: must be jsonl or csv").into()),
+async fn export(call: Arc<Call>, rows: Rows, Layout { format }: Layout) -> Reply<Content> {
+    let kind = match format {
+        Format::Jsonl => "application/jsonl",
+        Format::Csv => "text/csv; charset=utf-8",
     };
-    let mut feed = Feed::open(audit, filter(call)?, None, Reach::Visible).await?;
-    let (mut file, mut rows) = (format.heading(true).map_err(Problem::failed)?, 0);
+    let (filter, audit) = (rows.filter(&call)?, call.audit().await?);
+    let mut feed = Feed::open(audit, filter, None, Reach::Visible).await?;
+    let (mut parts, mut rows) = (vec![format.heading(true).map_err(Problem::failed)?], 0);
     loop {
         let batch = feed.next(audit).await?;
-        file.extend(format.rows(&batch.events, true).map_err(Problem::failed)?);
+        parts.push(format.rows(&batch.events, true).map_err(Problem::failed)?.into_boxed_slice().into());
         rows += batch.events.len();
-        if rows > MAX_EXPORT_ROWS || file.len() > MAX_EXPORT_BYTES {
+        if rows > MAX_EXPORT_ROWS || parts.iter().map(Vec::len).sum::<usize>() > MAX_EXPORT_BYTES {
             let message = "that is over 50,000 rows or 32 MiB; narrow it, or use `tollbook audit export`";
             return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "too_large", message));
         }
         if batch.is_last {
-            return Ok(([(CONTENT_TYPE, content_type)], file).into_response());
+            return Ok(Content { kind, parts });
         }
     }
 }
 
-async fn count(audit: &mut Audit, call: &Call, only_shadow: bool, deadline: Instant) -> Result<Activity, Problem> {
-    let filter = filter(call)?;
+#[derive(Deserialize, JsonSchema)]
+struct Effort {
+    /// Count many more rows, which may take seconds.
+    #[serde(default)]
+    thorough: bool,
+}
+
+async fn count(call: &Call, rows: Rows, effort: Effort, only_shadow: bool) -> Reply<Activity> {
+    let filter = rows.filter(call)?;
     let until = filter.period.until.unwrap_or(call.now);
     let since = filter.period.since.or_else(|| until.checked_sub(SignedDuration::from_hours(24)).ok());
     let since = since.filter(|since| *since < until).ok_or_else(|| Invalid::new("`since` must be in the past"))?;
-    let question = Question { filter, since, until, only_shadow };
-    if !call.fields.is_on("thorough")? {
+    let (question, audit) = (Question { filter, since, until, only_shadow }, call.audit().await?);
+    if !effort.thorough {
         return Ok(activity::count(audit, &question, Some(QUICK_ROWS)).await?);
     }
     let give_up = Instant::now() + FOR_WHOLE_PERIOD;
@@ -191,27 +230,59 @@ async fn count(audit: &mut Audit, call: &Call, only_shadow: bool, deadline: Inst
     if whole.is_ok() || Instant::now() < give_up {
         return Ok(whole?);
     }
-    audit.finish_by(deadline);
-    Ok(activity::count(audit, &question, Some(THOROUGH_ROWS)).await?)
+    Ok(activity::count(call.audit().await?, &question, Some(THOROUGH_ROWS)).await?)
 }
 
-/// A seal's count of rows is left out, since it tells of other projects.
-async fn health(audit: &mut Audit, call: &Call, deadline: Instant) -> Reply {
-    let seal = chain::head(audit).await?;
-    let seal = seal.map(|seal| json!({"number": seal.number, "covers_until": seal.covers_until, "hash": seal.hash}));
-    let shadow = count(audit, call, true, deadline).await?;
+#[derive(Deserialize, JsonSchema)]
+struct Scope {
+    since: Option<Past>,
+    project: Option<ProjectId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Health {
+    #[schemars(with = "Moment")]
+    now: Timestamp,
+    seal: Option<LastSeal>,
+    /// The requests that shadow mode judged. `refusals` are what enforcing would refuse.
+    shadow: Activity,
+    unrecorded: Option<shadow::Tallies>,
+}
+
+// Its count of rows is left out, since that tells of other projects.
+#[derive(Serialize, JsonSchema)]
+struct LastSeal {
+    number: i64,
+    #[schemars(with = "Moment")]
+    covers_until: Timestamp,
+    hash: String,
+}
+
+async fn health(call: Arc<Call>, Scope { since, project }: Scope, effort: Effort) -> Reply<Health> {
+    let seal = chain::head(call.audit().await?).await?;
+    let seal = seal.map(|seal| LastSeal { number: seal.number, covers_until: seal.covers_until, hash: seal.hash });
+    let shadow = count(&call, Rows { since, project: project.clone(), ..Rows::default() }, effort, true).await?;
     // A request with no row has no project either.
-    let unrecorded = match call.project()? {
+    let unrecorded = match project {
         Some(_) => None,
-        None => Some(shadow::tallies(audit, shadow.period(), None, MAX_UNRECORDED_KINDS).await?),
+        None => Some(shadow::tallies(call.audit().await?, shadow.period(), None, MAX_UNRECORDED_KINDS).await?),
     };
-    reply(json!({"now": call.now, "seal": seal, "shadow": shadow, "unrecorded": unrecorded}))
+    Ok(Health { now: call.now, seal, shadow, unrecorded })
 }
 
-async fn usage(audit: &Audit, call: &Call) -> Reply {
-    let Period { since, until } = period(call)?;
-    let by = call.fields.text("by").unwrap_or("subject").split(',').map(|word| word.trim().parse());
-    let by = by.collect::<Result<_, Invalid>>()?;
-    let (project, subject) = (call.project()?, call.fields.get("subject")?);
-    reply(reviews::largest_usage(audit, UsageQuery { by, since, until, project, subject }, Some(MAX_USAGE_ROWS)).await?)
+#[derive(Deserialize, JsonSchema)]
+struct Used {
+    since: Option<Past>,
+    until: Option<Past>,
+    project: Option<ProjectId>,
+    subject: Option<Subject>,
+    /// Any of subject, key, operation and project, with commas. By default, subject.
+    by: Option<String>,
+}
+
+async fn usage(call: Arc<Call>, Used { since, until, project, subject, by }: Used, _: Nothing) -> Reply<Review<Count>> {
+    let Period { since, until } = period(&call, since, until)?;
+    let by = by.as_deref().unwrap_or("subject").split(',').map(|word| word.trim().parse());
+    let query = UsageQuery { by: by.collect::<Result<_, Invalid>>()?, since, until, project, subject };
+    Ok(reviews::largest_usage(call.audit().await?, query, Some(MAX_USAGE_ROWS)).await?)
 }

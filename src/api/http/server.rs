@@ -10,12 +10,11 @@ use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::{StatusCode, header};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::problem::Problem;
-use super::{Portal, Reply};
+use super::handler::Reply;
+use super::portal::Portal;
 use crate::admin::AdminError;
 use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose};
@@ -27,7 +26,6 @@ use crate::serve::{self, listener};
 use crate::support::shutdown::{Stop, StopSignals};
 use crate::support::throttle::Throttle;
 
-const MAX_IN_FLIGHT: usize = 512;
 /// Inside the second that Kubernetes gives a probe.
 const PROBE_WAIT: Duration = Duration::from_millis(800);
 /// Time for requests in progress to finish. With the default drain, it fits Kubernetes' default of 30 seconds.
@@ -38,13 +36,13 @@ const NOTING_PAUSE: Duration = Duration::from_millis(100);
 
 struct Serving {
     portal: Arc<Portal>,
-    in_flight: Semaphore,
     draining: CancellationToken,
 }
 
 pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
-    let portal = Arc::new(Portal::new(&settings)?);
-    if settings.credentials.oidc.is_none() && !portal.administrators.is_empty() {
+    let administrators = config::portal::administrators()?;
+    let portal = Arc::new(Portal::new(&settings, &administrators)?);
+    if settings.credentials.oidc.is_none() && !administrators.is_empty() {
         let variable = config::portal::ADMIN_GROUPS;
         tracing::warn!("{variable} has no effect until TOLLBOOK_OIDC_ISSUER is set: an API key has no groups");
     }
@@ -59,7 +57,7 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
         .route("/readyz", get(readyz))
         .fallback(answer)
         .layer(map_response(keep_private))
-        .with_state(Arc::new(Serving { portal, in_flight: Semaphore::new(MAX_IN_FLIGHT), draining: draining.clone() }));
+        .with_state(Arc::new(Serving { portal, draining: draining.clone() }));
     let connections = listener::Accepted(listener::accept_plain(port, listener::Limits::long_lived()));
     let serving = axum::serve(connections, router).with_graceful_shutdown(go_away.clone().cancelled_owned());
     let mut serving = tokio::spawn(serving.into_future());
@@ -82,9 +80,9 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn answer(State(serving): State<Arc<Serving>>, request: Request) -> Reply {
-    let _slot = serving.in_flight.try_acquire().map_err(|_| Problem::busy())?;
-    serving.portal.clone().answer(request).await
+async fn answer(State(serving): State<Arc<Serving>>, request: Request) -> Reply<Response> {
+    let (head, body) = request.into_parts();
+    serving.portal.clone().answer(head, body).await
 }
 
 async fn keep_private(response: Response) -> impl IntoResponse {
@@ -99,7 +97,9 @@ async fn keep_private(response: Response) -> impl IntoResponse {
 async fn readyz(State(serving): State<Arc<Serving>>) -> impl IntoResponse {
     let query =
         FactQuery { caller: Caller::Subject(Subject::static_token()), groups: Default::default(), project: None };
-    if !serving.draining.is_cancelled() && matches!(timeout(PROBE_WAIT, serving.portal.facts(query)).await, Ok(Ok(_))) {
+    if !serving.draining.is_cancelled()
+        && matches!(timeout(PROBE_WAIT, serving.portal.lookup.facts(query)).await, Ok(Ok(_)))
+    {
         (StatusCode::OK, "ready\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n")

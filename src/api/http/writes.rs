@@ -1,123 +1,87 @@
-//! Changes, made by the code that the commands use. The ledger names the caller.
+//! Changes. A request's path and body are the command itself.
 
-use serde::Serialize;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::problem::{Problem, reply};
-use super::{Portal, Reply};
+use super::handler::{Handler, Reply, handler};
 use crate::admin::approvals::Decide;
-use crate::admin::change::{self, Caller, Change, Conditions, Effect, Outcome};
-use crate::admin::delegation::{Delegate, Delegated};
-use crate::admin::expiry::Expiry;
-use crate::admin::keys::{IssueKey, RevokeKey, RotateKey};
+use crate::admin::change::{Change, Conditions, Effect, Order, Outcome};
+use crate::admin::keys::{IssueKey, KeyRecord, RevokeKey, RotateKey};
 use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
-use crate::admin::roles::{GrantRole, RevokeRole, Terms};
-use crate::admin::subjects::{self, EnableSubject};
-use crate::admin::{AdminError, when};
-use crate::config::credentials::PEPPER;
-use crate::domain::Invalid;
-use crate::domain::facts::ProjectState;
-use crate::domain::limit::Limit;
-use crate::domain::pepper::Pepper;
-use crate::domain::subject::{Subject, SubjectType};
+use crate::admin::roles::{GrantRole, RevokeRole};
+use crate::admin::subjects::{DisableSubject, EnableSubject};
+use crate::domain::subject::Subject;
 use crate::registry::portal::Write;
 
-pub async fn answer(portal: &Portal, write: Write, call: &Call) -> Reply {
-    let (fields, writer) = (&call.fields, Writer { portal, call, shows_token: false });
-    let project = || call.resolved.project.clone().ok_or_else(Problem::no_route);
-    let expiry = |default| fields.with("expires", when::expiry).map(|asked| asked.unwrap_or(default));
+pub fn handler_of(write: Write) -> Handler {
     match write {
-        Write::Approve | Write::Deny => {
-            writer.apply(Decide { id: call.uuid()?, project: Some(project()?), grants: write == Write::Approve }).await
+        Write::Approve => handler("Grant an approval that is not your own, nor your keys'", |call, decide, on| {
+            change(call, Decide { grants: true, ..decide }, on)
+        }),
+        Write::Deny => handler("Deny an approval that is not your own, nor your keys'", change::<Decide>),
+        Write::IssueKey => handler("Issue a key that works in this project only", hand_over::<IssueKey>),
+        Write::RotateKey => handler("Give a key a new secret; the old one ends at once", hand_over::<RotateKey>),
+        Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),
+        Write::GrantRole => handler("Grant a role, in place of any other", change::<GrantRole>),
+        Write::RevokeRole => handler("Revoke a role", change::<RevokeRole>),
+        Write::SetLimit => handler("Replace a subject's limit", change::<SetLimit>),
+        Write::RemoveLimit => handler("Remove a subject's limit", |call, OfSubject { subject }, on| {
+            change(call, SetLimit { subject, limit: Default::default() }, on)
+        }),
+        Write::CreateProject => handler("Create a project", change::<CreateProject>),
+        Write::Archive => {
+            handler("Archive a project", |call, set, on| change(call, SetProjectState { archives: true, ..set }, on))
         }
-        Write::IssueKey => {
-            let (subject, expiry) = (fields.required("subject")?, expiry(Expiry::for_keys())?);
-            let issue = IssueKey { subject, id: None, expiry, project: None, pepper: pepper(portal)? };
-            Writer { shows_token: true, ..writer }.apply(Delegated(delegate(call)?, issue)).await
-        }
-        Write::RotateKey => {
-            let rotate = RotateKey { id: call.key_id()?, pepper: pepper(portal)? };
-            Writer { shows_token: true, ..writer }.apply(Delegated(delegate(call)?, rotate)).await
-        }
-        Write::RevokeKey if call.resolved.project.is_none() => writer.apply(RevokeKey(call.key_id()?)).await,
-        Write::RevokeKey => writer.apply(Delegated(delegate(call)?, RevokeKey(call.key_id()?))).await,
-        Write::GrantRole => {
-            let (grantee, role) = (call.in_path("subject")?, fields.required("role")?);
-            let grant = GrantRole { project: project()?, grantee, role, expiry: expiry(Expiry::Never)? };
-            writer.apply(Delegated(delegate(call)?, grant)).await
-        }
-        Write::RevokeRole => writer.apply(RevokeRole { project: project()?, grantee: call.in_path("subject")? }).await,
-        Write::SetLimit => {
-            let rates = |list: &str| Limit::new(list.split(',').map(str::parse).collect::<Result<_, _>>()?);
-            let limit = fields.with("rates", rates)?.ok_or_else(|| Invalid::new("the body needs `rates`"))?;
-            writer.apply(SetLimit(call.in_path("subject")?, limit)).await
-        }
-        Write::RemoveLimit => writer.apply(SetLimit(call.in_path("subject")?, Limit::default())).await,
-        Write::CreateProject => writer.apply(CreateProject(project()?)).await,
-        Write::Archive => writer.apply(SetProjectState(project()?, ProjectState::Archived)).await,
-        Write::Restore => writer.apply(SetProjectState(project()?, ProjectState::Active)).await,
-        Write::Enable => writer.apply(EnableSubject(call.in_path("subject")?)).await,
-        Write::Disable => {
-            let subject: Subject = call.in_path("subject")?;
-            if subject == call.caller.actor.subject {
-                return Err(AdminError::Forbidden("that is you, and you could not undo it".into()).into());
-            }
-            writer.tell(subjects::disable(&portal.connector, writer.caller(), writer.conditions()?, subject).await?)
-        }
+        Write::Restore => handler("Restore a project", change::<SetProjectState>),
+        Write::Disable => handler("Disable a subject", change::<DisableSubject>),
+        Write::Enable => handler("Enable a subject", change::<EnableSubject>),
     }
 }
 
-fn delegate(call: &Call) -> Result<Delegate, Problem> {
-    let held = call.decision.grant().map(|grant| Terms { role: grant.role, expires_at: grant.expires_at });
-    let project = call.resolved.project.clone().filter(|_| held.is_some() || call.is_administrator);
-    let key_ends_at = call.caller.key_expires_at.filter(|_| call.caller.actor.subject.kind() != SubjectType::User);
-    Ok(Delegate { project: project.ok_or_else(Problem::no_route)?, held, key_ends_at })
+#[derive(Deserialize, JsonSchema)]
+struct OfSubject {
+    subject: Subject,
 }
 
-fn pepper(portal: &Portal) -> Result<Pepper, Problem> {
-    portal.peppers.current().cloned().ok_or_else(|| {
-        AdminError::Refused(format!("this portal cannot make keys; its operator has to set {PEPPER}")).into()
-    })
-}
-
-struct Writer<'a> {
-    portal: &'a Portal,
-    call: &'a Call,
-    shows_token: bool,
-}
-
-#[derive(Serialize)]
-struct Told<'a, T> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Changed{T}")]
+struct Changed<T> {
     #[serde(flatten)]
     record: T,
     effect: Effect,
+    /// What the caller might not expect.
     notes: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    token: Option<Option<&'a str>>,
 }
 
-impl Writer<'_> {
-    async fn apply<C: Change>(&self, change: C) -> Reply {
-        self.tell(change::apply(&self.portal.connector, self.caller(), self.conditions()?, change).await?)
-    }
+#[derive(Serialize, JsonSchema)]
+struct KeyWithToken {
+    #[serde(flatten)]
+    key: Changed<KeyRecord>,
+    /// Shown once. A replay has none.
+    token: Option<String>,
+}
 
-    fn caller(&self) -> Caller {
-        Caller::Portal(self.call.caller.actor.subject.clone())
-    }
+async fn change<C: Change>(call: Arc<Call>, command: C, conditions: Conditions) -> Reply<Changed<C::Record>> {
+    let Outcome { effect, record, notes, .. } = carry_out(&call, command, conditions).await?;
+    Ok(Changed { record, effect, notes })
+}
 
-    fn conditions(&self) -> Result<Conditions, Invalid> {
-        let fields = &self.call.fields;
-        Ok(Conditions {
-            expected_version: fields.plain("expected_version", "a whole number")?,
-            idempotency_key: fields.idempotency_key.as_deref().map(str::parse).transpose()?,
-            reason: fields.get("reason")?,
-            on_behalf_of: None,
-        })
-    }
+async fn hand_over<C: Change<Record = KeyRecord>>(
+    call: Arc<Call>,
+    command: C,
+    conditions: Conditions,
+) -> Reply<KeyWithToken> {
+    let Outcome { effect, record, notes, token } = carry_out(&call, command, conditions).await?;
+    Ok(KeyWithToken { key: Changed { record, effect, notes }, token: token.map(|token| token.expose().to_owned()) })
+}
 
-    fn tell<T: Serialize>(&self, Outcome { effect, record, token, notes }: Outcome<T>) -> Reply {
-        let token = self.shows_token.then(|| token.as_ref().map(|token| token.expose()));
-        reply(Told { record, effect, notes, token })
-    }
+async fn carry_out<C: Change>(call: &Call, command: C, mut conditions: Conditions) -> Reply<Outcome<C::Record>> {
+    conditions.idempotency_key = call.idempotency_key.as_deref().map(str::parse).transpose()?;
+    let order =
+        Order { connector: &call.connector, caller: call.asking.clone(), conditions, pepper: call.pepper.clone() };
+    Ok(command.carry_out(order).await?)
 }

@@ -3,8 +3,10 @@
 use crate::audit::event::{COLUMNS, Event, exactly, json_lines};
 use crate::support::spreadsheet::defuse;
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
+    #[default]
     Jsonl,
     Csv,
 }

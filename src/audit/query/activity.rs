@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{Json, Type};
 
@@ -12,6 +13,7 @@ use crate::audit::archived;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::{Period, TICK, shifted};
 use crate::audit::filter::{Filter, MATCHING};
+use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
 
 const MAX_BUCKETS: i64 = 100;
@@ -26,11 +28,14 @@ pub struct Question {
     pub only_shadow: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Activity {
+    #[schemars(with = "Moment")]
     since: Timestamp,
+    #[schemars(with = "Moment")]
     until: Timestamp,
     /// Nothing is known of the time before this.
+    #[schemars(with = "Moment")]
     counted_since: Timestamp,
     is_complete: bool,
     bucket_seconds: i64,
@@ -41,7 +46,7 @@ pub struct Activity {
 }
 
 /// The largest first.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 struct Rankings {
     callers: Vec<Caller>,
     operations: Vec<Operation>,
@@ -56,38 +61,42 @@ struct Tally {
     requests: i64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 struct Bucket {
+    #[schemars(with = "Moment")]
     start: Timestamp,
     /// By outcome.
     counts: BTreeMap<String, i64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Caller {
     subject: String,
     requests: i64,
     refused: i64,
+    #[schemars(with = "Moment")]
     last_at: Timestamp,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Operation {
     project_id: Option<String>,
     operation_id: String,
     requests: i64,
     refused: i64,
+    #[schemars(with = "Moment")]
     last_at: Timestamp,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Address {
     source_ip: String,
     requests: i64,
+    #[schemars(with = "Moment")]
     last_at: Timestamp,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Refusal {
     subject: Option<String>,
     project_id: Option<String>,
@@ -97,6 +106,7 @@ struct Refusal {
     #[serde(default)]
     meaning: String,
     requests: i64,
+    #[schemars(with = "Moment")]
     last_at: Timestamp,
 }
 

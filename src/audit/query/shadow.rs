@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use tokio_postgres::Row;
@@ -11,6 +12,7 @@ use tokio_postgres::types::Type;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::{Period, shifted};
 use crate::domain::identifier::OperationId;
+use crate::domain::text::Moment;
 use crate::domain::unrecorded::Unrecorded;
 use crate::store::admin_error::AdminError;
 use crate::support::plural::counted;
@@ -29,7 +31,7 @@ const SILENCE_OF_A_LIVE_GATE: SignedDuration = SignedDuration::from_hours(24);
 pub const COUNTED_TIMES: &str = "(SELECT coalesce(range_agg(tstzrange(started_at - interval '1 s', \
     CASE WHEN has_ended THEN greatest(started_at, counted_until) + interval '1 s' END)), '{}') FROM ql3.shadow_gates)";
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Tallies {
     pub requests: i64,
     /// How many kinds there are in all. `kinds` has only the largest.
@@ -39,11 +41,12 @@ pub struct Tallies {
     pub kinds: Vec<Tally>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Tally {
     pub requests: i64,
     #[serde(flatten)]
     pub kind: Unrecorded,
+    #[schemars(with = "Moment")]
     pub last_occurred_at: Timestamp,
 }
 

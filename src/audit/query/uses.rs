@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Type;
@@ -82,7 +83,7 @@ vocabulary!(Dimension, "what usage is counted by" {
 });
 
 /// The admitted requests that share the values of some dimensions. The others are `None`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Count {
     pub subject: Option<String>,
     pub key: Option<String>,

@@ -135,9 +135,7 @@ async fn plan(file: AccessFile, since: Past, json: bool) -> Result<(), Failure> 
 }
 
 async fn apply(file: AccessFile, options: ChangeOptions) -> Result<(), Failure> {
-    let outcome = options
-        .make(async |connector, caller, conditions| access::apply(connector, caller, conditions, file).await)
-        .await?;
+    let outcome = options.apply(access::ApplyFile { file }).await?;
     if outcome.effect == Effect::Changed && !options.json {
         changes::print(&outcome.record, None)?;
     }

@@ -11,7 +11,7 @@ use super::manage::{ChangeOptions, Wording};
 use super::{Failure, output, pepper};
 use crate::admin::change::{Change, Effect};
 use crate::admin::expiry::Expiry;
-use crate::admin::keys::{self, IssueKey, KeyRecord, KeyWithUse, RevokeKey, RevokedKeys, RotateKey};
+use crate::admin::keys::{self, IssueKey, KeyRecord, KeyWithUse, RevokeAllKeys, RevokeKey, RevokedKeys, RotateKey};
 use crate::admin::ledger;
 use crate::admin::when::expiry;
 use crate::domain::identifier::{KeyId, ProjectId};
@@ -108,24 +108,20 @@ impl Args {
         match self.command {
             Command::Issue { subject, id, expires, project, options } => {
                 let (id, expiry) = (id.as_deref().map(key_id).transpose()?, expires.unwrap_or_else(Expiry::for_keys));
-                hand_over(options, "Issued", IssueKey { subject, id, expiry, project, pepper: pepper::current()? })
-                    .await
+                hand_over(options, "Issued", IssueKey { subject, id, expiry, project }).await
             }
             Command::Rotate(Target { id, options }) => {
-                hand_over(options, "Rotated", RotateKey { id: key_id(&id)?, pepper: pepper::current()? }).await
+                hand_over(options, "Rotated", RotateKey { id: key_id(&id)?, project: None }).await
             }
             Command::Revoke(Target { id, options }) => {
                 let wording = |key: &KeyRecord| Wording {
                     changed: format!("Revoked key {id} of {}.", key.subject),
                     unchanged: format!("Key {id} is already revoked."),
                 };
-                options.run(RevokeKey(key_id(&id)?), wording).await
+                options.run(RevokeKey { id: key_id(&id)?, project: None }, wording).await
             }
             Command::RevokeAll { subject, options } => {
-                let revoke = options.make(async |connector, caller, conditions| {
-                    keys::revoke_all(connector, caller, conditions, subject).await
-                });
-                let outcome = revoke.await?;
+                let outcome = options.apply(RevokeAllKeys::of(subject)).await?;
                 let RevokedKeys { subject, revoked } = &outcome.record;
                 let which = if revoked.len() > IDS_SHOWN { counted(revoked.len(), "key") } else { revoked.join(", ") };
                 let changed = format!("Revoked every key of {subject}: {which}.");
@@ -143,7 +139,7 @@ impl Args {
 
 /// The token is printed only once its key is committed, so whoever reads it can use it at once.
 async fn hand_over(options: ChangeOptions, done: &str, change: impl Change<Record = KeyRecord>) -> Result<(), Failure> {
-    let outcome = options.apply(change).await?;
+    let outcome = options.apply_with(Some(pepper::current()?), change).await?;
     let KeyRecord { credential_id: id, subject, expires_at, project_id, .. } = &outcome.record;
     let only = project_id.as_ref().map(|project| format!(", for project {project} only")).unwrap_or_default();
     let expiry = expires_at.map_or("never expires".to_owned(), |end| format!("expires at {}", output::time(end)));
@@ -167,6 +163,7 @@ async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
         listed
             .chain([
                 ("Valid from", output::time(key.not_before)),
+                ("Issued by", output::or_dash(key.issued_by.as_ref())),
                 ("Last used", last_used),
                 ("Pepper", key.pepper_fingerprint),
             ])

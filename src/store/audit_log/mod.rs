@@ -186,7 +186,7 @@ async fn insert(lease: &Lease, position: Position, writes: &[&Write]) -> Result<
     }
     let w = writes;
     query(
-        lease,
+        &lease.connection,
         "SELECT * FROM ql3.record_events_v2(\
              $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
         &[

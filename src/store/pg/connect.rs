@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 pub use super::connection::Connection;
+use super::connection::Idle;
 use super::hosts::Hosts;
 pub use super::hosts::{ConnectError, describe_several_writable};
 use super::primary::Want;
@@ -21,6 +22,7 @@ pub enum Target {
 pub struct Connector {
     hosts: Arc<Hosts>,
     want: Want,
+    idle: Arc<Idle>,
 }
 
 pub struct Survey {
@@ -39,16 +41,21 @@ impl Connector {
             Target::Primary => Want::Primary,
             Target::Any => Want::Reader(settings.session_attrs),
         };
-        Ok(Self { hosts: Arc::new(Hosts::new(settings)?), want })
+        Ok(Self { hosts: Arc::new(Hosts::new(settings)?), want, idle: Arc::default() })
     }
 
     pub fn settings(&self) -> &DatabaseSettings {
         &self.hosts.settings
     }
 
-    /// Of two writable hosts, this takes the one that was promoted last.
+    /// Of two writable hosts, this takes the one that was promoted last. It may be one that was released.
     pub async fn connect(&self) -> Result<Connection, ConnectError> {
-        self.open(self.want).await
+        if let Some(connection) = self.idle.take().await {
+            return Ok(connection);
+        }
+        let mut connection = self.open(self.want).await?;
+        connection.home = Arc::downgrade(&self.idle);
+        Ok(connection)
     }
 
     /// Refuses while two hosts are writable, since a gate may still be reading either.

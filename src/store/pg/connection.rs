@@ -1,12 +1,12 @@
 //! An open connection, which knows its server and can tell when that has hung or been replaced.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use deadpool_postgres::ClientWrapper;
 use futures_util::StreamExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::types::Type;
 
 use super::hosts::Hosts;
@@ -22,6 +22,7 @@ pub const LOCAL_SETTINGS: &str = include_str!("sql/local_settings.sql");
 pub const AWAIT_STANDBY: &str = include_str!("sql/await_standby.sql");
 
 const ENSURE_PRIMARY_INTERVAL: Duration = Duration::from_secs(4);
+const LONGEST_REUSE: Duration = Duration::from_mins(5);
 const CANCEL_WAIT: Duration = Duration::from_millis(500);
 
 /// The connection was given up, and must not be used again. A statement's result is unknown.
@@ -38,6 +39,28 @@ pub struct Connection {
     hosts: Arc<Hosts>,
     needs_primary: bool,
     primary_checks: Throttle,
+    opened: Instant,
+    /// Where it goes when it is released.
+    pub(super) home: Weak<Idle>,
+}
+
+/// A server's connections between requests. There are never more than it has had in use at once.
+#[derive(Default)]
+pub(super) struct Idle(Mutex<Vec<Connection>>);
+
+impl Idle {
+    pub async fn take(&self) -> Option<Connection> {
+        let connection = {
+            let mut idle = self.lock();
+            idle.retain(|connection| connection.opened.elapsed() < LONGEST_REUSE && !connection.is_closed());
+            idle.pop()?
+        };
+        connection.ensure_primary().await.ok().map(|()| connection)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Connection {
@@ -45,7 +68,22 @@ impl Connection {
         let primary_checks = Throttle::every(ENSURE_PRIMARY_INTERVAL);
         // The search that found this server counts as the first check.
         primary_checks.is_due();
-        Self { login, hosts, needs_primary: !matches!(want, Want::Reader(_)), primary_checks }
+        Self {
+            login,
+            hosts,
+            needs_primary: !matches!(want, Want::Reader(_)),
+            primary_checks,
+            opened: Instant::now(),
+            home: Weak::new(),
+        }
+    }
+
+    /// Runs `last`. An answer shows that no statement is left running, so the connection can be used again.
+    pub async fn release(self, last: &str) {
+        let is_settled = matches!(timeout(Duration::from_secs(1), self.batch_execute(last)).await, Ok(Ok(())));
+        if let Some(idle) = self.home.upgrade().filter(|_| is_settled) {
+            idle.lock().push(self);
+        }
     }
 
     pub fn server(&self) -> &Server {

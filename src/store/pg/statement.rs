@@ -4,6 +4,7 @@ use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Error, Row};
 
+use super::connection::Connection;
 use super::database::{Database, Lease, STATEMENT_TIMEOUT, Unavailable};
 use crate::store::batch::Runner;
 
@@ -50,12 +51,16 @@ impl<S: Statement> Runner for OnPrimary<S> {
 }
 
 /// Prepared once for each connection, except behind a pooler, which may hand the session to others.
-pub async fn query(lease: &Lease, sql: &str, parameters: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Row>, Error> {
-    if !lease.connection.is_direct() {
-        return lease.connection.query_typed(sql, parameters).await;
+pub async fn query(
+    connection: &Connection,
+    sql: &str,
+    parameters: &[(&(dyn ToSql + Sync), Type)],
+) -> Result<Vec<Row>, Error> {
+    if !connection.is_direct() {
+        return connection.query_typed(sql, parameters).await;
     }
     let (values, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
-    lease.connection.query(&lease.connection.prepare_typed_cached(sql, &types).await?, &values).await
+    connection.query(&connection.prepare_typed_cached(sql, &types).await?, &values).await
 }
 
 /// `None` if the statement takes too long.

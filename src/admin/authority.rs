@@ -1,0 +1,101 @@
+//! Who asks for a change, and whether they may.
+//!
+//! This is settled inside the change's transaction, under the lock that every revocation takes too. So however
+//! long a request has waited, it is never carried out on a right that has been taken away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::roles::Terms;
+use super::session::Session;
+use super::{AdminError, subjects};
+use crate::authn::{Authenticator, PresentedCredential};
+use crate::domain::facts::{FactQuery, Facts, SubjectState};
+use crate::domain::identity::Identity;
+use crate::domain::reason::Reason;
+use crate::domain::subject::{Subject, SubjectType};
+use crate::gate::Request;
+use crate::gate::evaluate::{Evaluated, FactSource, evaluate};
+use crate::store::lookup;
+
+/// Other changes wait meanwhile, and a token's issuer may be slow.
+const EVALUATION_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub enum Caller {
+    /// Known by the database login, whose rights decide.
+    CommandLine,
+    /// Known by the identity in a client certificate that the server allows.
+    Api(Subject),
+    /// Whoever sent this request, if its route lets them pass.
+    Portal(Arc<Request>, Arc<Authenticator>),
+}
+
+/// Somebody whom the portal's policy has let make this change. Only [`Caller::authorize`] makes one.
+#[derive(Clone)]
+pub(super) struct Delegate {
+    identity: Identity,
+    held: Option<Terms>,
+}
+
+impl Delegate {
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Their role in the project. `None` for an administrator of the portal, whom nothing outranks.
+    pub fn held(&self) -> Option<Terms> {
+        self.held
+    }
+
+    /// The end of their role, or of a program's key, which may have been handed out for one shift.
+    pub fn ends_at(&self) -> Option<Timestamp> {
+        let key = self.identity.key_expires_at.filter(|_| self.identity.actor.subject.kind() != SubjectType::User);
+        self.held?.expires_at.into_iter().chain(key).min()
+    }
+}
+
+impl Caller {
+    /// Returns the actor, and the name of its way in.
+    pub(super) async fn authorize(
+        self,
+        mut session: &Session,
+        on_behalf_of: Option<&Subject>,
+    ) -> Result<(Subject, &'static str, Option<Delegate>), AdminError> {
+        match self {
+            Self::CommandLine => {
+                let id: String = session.row("SELECT 'db:' || session_user", &[]).await?.try_get(0)?;
+                Ok((Subject::new(SubjectType::System, &id)?, "admin:cli", None))
+            }
+            Self::Api(client) => {
+                let asking: Vec<_> = on_behalf_of.into_iter().chain([&client]).collect();
+                let found = subjects::among(session, &asking).await?;
+                match found.iter().find(|found| found.state == SubjectState::Disabled) {
+                    Some(found) => Err(AdminError::Forbidden(format!("{} is disabled", found.subject))),
+                    None => Ok((client, "admin:api", None)),
+                }
+            }
+            Self::Portal(request, authenticator) => {
+                let evaluated = timeout(EVALUATION_TIMEOUT, evaluate(&request, &authenticator, &mut session)).await;
+                let evaluated = evaluated.unwrap_or(Err(Reason::Cancelled.into()));
+                let Evaluated { principal, decision, .. } = evaluated.map_err(|it| AdminError::Denied(it.reason))?;
+                if !decision.allows() {
+                    return Err(AdminError::Denied(decision.reason()));
+                }
+                let identity = principal.identity().clone();
+                let held = decision.grant().map(|grant| Terms { role: grant.role, expires_at: grant.expires_at });
+                Ok((identity.actor.subject.clone(), "admin:portal", Some(Delegate { identity, held })))
+            }
+        }
+    }
+}
+
+impl FactSource for &Session {
+    async fn facts(&mut self, query: FactQuery, _: &PresentedCredential) -> Result<Facts, Reason> {
+        let found = self.bounded(lookup::in_transaction(self.client(), query)).await;
+        found.ok().flatten().ok_or(Reason::DatabaseUnavailable)
+    }
+}
