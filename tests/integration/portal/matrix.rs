@@ -8,6 +8,8 @@ use super::*;
 
 const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/portal/matrix.txt");
 
+const WORKER: &str = "worker:spiffe://cluster.local/ns/shop/sa/orders";
+
 const INTRODUCTION: &str = "\
 Who may call the portal. Written by matrix.rs, from requests through Envoy and to the portal's own port.
 Y passes, and a dot is refused. Roles are in the project that the path names, which is active unless said.
@@ -22,9 +24,10 @@ async fn the_gate_and_the_portal_each_admit_whom_the_committed_table_says() {
     }
     let program = site.issue(&site.olga, "shop", "api_app:deploy").await.token;
     let agent = site.issue(&site.olga, "shop", "agent:bot").await.token;
+    let client = site.issue(&site.olga, "shop", "mcp_client:editor").await.token;
     let elsewhere = site.issue(&site.bea, "bank", "api_app:teller").await.token;
-    for subject in ["api_app:deploy", "agent:bot", "api_app:teller"] {
-        site.grant("shop", subject, "owner").await;
+    for subject in ["api_app:deploy", "agent:bot", "mcp_client:editor", "api_app:teller", WORKER] {
+        stack.grant("shop", subject, "owner").await;
     }
     stack.admin(&["project", "create", "past"]).await;
     site.grant("past", "user:sso:olga", "owner").await;
@@ -45,6 +48,8 @@ async fn the_gate_and_the_portal_each_admit_whom_the_committed_table_says() {
         ("an owner, of an archived project", "past", site.olga.clone()),
         ("an api_app that is an owner", "shop", program),
         ("an agent that is an owner", "shop", agent),
+        ("an mcp_client that is an owner", "shop", client),
+        ("a worker that is an owner, by its certificate", "shop", WORKER.to_owned()),
         ("a portal administrator", "shop", site.root.clone()),
     ];
 
@@ -72,6 +77,12 @@ async fn the_gate_and_the_portal_each_admit_whom_the_committed_table_says() {
 async fn mark(site: &Site, method: &str, path: &str, project: &str, bearer: &str) -> &'static str {
     let path = path.replace("{project}", project).replace("{id}", "1").replace("{subject}", "user:x");
     let target = format!("/tollbook/v1{path}?unknown");
+    if let Some(name) = bearer.strip_prefix("worker:") {
+        let mut check = check_request(method, &target, &[]);
+        check.attributes.as_mut().unwrap().source.get_or_insert_default().principal = name.to_owned();
+        assert_eq!(http_status(&site.stack.gate.check(check).await), 401, "{method} {target}");
+        return ".";
+    }
     let through_gate = site.stack.send(method, &target, bearer).await;
     let direct = site.direct(method, &target).bearer_auth(bearer).reply().await;
     assert_eq!(through_gate.status, direct.status, "{method} {target}: {through_gate:?} {direct:?}");

@@ -1,12 +1,19 @@
 //! The portal's API, through Envoy and the gate, and on its own port.
 
 mod approvals;
+mod authority;
 mod delegation;
+mod description;
 mod matrix;
+mod neighbours;
 mod reading;
 mod running;
 
+use std::net::SocketAddr;
+
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::support::*;
 
@@ -78,6 +85,17 @@ impl Site {
         http_client().build().unwrap().request(method.parse().unwrap(), url)
     }
 
+    /// Sends a request's head alone to `address`, promising a body of `length` bytes.
+    async fn begin(address: SocketAddr, bearer: &str, method: &str, path: &str, length: usize) -> TcpStream {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        let head = format!(
+            "{method} /tollbook/v1/{path} HTTP/1.1\r\nhost: portal\r\nauthorization: Bearer {bearer}\r\n\
+             content-length: {length}\r\n\r\n"
+        );
+        socket.write_all(head.as_bytes()).await.unwrap();
+        socket
+    }
+
     async fn send(&self, bearer: &str, method: &str, path: &str, body: Value) -> Reply {
         self.request(bearer, method, path).json(&body).reply().await
     }
@@ -121,6 +139,12 @@ struct Key {
 fn portal_command(stack: &Stack, role: Role) -> Invocation {
     let command = tollbook(&["portal"]).variables(&stack.variables).env("TOLLBOOK_DRAIN", "0s");
     command.env("TOLLBOOK_DATABASE_URL", stack.postgres.url(role))
+}
+
+async fn status_of(socket: &mut TcpStream) -> u16 {
+    let mut start = [0; "HTTP/1.1 200".len()];
+    socket.read_exact(&mut start).await.unwrap();
+    String::from_utf8_lossy(&start[9..]).parse().unwrap()
 }
 
 #[track_caller]

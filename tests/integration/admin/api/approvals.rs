@@ -26,6 +26,14 @@ async fn a_chat_bot_can_decide_for_a_person_but_not_for_the_one_who_asks() {
     for ada in ["user:sso:ada", "user:mcp:ada"] {
         assert_eq!(bot.grant_approval(decision(ada)).await.unwrap_err().code(), Code::FailedPrecondition);
     }
+    for (disabled, person) in [("user:sso:gone", "user:sso:gone"), (&format!("system:api:{PORTAL}"), "user:sso:bob")] {
+        stack.admin(&["subject", "disable", disabled]).await;
+        assert_eq!(
+            bot.grant_approval(decision(person)).await.unwrap_err().message(),
+            format!("{disabled} is disabled")
+        );
+        stack.admin(&["subject", "enable", disabled]).await;
+    }
     assert_eq!(answer(bot.grant_approval(decision("user:sso:bob"))).await.decided_by, "user:sso:bob");
     assert_eq!(bot.deny_approval(decision("user:sso:eve")).await.unwrap_err().code(), Code::FailedPrecondition);
 
