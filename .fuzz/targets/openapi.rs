@@ -29,6 +29,7 @@ fn check(description: &str) {
         project_params: description.contains("{org}").then(|| "org".to_owned()).into_iter().collect(),
         multi_segment: description.contains("{path}").then(|| "path".to_owned()).into_iter().collect(),
         encoded_slashes: false,
+        letter_case: false,
         base_path: None,
         strict_query: true,
     };

@@ -1,48 +1,66 @@
-//! From a request to its route. A path is admitted only if no reading of it reaches another route
-//! or project. A plain path costs one lookup.
+//! From a request to its route. A path is admitted only if no reading of it reaches a route with
+//! another rule, or another project. A plain path costs one lookup.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::fields::path_allows::{Allowance, PathAllows};
-use super::pattern::Segment;
+use super::pattern::{REST_RANK, Segment};
 use super::table::Site;
 use super::target::{self, OPAQUE, Target};
+use super::tree::RouteIndex;
 use super::{Method, RequestLine, Route, Unrouted, readings};
 
-const AMBIGUOUS: Unrouted = Unrouted::Invalid("a backend could read the path as another route's, or another project's");
+const AMBIGUOUS: Unrouted =
+    Unrouted::Invalid("a backend could read the path as that of a route with another rule, or of another project");
 const NEEDLESS_ESCAPE: Unrouted =
     Unrouted::Invalid("the path has an escaped letter, digit, `-`, `.`, `_` or `~` outside a parameter");
 
 pub struct Matcher<'a> {
     pub routes: &'a [Arc<Route>],
     pub site: Site<'a>,
+    /// The portal's routes, when the request is not for them as it is written.
+    pub portal: Option<Site<'a>>,
     pub request: &'a RequestLine<'a>,
     /// Taken as allowed on every route. It is empty except when `explain` asks what would help.
     pub supposed: PathAllows,
 }
 
-pub struct Match<'a> {
+pub struct Match<'a, 'p> {
     pub route: &'a Arc<Route>,
     pub is_preflight: bool,
     /// The reading that matches the route's pattern.
-    pub path: Cow<'a, str>,
+    pub path: Cow<'p, str>,
+    index: RouteIndex,
+}
+
+pub struct Refused<'a> {
+    pub why: Unrouted,
+    /// The route that the request matches, and one that a reading of it reaches.
+    pub clash: Option<[&'a Arc<Route>; 2]>,
+}
+
+impl From<Unrouted> for Refused<'_> {
+    fn from(why: Unrouted) -> Self {
+        Self { why, clash: None }
+    }
 }
 
 impl<'a> Matcher<'a> {
-    pub fn choose(&self, target: &'a Target<'a>) -> Result<Match<'a>, Unrouted> {
+    pub fn choose(&self, target: &'a Target<'a>) -> Result<Match<'a, 'a>, Refused<'a>> {
         if target.needs.is_empty() {
             let found = self.match_decoded(target.raw, Cow::Borrowed(&*target.path))?.ok_or(Unrouted::NotFound)?;
             // Older servlet containers decode first, and so take `%3B` for the start of a parameter.
             if target.path.contains(';') {
                 self.compare(&readings::without_parameters(&target.path), &found)?;
             }
+            self.compare_folded(&found.path, Some(&found), &found, |_| true)?;
             return Ok(found);
         }
         let found = self.match_tidied(target)?;
         let allowed = found.as_ref().map(|found| self.allows(found.route)).unwrap_or_default();
         if let Some(missing) = target.needs.iter().find(|need| !allowed.contains(*need)) {
-            return Err(Unrouted::Invalid(missing.refusal()));
+            return Err(Unrouted::Invalid(missing.refusal()).into());
         }
         let found = found.ok_or(Unrouted::NotFound)?;
         for reading in readings::of(target.raw).map_err(Unrouted::Invalid)? {
@@ -57,7 +75,7 @@ impl<'a> Matcher<'a> {
 
     /// The path as it is, or else without its `;` parameters, or else without its empty segments too.
     /// An escaped slash is never tidied: it stays part of its segment.
-    fn match_tidied(&self, target: &Target<'_>) -> Result<Option<Match<'a>>, Unrouted> {
+    fn match_tidied(&self, target: &Target<'_>) -> Result<Option<Match<'a, 'a>>, Refused<'a>> {
         let bare = readings::without_parameters(target.raw);
         let merged = target.needs.contains(Allowance::EmptySegment).then(|| readings::with_slashes_merged(&bare));
         for raw in [target.raw, &bare].into_iter().chain(merged.as_deref()) {
@@ -69,78 +87,145 @@ impl<'a> Matcher<'a> {
         Ok(None)
     }
 
-    fn match_decoded(&self, raw: &str, path: Cow<'a, str>) -> Result<Option<Match<'a>>, Unrouted> {
+    fn match_decoded(&self, raw: &str, path: Cow<'a, str>) -> Result<Option<Match<'a, 'a>>, Refused<'a>> {
         // Each escape makes the path shorter.
         let has_escapes = path.len() != raw.len();
         let Some(found) = self.match_either_ending(path)? else { return Ok(None) };
         if has_escapes {
             let undecoded = target::decode_needed(raw).map_err(Unrouted::Invalid)?.into_owned();
             if !self.match_either_ending(undecoded.into())?.is_some_and(|other| Arc::ptr_eq(other.route, found.route)) {
-                return Err(NEEDLESS_ESCAPE);
+                return Err(NEEDLESS_ESCAPE.into());
             }
         }
         Ok(Some(found))
     }
 
-    fn match_either_ending(&self, path: Cow<'a, str>) -> Result<Option<Match<'a>>, Unrouted> {
-        let ignores_slash = |found: &Match<'_>| self.allows(found.route).contains(Allowance::TrailingSlash);
+    fn match_either_ending(&self, path: Cow<'a, str>) -> Result<Option<Match<'a, 'a>>, Refused<'a>> {
+        let ignores_slash = |found: &Match<'_, '_>| self.allows(found.route).contains(Allowance::TrailingSlash);
         let may_matter = self.site.ignores_final_slash(&path) || self.supposed.contains(Allowance::TrailingSlash);
         if !may_matter {
             return Ok(self.lookup(path));
         }
-        match (self.lookup(path.clone()), self.with_other_ending(&path)) {
-            (Some(exact), Some(other)) if is_closer(&other, &exact) => {
-                if ignores_slash(&exact) || ignores_slash(&other) { Err(AMBIGUOUS) } else { Ok(Some(exact)) }
+        let other_path = with_other_ending(&path);
+        let (exact, other) = (self.lookup(path.clone()), self.lookup(other_path.clone().into()));
+        match (exact, other) {
+            (Some(exact), other) => {
+                let matters =
+                    |it: &Match<'_, '_>| is_closer(it, &exact) && (ignores_slash(&exact) || ignores_slash(it));
+                other.iter().filter(|it| matters(it)).try_for_each(|it| it.agrees_with(&exact))?;
+                self.compare_folded(&other_path, other.as_ref(), &exact, matters)?;
+                Ok(Some(exact))
             }
             (None, Some(other)) if ignores_slash(&other) => {
-                self.with_empty_rest(&path).map_or(Ok(()), |rest| rest.agrees_with(&other))?;
+                self.compare(&path, &other)?;
                 Ok(Some(other))
             }
-            (exact, _) => Ok(exact),
+            (None, _) => Ok(None),
         }
     }
 
-    /// Whatever a strict router finds for `reading`, or one that is lax about the final slash, must be `chosen`.
-    fn compare(&self, reading: &str, chosen: &Match<'_>) -> Result<(), Unrouted> {
-        let exact = self.lookup(reading.to_owned().into());
-        let other = self.with_other_ending(reading);
-        let other = other.filter(|other| exact.as_ref().is_none_or(|exact| is_closer(other, exact)));
-        let rest = exact.is_none().then(|| self.with_empty_rest(reading)).flatten();
-        [exact, other, rest].iter().flatten().try_for_each(|found| found.agrees_with(chosen))
-    }
-
-    fn with_other_ending(&self, path: &str) -> Option<Match<'a>> {
-        self.lookup(path.strip_suffix('/').map_or_else(|| format!("{path}/"), str::to_owned).into())
-    }
-
-    /// In most routers, `/files/{*rest}` also takes `/files/`.
-    fn with_empty_rest(&self, path: &str) -> Option<Match<'a>> {
-        let filled = format!("{}/{}", path.strip_suffix('/')?, char::from(OPAQUE));
-        self.lookup(filled.into()).filter(|it| matches!(it.route.path.segments().last(), Some(Segment::Rest { .. })))
-    }
-
-    fn lookup(&self, path: Cow<'a, str>) -> Option<Match<'a>> {
-        let find = |method: &str| self.routes.get(self.site.find(method.parse().ok()?, &path)?);
-        // A route for OPTIONS comes first, or two headers would be enough to get past its permission.
-        if let Some(route) = find(self.request.method) {
-            return Some(Match { route, is_preflight: false, path });
+    /// Whatever a strict router finds for `reading`, or one that is lax about the final slash, must agree with `chosen`.
+    fn compare(&self, reading: &str, chosen: &Match<'a, '_>) -> Result<(), Refused<'a>> {
+        let exact = self.compare_path(reading, chosen, |_| true)?;
+        let is_preferred = |other: &Match<'_, '_>| exact.as_ref().is_none_or(|exact| is_closer(other, exact));
+        self.compare_path(&with_other_ending(reading), chosen, is_preferred)?;
+        // In most routers, `/files/{*rest}` also takes `/files/`.
+        if exact.is_none() && reading.ends_with('/') {
+            let ends_in_rest = |it: &Match<'_, '_>| it.route.path.segments().last().is_some_and(Segment::is_rest);
+            self.compare_path(&format!("{reading}{}", char::from(OPAQUE)), chosen, ends_in_rest)?;
         }
+        Ok(())
+    }
+
+    /// With its letter case and without. Gives the route that `path` matches as it is written.
+    fn compare_path<'p>(
+        &self,
+        path: &'p str,
+        chosen: &Match<'a, '_>,
+        matters: impl Fn(&Match<'_, '_>) -> bool,
+    ) -> Result<Option<Match<'a, 'p>>, Refused<'a>> {
+        let exact = self.lookup(path.into());
+        exact.iter().filter(|it| matters(it)).try_for_each(|it| it.agrees_with(chosen))?;
+        self.compare_folded(path, exact.as_ref(), chosen, matters)?;
+        Ok(exact)
+    }
+
+    /// The reading of a router that ignores letter case. `exact` is what one that minds it finds for `path`.
+    fn compare_folded(
+        &self,
+        path: &str,
+        exact: Option<&Match<'_, '_>>,
+        chosen: &Match<'a, '_>,
+        matters: impl Fn(&Match<'_, '_>) -> bool,
+    ) -> Result<(), Refused<'a>> {
+        if self.allows(chosen.route).contains(Allowance::LetterCase) {
+            return Ok(());
+        }
+        for (method, is_preflight) in self.methods() {
+            let known = exact.filter(|it| it.is_preflight == is_preflight);
+            let at = |index| self.match_at(index, is_preflight, path.into());
+            let ours = self.site.find_folded(method, path, known.map(|it| it.index)).into_iter().filter_map(at);
+            let ours = ours.filter(|it| known.is_none_or(|known| !is_plainly_closer(known, it)));
+            let portal = self.portal.iter().flat_map(|site| site.find_folded(method, path, None)).filter_map(at);
+            for other in ours.chain(portal).filter(&matters) {
+                let why = Unrouted::Invalid(Allowance::LetterCase.refusal());
+                other.agrees_with(chosen).map_err(|refused| Refused { why, ..refused })?;
+            }
+            if known.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn lookup<'p>(&self, path: Cow<'p, str>) -> Option<Match<'a, 'p>> {
+        let (index, is_preflight) =
+            self.methods().find_map(|(method, it)| Some((self.site.find(method, &path)?, it)))?;
+        self.match_at(index, is_preflight, path)
+    }
+
+    /// The methods to search under, each with whether the request is then a preflight. A route for OPTIONS
+    /// comes first, or two headers would be enough to get past its permission.
+    fn methods(&self) -> impl Iterator<Item = (Method, bool)> {
         let preflight_for = self.request.preflight_for.filter(|_| self.request.method == Method::Options.as_str());
-        let route = preflight_for.and_then(find).filter(|route| route.cors_preflight)?;
-        Some(Match { route, is_preflight: true, path })
+        let names = [(Some(self.request.method), false), (preflight_for, true)];
+        names.into_iter().filter_map(|(name, is_preflight)| Some((name?.parse().ok()?, is_preflight)))
+    }
+
+    fn match_at<'p>(&self, index: RouteIndex, is_preflight: bool, path: Cow<'p, str>) -> Option<Match<'a, 'p>> {
+        let route = self.routes.get(index).filter(|route| !is_preflight || route.cors_preflight)?;
+        Some(Match { route, is_preflight, path, index })
     }
 }
 
-impl Match<'_> {
-    fn agrees_with(&self, chosen: &Match<'_>) -> Result<(), Unrouted> {
+impl<'a> Match<'a, '_> {
+    fn agrees_with(&self, chosen: &Match<'a, '_>) -> Result<(), Refused<'a>> {
         // Even a router that matches the path as it was sent decodes the values that it hands on.
         let project = self.route.project_text(&self.path).map(target::decode);
         let is_same_project = project == chosen.route.project_text(&chosen.path).map(target::decode);
-        if Arc::ptr_eq(self.route, chosen.route) && is_same_project { Ok(()) } else { Err(AMBIGUOUS) }
+        let is_same_rule = self.index == chosen.index || self.route.has_rule_of(chosen.route);
+        if is_same_rule && is_same_project && self.is_preflight == chosen.is_preflight {
+            return Ok(());
+        }
+        Err(Refused { why: AMBIGUOUS, clash: Some([chosen.route, self.route]) })
     }
 }
 
+fn with_other_ending(path: &str) -> String {
+    path.strip_suffix('/').map_or_else(|| format!("{path}/"), str::to_owned)
+}
+
+/// Whether any router would prefer `one`. After a rest, that depends on the path.
+fn is_plainly_closer(one: &Match<'_, '_>, other: &Match<'_, '_>) -> bool {
+    let [one, other] = [one.route, other.route].map(|route| {
+        let (host, mut ranks) = route.looseness();
+        ranks.truncate(ranks.iter().position(|rank| *rank == REST_RANK).map_or(ranks.len(), |rest| rest + 1));
+        (host, ranks)
+    });
+    one < other
+}
+
 /// Whether a router that ignores the final slash would prefer `one`.
-fn is_closer(one: &Match<'_>, other: &Match<'_>) -> bool {
+fn is_closer(one: &Match<'_, '_>, other: &Match<'_, '_>) -> bool {
     one.route.looseness() < other.route.looseness()
 }

@@ -4,20 +4,24 @@
 
 mod assembly;
 mod callers;
+pub mod case_clashes;
 mod defaults;
 pub mod fields;
 mod file;
 mod host;
 mod issuers;
+mod letter_case;
 pub mod mapping;
 mod matcher;
 mod method;
 pub mod mistake;
+pub mod overlaps;
 pub mod pattern;
 pub mod portal;
 pub mod query;
 mod readings;
 mod route;
+pub mod samples;
 mod service;
 pub mod shape;
 mod source;
@@ -110,7 +114,7 @@ impl Registry {
     pub fn resolve_supposing(&self, request: &RequestLine<'_>, supposed: PathAllows) -> Result<Resolved, Unrouted> {
         let target = Target::parse(request.target).map_err(Unrouted::Invalid)?;
         let matcher = self.matcher(request, supposed)?;
-        let found = matcher.choose(&target)?;
+        let found = matcher.choose(&target).map_err(|refused| refused.why)?;
         if let Some(listed) = &found.route.query {
             let allows_semicolon = matcher.allows(found.route).contains(Allowance::Semicolon);
             query::check(target.query, listed, allows_semicolon).map_err(Unrouted::Invalid)?;
@@ -127,12 +131,22 @@ impl Registry {
         matcher.choose(&target).ok().map(|found| Arc::clone(found.route))
     }
 
+    /// For a request that is refused as ambiguous: the route that it matches, and one that a reading of it reaches.
+    pub fn clash(&self, request: &RequestLine<'_>) -> Option<[Arc<Route>; 2]> {
+        let target = Target::parse(request.target).ok()?;
+        let matcher = self.matcher(request, PathAllows::default()).ok()?;
+        Some(matcher.choose(&target).err()?.clash?.map(Arc::clone))
+    }
+
     fn matcher<'a>(&'a self, request: &'a RequestLine<'a>, supposed: PathAllows) -> Result<Matcher<'a>, Unrouted> {
         let (service, table) = self.services.select(request);
         let is_unnamed = service.is_none() && self.unknown_service(request).is_none();
-        let portal = self.portal.as_ref().filter(|_| is_unnamed && portal::is_under_root(request.target));
-        let site = portal.unwrap_or(table).site(request.host).map_err(Unrouted::Invalid)?;
-        Ok(Matcher { routes: &self.routes, site, request, supposed })
+        let (table, portal) = match self.portal.as_ref().filter(|_| is_unnamed) {
+            Some(portal) if portal::is_under_root(request.target) => (portal, None),
+            portal => (table, portal.and_then(|portal| portal.site("").ok())),
+        };
+        let site = table.site(request.host).map_err(Unrouted::Invalid)?;
+        Ok(Matcher { routes: &self.routes, site, portal, request, supposed })
     }
 
     /// The service that the check names, where files have services and none has this one. Such a check sees no

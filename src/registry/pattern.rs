@@ -12,6 +12,8 @@ use crate::domain::identifier::is_token;
 /// This also bounds how deep matching recurses.
 pub const MAX_SEGMENTS: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
+/// See [`Pattern::looseness`].
+pub(super) const REST_RANK: u8 = 3;
 
 /// What a route may spell out although a client has to escape it. Non-ASCII text is implied.
 const ESCAPED_BY_CLIENTS: &AsciiSet = &CONTROLS.add(b' ');
@@ -34,6 +36,12 @@ pub enum Segment {
     Rest {
         name: String,
     },
+}
+
+impl Segment {
+    pub fn is_rest(&self) -> bool {
+        matches!(self, Self::Rest { .. })
+    }
 }
 
 impl Pattern {
@@ -59,7 +67,6 @@ impl Pattern {
 
     /// What `parameter` stands for in a decoded path that matches.
     pub fn value_of<'p>(&self, parameter: &str, path: &'p str) -> Option<&'p str> {
-        let is_rest = |segment: &Segment| matches!(segment, Segment::Rest { .. });
         let path = path.strip_prefix('/')?;
         self.segments.iter().enumerate().find_map(|(before, segment)| {
             let after = self.segments.len() - before - 1;
@@ -68,7 +75,7 @@ impl Pattern {
                     path.splitn(before + 1, '/').last()?.rsplitn(after + 1, '/').last()
                 }
                 Segment::Parameter { name, suffix } if name == parameter => {
-                    let follows_rest = self.segments.iter().take(before).any(is_rest);
+                    let follows_rest = self.segments.iter().take(before).any(Segment::is_rest);
                     let text = if follows_rest { path.rsplit('/').nth(after) } else { path.split('/').nth(before) };
                     text?.strip_suffix(suffix.as_str())
                 }
@@ -86,7 +93,7 @@ impl Pattern {
         let ranks = self.segments.iter().filter_map(|segment| match segment {
             Segment::Literal(text) => (!text.is_empty()).then_some(0),
             Segment::Parameter { suffix, .. } => Some(if suffix.is_empty() { 2 } else { 1 }),
-            Segment::Rest { .. } => Some(3),
+            Segment::Rest { .. } => Some(REST_RANK),
         });
         ranks.chain([4]).collect()
     }
@@ -106,7 +113,7 @@ impl FromStr for Pattern {
         check_plain(&as_sent(text))?;
         let segments = relative.split('/').map(segment).collect::<Result<Vec<_>, _>>()?;
 
-        if segments.iter().filter(|segment| matches!(segment, Segment::Rest { .. })).count() > 1 {
+        if segments.iter().filter(|segment| segment.is_rest()).count() > 1 {
             return Err(Invalid::new("a path has at most one `{*name}`, or nothing would say where the first ends"));
         }
         let mut names = Vec::new();

@@ -8,7 +8,7 @@ use super::fields::backend::BackendOptions;
 use super::fields::cors_origins::CorsOrigins;
 use super::fields::mcp::McpRules;
 use super::fields::path_allows::PathAllows;
-use super::method::Methods;
+use super::method::{Method, Methods};
 use super::pattern::Pattern;
 use crate::domain::carrier::Carriers;
 use crate::domain::identifier::{OperationId, ProjectId};
@@ -53,6 +53,39 @@ impl Route {
         self.mcp.is_some() || matches!(&self.access, Access::Protected(needs) if needs.approval().is_some())
     }
 
+    /// A GET route serves HEAD too.
+    pub fn serves(&self, method: Method) -> bool {
+        self.method.contains(method) || (method == Method::Head && self.method.contains(Method::Get))
+    }
+
+    /// Whether the two admit the same callers, and tell the backend the same of them. The project is compared apart,
+    /// since it can depend on the request.
+    pub fn has_rule_of(&self, other: &Self) -> bool {
+        // Every field is named, so that a new one cannot be forgotten.
+        let Self {
+            access,
+            query,
+            forward_authorization,
+            shadow,
+            mcp,
+            credentials,
+            backend,
+            operation: _,
+            service: _,
+            method: _,
+            host: _,
+            path: _,
+            project: _,
+            path_allows: _,
+            cors_preflight: _,
+            audit: _,
+            cors_origins: _,
+        } = self;
+        (access, query, mcp, credentials, backend)
+            == (&other.access, &other.query, &other.mcp, &other.credentials, &other.backend)
+            && (*forward_authorization, *shadow) == (other.forward_authorization, other.shadow)
+    }
+
     pub fn mcp_resource(&self) -> Option<&Resource> {
         self.mcp.as_ref()?.resource.as_ref()
     }
@@ -75,9 +108,11 @@ impl Route {
     }
 
     /// What stands for the project in a path that matches.
-    pub(super) fn project_text<'p>(&self, path: &'p str) -> Option<&'p str> {
-        let Some(ProjectSource::Parameter(name)) = &self.project else { return None };
-        self.path.value_of(name, path)
+    pub(super) fn project_text<'p>(&'p self, path: &'p str) -> Option<&'p str> {
+        match self.project.as_ref()? {
+            ProjectSource::Fixed(project) => Some(project.as_str()),
+            ProjectSource::Parameter(name) => self.path.value_of(name, path),
+        }
     }
 
     /// `path` is decoded, and matches this route.

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::host;
+use super::letter_case::fold;
 use super::method::Method;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, Segment};
 use super::tree::{Conflict, Registration, RouteIndex, Tree};
 
 type Trees = BTreeMap<Method, Tree>;
@@ -19,6 +20,8 @@ pub struct Table {
     /// Whether any route allows `trailing_slash`.
     pub(super) has_optional_slash: bool,
     has_final_slash: bool,
+    /// Whether folding changes any route's text.
+    has_capitals: bool,
     /// The headers that any route's `backend.headers` sets.
     pub(super) mapped_headers: BTreeSet<String>,
 }
@@ -46,6 +49,10 @@ impl Table {
         route: RouteIndex,
     ) -> Result<(), Conflict> {
         self.has_final_slash |= path.has_final_slash();
+        self.has_capitals |= path.segments().iter().any(|segment| match segment {
+            Segment::Literal(text) | Segment::Parameter { suffix: text, .. } => fold(text) != *text,
+            Segment::Rest { .. } => false,
+        });
         let trees = match host.map(|host| (host, host.strip_prefix("*."))) {
             Some((_, Some(domain))) => self.by_domain.entry(domain.to_owned()).or_default(),
             Some((host, None)) => self.by_host.entry(host.to_owned()).or_default(),
@@ -60,15 +67,30 @@ impl Table {
 }
 
 impl Site<'_> {
-    /// The routes for the host itself come first, then those for its longest domain, and last those for any host.
     pub fn find(&self, method: Method, path: &str) -> Option<RouteIndex> {
         let path = path.strip_prefix('/')?;
-        let find = |trees: &Trees| trees.get(&method)?.find(path);
-        let by_host = self.host.as_deref().and_then(|host| {
+        self.trees(method).find_map(|tree| tree.find(path))
+    }
+
+    /// The routes that a router which ignores letter case could find for `path`, and prefer to `exact`.
+    pub fn find_folded(&self, method: Method, path: &str, exact: Option<RouteIndex>) -> Vec<RouteIndex> {
+        let (folded, mut found) = (fold(path.strip_prefix('/').unwrap_or(path)), Vec::new());
+        let is_same_search = exact.is_some() && !self.table.has_capitals && matches!(folded, Cow::Borrowed(_));
+        let mut visit = |route| {
+            found.extend((Some(route) != exact).then_some(route));
+            Some(route) == exact
+        };
+        let _ = is_same_search || self.trees(method).any(|tree| tree.visit_folded(&folded, &mut visit));
+        found
+    }
+
+    /// The routes for the host itself come first, then those for its longest domain, and last those for any host.
+    fn trees(&self, method: Method) -> impl Iterator<Item = &Tree> {
+        let by_host = self.host.as_deref().into_iter().flat_map(|host| {
             let domains = host.match_indices('.').filter_map(|(dot, _)| self.table.by_domain.get(host.get(dot + 1..)?));
-            self.table.by_host.get(host).into_iter().chain(domains).find_map(find)
+            self.table.by_host.get(host).into_iter().chain(domains)
         });
-        by_host.or_else(|| find(&self.table.any_host))
+        by_host.chain([&self.table.any_host]).filter_map(move |trees| trees.get(&method))
     }
 
     /// False where adding or removing a final slash cannot change the answer, which saves a lookup.

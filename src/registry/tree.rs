@@ -1,8 +1,9 @@
 //! A trie of path patterns. From the left, a literal beats a parameter with a suffix, which beats a
 //! bare parameter, which beats `{*rest}`; what that leaves undecided cannot be inserted.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use super::letter_case::fold;
 use super::pattern::{MAX_SEGMENTS, Segment};
 
 /// A route's position in the registry.
@@ -17,6 +18,14 @@ pub struct Tree {
     suffixed: Vec<Suffixed>,
     parameter: Option<Box<Tree>>,
     rest: Option<Box<Tree>>,
+    capitals: Option<Box<Capitals>>,
+}
+
+/// A node's literals and suffixes that folding changes: the folded text, and how it is written.
+#[derive(Default)]
+struct Capitals {
+    literals: HashMap<String, BTreeSet<String>>,
+    suffixes: BTreeSet<(String, String)>,
 }
 
 struct Suffixed {
@@ -43,7 +52,7 @@ pub enum Conflict {
 impl Tree {
     /// `path` is decoded, and is what follows a `/`.
     pub fn find(&self, path: &str) -> Option<RouteIndex> {
-        let (segment, tail) = path.split_once('/').map_or((path, None), |(segment, tail)| (segment, Some(tail)));
+        let (segment, tail) = first_segment(path);
         let descend = |child: &Self| tail.map_or(child.route(), |tail| child.find(tail));
 
         let by_literal = self.literals.get(segment).and_then(descend);
@@ -56,13 +65,41 @@ impl Tree {
             .or_else(|| self.rest.as_ref()?.find_after_rest(path))
     }
 
-    /// `{*rest}` takes as few of the segments in `path` as it can, so the longest ending wins.
     fn find_after_rest(&self, path: &str) -> Option<RouteIndex> {
-        if self.literals.is_empty() && self.suffixed.is_empty() && self.parameter.is_none() {
-            return self.route();
+        self.endings(path).find_map(|ending| self.find(ending)).or(self.route())
+    }
+
+    /// Shows `visit` the routes that a folded path matches, the closest first, until it returns true. Of literals
+    /// that differ only in letter case a router could prefer any, so all of those are searched even then.
+    pub fn visit_folded(&self, path: &str, visit: &mut dyn FnMut(RouteIndex) -> bool) -> bool {
+        let (segment, tail) = first_segment(path);
+        let mut descend = |child: &Self| match tail {
+            Some(tail) => child.visit_folded(tail, visit),
+            None => child.route().is_some_and(&mut *visit),
+        };
+        let capitals = self.capitals.as_deref();
+        let written = capitals.and_then(|it| it.literals.get(segment)).into_iter().flatten().map(String::as_str);
+        let literals = written.chain([segment]).filter_map(|text| self.literals.get(text));
+        let is_done = literals.fold(false, |is_done, child| descend(child) | is_done);
+        if is_done || segment.is_empty() {
+            return is_done;
         }
-        let slashes: Vec<_> = path.rmatch_indices('/').take(MAX_SEGMENTS).collect();
-        slashes.iter().rev().find_map(|(slash, _)| self.find(path.get(slash + 1..)?)).or(self.route())
+        let fits = |suffix: &str| segment.len() > suffix.len() && segment.ends_with(suffix);
+        let written = capitals.iter().flat_map(|it| &it.suffixes).filter(|(folded, _)| fits(folded));
+        let plain = self.ending(segment).filter(|end| fits(&end.suffix));
+        let suffixed = written.filter_map(|(_, text)| self.ending(text)).chain(plain);
+        suffixed.fold(false, |is_done, end| descend(&end.tree) | is_done)
+            || self.parameter.as_deref().is_some_and(descend)
+            || self.rest.as_ref().is_some_and(|rest| {
+                rest.endings(path).any(|ending| rest.visit_folded(ending, visit)) || rest.route().is_some_and(visit)
+            })
+    }
+
+    /// What may follow a `{*rest}` in `path`. It takes as few segments as it can, so the longest comes first.
+    fn endings<'p>(&self, path: &'p str) -> impl Iterator<Item = &'p str> + use<'p> {
+        let is_last = self.literals.is_empty() && self.suffixed.is_empty() && self.parameter.is_none();
+        let slashes: Vec<_> = path.rmatch_indices('/').take(if is_last { 0 } else { MAX_SEGMENTS }).collect();
+        slashes.into_iter().rev().filter_map(|(slash, _)| path.get(slash + 1..))
     }
 
     fn route(&self) -> Option<RouteIndex> {
@@ -82,6 +119,7 @@ impl Tree {
                 Registration::Implied => fill(&mut self.implied, route),
             };
         };
+        self.note_capitals(segment);
         let child = match segment {
             Segment::Literal(text) => self.literals.entry(text.clone()).or_default(),
             Segment::Parameter { suffix, .. } if suffix.is_empty() => self.parameter.get_or_insert_default(),
@@ -89,6 +127,19 @@ impl Tree {
             Segment::Rest { .. } => self.rest.get_or_insert_default(),
         };
         child.insert(tail, route, registration)
+    }
+
+    fn note_capitals(&mut self, segment: &Segment) {
+        let (Segment::Literal(text) | Segment::Parameter { suffix: text, .. }) = segment else { return };
+        let folded = fold(text);
+        if folded == *text {
+            return;
+        }
+        let capitals = self.capitals.get_or_insert_default();
+        match segment {
+            Segment::Literal(_) => capitals.literals.entry(folded.into()).or_default().insert(text.clone()),
+            _ => capitals.suffixes.insert((folded.into(), text.clone())),
+        };
     }
 
     fn insert_suffixed(
@@ -120,6 +171,10 @@ impl Tree {
     fn place_after(&self, text: &str) -> usize {
         self.suffixed.partition_point(|entry| entry.suffix.bytes().rev().le(text.bytes().rev()))
     }
+}
+
+fn first_segment(path: &str) -> (&str, Option<&str>) {
+    path.split_once('/').map_or((path, None), |(segment, tail)| (segment, Some(tail)))
 }
 
 fn fill(slot: &mut Option<RouteIndex>, route: RouteIndex) -> Result<(), Conflict> {

@@ -30,6 +30,9 @@ impl Args {
         for route in routes.iter().filter(|route| route.shadow) {
             output::say(format!("warning: {} is in shadow mode: every request for it passes", route.operation));
         }
+        for clash in registry.case_clashes() {
+            output::say(format!("note: {clash}; {}", clash.mend()));
+        }
         for (found, mend) in stricter::bare_ids(&registry).into_iter().chain(stricter::services(&registry)) {
             output::say(format!("note: {found}; {mend}"));
         }

@@ -31,6 +31,9 @@ pub struct Args {
     /// Let parameters hold `%2F` [default: if any parameter is multi-segment]
     #[arg(long)]
     encoded_slashes: bool,
+    /// The backend minds letter case, so that `/orders/EXPORT` is not `/orders/export` to it
+    #[arg(long)]
+    letter_case: bool,
     /// The prefix of every path as Envoy sees it, in place of the one in `servers` or `basePath`
     #[arg(long, value_name = "PATH")]
     base_path: Option<String>,
@@ -47,10 +50,12 @@ impl Args {
             project_param: project_params,
             multi_segment,
             encoded_slashes,
+            letter_case,
             base_path,
             strict_query,
         } = self;
-        let options = Options { project, project_params, multi_segment, encoded_slashes, base_path, strict_query };
+        let options =
+            Options { project, project_params, multi_segment, encoded_slashes, letter_case, base_path, strict_query };
         let read = |path: &Path| text_file::read(path, MAX_FILE_BYTES);
         let import = openapi::import(&file, &read, &options).map_err(|error| match error {
             ImportError::Mistaken(why) => Failure::Refused(why),

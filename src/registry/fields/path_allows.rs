@@ -13,6 +13,8 @@ vocabulary!(Allowance, "an entry of `path_allows`" {
     Semicolon = "semicolon",
     EmptySegment = "empty_segment",
     TrailingSlash = "trailing_slash",
+    /// The backend minds letter case, so a path has no reading without it.
+    LetterCase = "letter_case",
 });
 
 impl Allowance {
@@ -23,6 +25,9 @@ impl Allowance {
             Self::Semicolon => "the path has a `;`, and no route for it allows that",
             Self::EmptySegment => "the path has `//`, and no route for it allows that",
             Self::TrailingSlash => "the path differs from its route's in the final `/`",
+            Self::LetterCase => {
+                "a backend that ignores letter case could read the path as that of a route with another rule"
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 mod access_matrix;
 mod defaults;
+mod letter_case;
 mod matching;
 mod mistakes;
 mod order_properties;
@@ -19,6 +20,16 @@ fn public_routes(lines: &[&str]) -> String {
             &format!("  - {{ operation: {operation}, method: {method}, path: '{path}', access: public, {more} }}\n");
     }
     text
+}
+
+/// The same, each with a permission of its own.
+fn routes_with_own_rules(lines: &[&str]) -> String {
+    let (mut text, mut permissions) = (public_routes(lines), "permissions:\n".to_owned());
+    for n in 0..lines.len() {
+        text = text.replacen("access: public", &format!("permission: p{n}, project: default"), 1);
+        permissions += &format!("  p{n}: {{ role: viewer }}\n");
+    }
+    text + &permissions
 }
 
 fn registry(lines: &[&str]) -> Registry {

@@ -3,14 +3,17 @@ use super::*;
 
 const ALL: &str = "[encoded_slash, semicolon, empty_segment, trailing_slash]";
 
-fn allowing(allows: &str, lines: &[&str]) -> Registry {
-    Registry::parse(&format!("{}defaults: {{ path_allows: {allows} }}\n", public_routes(lines))).unwrap()
+pub fn allowing(allows: &str, lines: &[&str]) -> Registry {
+    Registry::parse(&format!("{}defaults: {{ path_allows: {allows} }}\n", routes_with_own_rules(lines))).unwrap()
 }
 
 #[test]
 fn a_needless_escape_passes_only_inside_a_parameter() {
     assert_gets(
-        &registry(&["item GET /items/{id}", "mine GET /items/mine", "json GET /f/{name}.json", "me GET /@me/{x}"]),
+        &allowing(
+            "[]",
+            &["item GET /items/{id}", "mine GET /items/mine", "json GET /f/{name}.json", "me GET /@me/{x}"],
+        ),
         &[
             ("/items/my%2Eapp", "item"),
             ("/items/50%25-off.pdf", "item"),
@@ -81,15 +84,18 @@ fn no_allowance_admits_a_dot_segment_or_a_way_to_another_route() {
 #[test]
 fn a_final_slash_never_leads_to_a_looser_route() {
     assert_gets(
-        &registry(&[
-            "orders GET /orders path_allows: [trailing_slash]",
-            "bare GET /ui path_allows: [trailing_slash]",
-            "slashed GET /ui/ path_allows: [trailing_slash]",
-            "user GET /users/{id}/ path_allows: [trailing_slash]",
-            "me GET /users/me",
-            "strict GET /strict",
-            "any GET /{*rest}",
-        ]),
+        &allowing(
+            "[]",
+            &[
+                "orders GET /orders path_allows: [trailing_slash]",
+                "bare GET /ui path_allows: [trailing_slash]",
+                "slashed GET /ui/ path_allows: [trailing_slash]",
+                "user GET /users/{id}/ path_allows: [trailing_slash]",
+                "me GET /users/me",
+                "strict GET /strict",
+                "any GET /{*rest}",
+            ],
+        ),
         &[
             ("/orders", "orders"),
             ("/orders/", "400"),
@@ -140,4 +146,32 @@ fn a_semicolon_in_the_query_cannot_give_an_unlisted_name_a_value() {
             ("/find?ids;limit=1", "400"),
         ],
     );
+}
+
+#[test]
+fn a_reading_may_reach_another_route_only_with_the_same_rule_project_and_backend() {
+    let npm = |version: &str| {
+        let text = format!(
+            "version: 1
+permissions: {{ read: {{ role: viewer }}, other: {{ role: viewer }} }}
+defaults: {{ method: GET, permission: read, project: default, path_allows: [encoded_slash] }}
+routes: [{{ operation: package, path: '/{{name}}' }}, {{ operation: version, path: '/{{name}}/{{version}}', {version} }}]"
+        );
+        verdict(Registry::parse(&text).unwrap().resolve(&request("GET", "/@acme%2fwidget")))
+    };
+    for same in ["", "path_allows: []", "audit: { params: [version] }"] {
+        assert_eq!(npm(same), "package", "{same}");
+    }
+    for other in [
+        "permission: other",
+        "project: other",
+        "project_param: version",
+        "backend: { metadata: false }",
+        "credentials: [basic]",
+        "forward_authorization: true",
+        "query: []",
+        "mode: shadow",
+    ] {
+        assert_eq!(npm(other), "400", "{other}");
+    }
 }

@@ -13,9 +13,9 @@ use super::*;
 use crate::domain::properties::seeded;
 use crate::registry::fields::path_allows::Allowance;
 
-const PATTERNS: &str = "/ /a /a/b /a/{x} /a/{x}.gz /a/{x}/b /a/{*r} /b/{p} /b/{p}/a /b/{p}/{*r} /{x}/a/ /{x} /{*r}";
-const SEGMENTS: &str =
-    "a a a b b b c c.gz c%2Egz %61 %2561 %25 c%20 c%3Bd b%3Bd %3Bd c%3Fd c%25ef . .. %2e%2E %252e ..; c;d a;d ;";
+const PATTERNS: &str =
+    "/ /a /a/b /a/B /a/{x} /a/{x}.gz /a/{x}/b /a/{*r} /b/{p} /b/{p}/a /b/{p}/{*r} /{x}/a/ /{x} /{*r}";
+const SEGMENTS: &str = "a a a b b b A B c.GZ %42 c c.gz c%2Egz %61 %2561 %25 c%20 c%3Bd b%3Bd %3Bd c%3Fd c%25ef . .. %2e%2E %252e ..; c;d a;d ;";
 const SEPARATORS: &str = r"// %2F %2f %252F \ %5C ; ;d/";
 
 /// The segments that a server's router compares.
@@ -60,15 +60,22 @@ fn without_parameters(path: &str) -> String {
 }
 
 /// The closest pattern, and the project that it finds. A lax router ignores a final slash.
-fn route<'p>(patterns: &[&'p str], segments: &[String], is_lax: bool) -> Option<(&'p str, Option<String>)> {
+fn route<'p>(
+    patterns: &[&'p str],
+    segments: &[String],
+    is_lax: bool,
+    minds_case: bool,
+) -> Option<(&'p str, Option<String>)> {
     let trimmed = |mut segments: Vec<String>| {
         segments.pop_if(|last| is_lax && last.is_empty());
         segments
     };
+    let cased = |text: &String| if minds_case { text.clone() } else { text.to_lowercase() };
     let segments = trimmed(segments.to_vec());
     let fits = patterns.iter().filter_map(|&pattern| {
         let wanted = trimmed(split(pattern));
-        let ranks = wanted.iter().zip(&segments).map(|(wanted, segment)| match wanted.split_once('}') {
+        let ranks = wanted.iter().zip(&segments).map(|(wanted, segment)| (cased(wanted), cased(segment)));
+        let ranks = ranks.map(|(wanted, segment)| match wanted.split_once('}') {
             Some(("{*r", _)) => (!segment.is_empty()).then_some(3),
             Some((_, "")) => (!segment.is_empty()).then_some(2),
             Some((_, suffix)) => (segment.len() > suffix.len() && segment.ends_with(suffix)).then_some(1),
@@ -93,12 +100,12 @@ fn paths() -> impl Strategy<Value = String> {
 }
 
 fn load(patterns: &[&str], allows: &[&str]) -> Registry {
-    let mut text =
-        format!("version: 1\npermissions: {{ p: {{ role: viewer }} }}\ndefaults: {{ path_allows: {allows:?} }}");
+    let mut text = format!("version: 1\ndefaults: {{ path_allows: {allows:?} }}\npermissions:");
+    text.extend((0..patterns.len()).map(|n| format!("\n  p{n}: {{ role: viewer }}")));
     text += "\nroutes:\n";
     for (n, path) in patterns.iter().enumerate() {
         let project = if path.contains("{p}") { "project_param: p" } else { "project: fixed" };
-        text += &format!("- {{ operation: r{n}, method: GET, path: '{path}', permission: p, {project} }}\n");
+        text += &format!("- {{ operation: r{n}, method: GET, path: '{path}', permission: p{n}, {project} }}\n");
     }
     Registry::parse(&text).unwrap()
 }
@@ -120,10 +127,10 @@ proptest! {
     #[test]
     fn no_server_reads_an_admitted_path_as_another_route_or_project(
         patterns in subsequence(words(PATTERNS), 1..9),
-        allows in subsequence(Allowance::ALL.iter().map(|it| it.as_str()).collect::<Vec<_>>(), 0..=4),
+        allows in subsequence(Allowance::ALL.iter().map(|it| it.as_str()).collect::<Vec<_>>(), 0..=5),
         paths in vec(paths(), 100),
     ) {
-        let (registry, strict) = (load(&patterns, &allows), load(&patterns, &[]));
+        let (registry, strict) = (load(&patterns, &allows), load(&patterns, &["letter_case"]));
         for path in &paths {
             let Ok(found) = registry.resolve(&request("GET", path)) else { continue };
             let is_plain = strict.resolve(&request("GET", path)) .err().is_none_or(|why| why == Unrouted::NotFound);
@@ -139,8 +146,9 @@ proptest! {
                     continue;
                 }
                 prop_assert!(!segments.iter().any(|it| it == "." || it == ".."), "{path} by {proxy}, {server}");
-                for is_lax in [false, allows.contains(&"trailing_slash")] {
-                    if let Some(theirs) = route(&patterns, &segments, is_lax) {
+                let (lax, minds) = (allows.contains(&"trailing_slash"), allows.contains(&"letter_case"));
+                for (is_lax, minds_case) in [(false, true), (lax, true), (false, minds), (lax, minds)] {
+                    if let Some(theirs) = route(&patterns, &segments, is_lax, minds_case) {
                         prop_assert_eq!(theirs, (pattern.as_str(), project.clone()), "{} by {}, {}", path, proxy, server);
                     }
                 }

@@ -94,7 +94,7 @@ async function startSingleSignOn(cleanUp, demo) {
 }
 
 /** A further gate and Envoy on the demo's database, and a command line, all with these settings. */
-async function startGateway(cleanUp, demo, settings, backend) {
+export async function startGateway(cleanUp, demo, settings, backend) {
   const gate = await startGate(cleanUp, demo, settings);
   const env = { ...settings, TOLLBOOK_DATABASE_URL: demo.adminUrl };
   return {

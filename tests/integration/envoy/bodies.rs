@@ -12,6 +12,8 @@ routes:
   - {operation: any, method: POST, path: '/files/{*rest}', permission: held}
   - {operation: upload, method: POST, path: '/files/upload/{name}', permission: plain}
   - {operation: purge, method: POST, path: '/files/upload/all', permission: held}
+  - {operation: cased, method: POST, path: '/cased/{id}', permission: held, path_allows: [letter_case]}
+  - {operation: uncased, method: POST, path: /cased/free, permission: plain}
   - {operation: write, method: PUT, path: '/files/{*rest}', permission: plain}
   - {operation: cancel, method: POST, path: '/v1alpha1/café/{id}:cancel', permission: held}
   - {operation: lax, method: POST, path: /lax/one/, permission: held, path_allows: [semicolon, empty_segment, trailing_slash]}
@@ -38,6 +40,7 @@ async fn only_routes_that_read_a_body_wait_for_it_however_their_path_is_spelt() 
         ("/files/upload/all", "a"),
         ("/v1alpha1/caf%C3%a9/7:cancel", "a"),
         ("/v1alpha1/caf%c3%A9/7%3acancel", "a"),
+        ("/cased/FREE", "a"),
         ("/lax/one", "a"),
         ("/lax;v=1//one/", "a"),
         ("/hosted", "EU.held.test:8443"),
@@ -46,7 +49,7 @@ async fn only_routes_that_read_a_body_wait_for_it_however_their_path_is_spelt() 
         assert!(reply.header("x-tollbook-approval-id").is_some(), "{path}: {reply:?}");
     }
     // These never send their body.
-    for line in ["POST /files/upload/a", "PUT /files/a", "POST /hosted"] {
+    for line in ["POST /files/upload/a", "PUT /files/a", "POST /hosted", "POST /cased/free"] {
         request(line, "a", "\r\n").await.assert_refused(401, "authentication_required");
     }
 }

@@ -7,11 +7,12 @@ use crate::support::*;
 
 const ROUTES: &str = "
 version: 1
-permissions: { read: { role: viewer, read_only: true } }
+permissions: { read: { role: viewer, read_only: true }, secrets: { role: viewer } }
 defaults: { method: GET, permission: read, project: default, path_allows: ALLOWS }
 routes:
   - { operation: item, path: '/items/{id}', audit: { params: [id] } }
-  - { operation: secrets, path: '/items/{id}/secrets' }
+  - { operation: secrets, path: '/items/{id}/secrets', permission: secrets }
+  - { operation: part, path: '/items/{id}/{part}' }
   - { operation: file, path: '/files/{*key}' }
   - { operation: orders, path: /orders }
   - { operation: find, path: /find, query: ['filter[*]'] }
@@ -33,6 +34,8 @@ const CASES: &[(&str, u16, Option<&str>)] = &[
     ("/items/..%2Fadmin", 400, None),
     ("/items/7%2Fsecrets", 400, None),
     ("/items/7%252Fsecrets", 400, None),
+    ("/items/7/SECRETS", 400, None),
+    ("/items/7%2FSecrets", 400, None),
     ("/find?sort=name", 400, None),
 ];
 
@@ -53,6 +56,11 @@ async fn real_paths_pass_unchanged_where_they_are_allowed() {
     let explained = tollbook(&["explain", "GET", "/orders/;a", "--as", "api_app:ci"]).variables(&stack.variables).await;
     assert!(explained.stdout.contains("`path_allows: [semicolon, trailing_slash]`"), "{explained:?}");
 
+    let explained = tollbook(&["explain", "GET", "/items/7/Secrets"]).variables(&stack.variables).await.stdout;
+    assert!(explained.contains("if you meant secrets (") && explained.contains("[letter_case]"), "{explained}");
+    let explained = tollbook(&["explain", "GET", "/items/7/Secrets;a"]).variables(&stack.variables).await.stdout;
+    assert!(explained.contains("`path_allows: [semicolon, letter_case]`"), "{explained}");
+
     let all = "[encoded_slash, semicolon, empty_segment, trailing_slash]";
     let routes = stack.files.write("routes.yaml", ROUTES.replace("ALLOWS", all));
     assert!(tollbook(&["routes", "list", &routes]).await.success().contains(&format!("path_allows: {all}")));
@@ -72,4 +80,21 @@ async fn real_paths_pass_unchanged_where_they_are_allowed() {
             assert_eq!((&seen.path, seen.header("x-tollbook-operation")), (&forwarded, *operation));
         }
     }
+}
+
+#[tokio::test]
+async fn the_tools_name_the_routes_that_only_letter_case_tells_apart() {
+    let files = scratch();
+    let [strict, minding] =
+        ["[]", "[letter_case]"].map(|it| files.write(&format!("{}.yaml", it.len()), ROUTES.replace("ALLOWS", it)));
+    let pair = "GET /items/*/SECRETS gets 400: it is for part, but without its letter case for secrets";
+    let mend = "add `path_allows: [letter_case]` to";
+
+    let checked = tollbook(&["routes", "check", &strict]).await;
+    assert!(checked.stderr.contains(pair) && checked.stderr.contains(mend), "{checked:?}");
+    assert_eq!(tollbook(&["routes", "check", &minding]).await.stderr, "");
+    let examined = tollbook(&["doctor"]).env("TOLLBOOK_ROUTES", &strict).await.stdout;
+    assert!(examined.contains(pair) && examined.contains(mend), "{examined}");
+    let compared = tollbook(&["routes", "diff", &strict, &minding]).await.stdout;
+    assert!(compared.contains("widens") && compared.contains("path_allows: [] -> [letter_case]"), "{compared}");
 }

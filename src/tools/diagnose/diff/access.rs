@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::moves::Move;
-use super::samples::ANY;
 use super::{Effect, Note};
 use crate::domain::access::{CredentialKind, Role};
 use crate::domain::audit::Actor;
@@ -20,6 +19,7 @@ use crate::domain::requirement::{Access, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::Message;
 use crate::registry::fields::mcp::Rule;
+use crate::registry::samples::ANY;
 use crate::registry::{Resolved, Route};
 
 const STANDINGS: [Standing; 3] = [Standing::Writer, Standing::Reader, Standing::NotInGroups];

@@ -7,7 +7,6 @@ pub mod callers;
 mod fields;
 mod issuers;
 mod moves;
-mod samples;
 
 use std::collections::HashSet;
 use std::path::Path;

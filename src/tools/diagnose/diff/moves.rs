@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use super::samples::{self, ANY};
 use crate::domain::identifier::{OperationId, ProjectId};
+use crate::registry::overlaps::Overlaps;
 use crate::registry::pattern::Segment;
-use crate::registry::{Method, Registry, RequestLine, Resolved, Route};
+use crate::registry::{Method, Registry, RequestLine, Resolved, Route, samples};
 
 const MAX_MOVES: usize = 200_000;
 
@@ -79,8 +79,10 @@ pub fn find(old: &Registry, new: &Registry, context: &Context<'_>) -> anyhow::Re
     }
     // Two routes that both registries have are in the same order in each, so no request moves between them.
     for (ones, others) in [(&gone, &news), (&kept, &added)] {
+        let others = Overlaps::among(others.iter().copied());
         for one in ones {
-            others.iter().try_for_each(|other| search.try_shared(one, other))?;
+            let near = others.with(one.host.as_deref(), one.path.segments());
+            near.iter().try_for_each(|other| search.try_shared(one, other))?;
         }
     }
     Ok(search.moves)
@@ -115,11 +117,10 @@ struct Search<'a> {
 impl Search<'_> {
     fn try_shared(&mut self, one: &Route, other: &Route) -> anyhow::Result<()> {
         for path in samples::shared_paths(one.path.segments(), other.path.segments()) {
-            // The narrower of two hosts is the one that they share, if they share any.
-            let hosts: BTreeSet<_> = [one, other].iter().filter_map(|route| route.host.as_deref()).collect();
-            for host in hosts.iter().copied().chain(hosts.is_empty().then_some("")) {
-                for &method in Method::ALL.iter().filter(|&&it| serves(one, it) && serves(other, it)) {
-                    self.try_request(method, &host.replace('*', &format!("{ANY}_")), &path);
+            let path: String = path.iter().map(|segment| format!("/{}", samples::escaped(segment))).collect();
+            for host in samples::shared_hosts(one, other) {
+                for &method in Method::ALL.iter().filter(|&&it| one.serves(it) && other.serves(it)) {
+                    self.try_request(method, &host, &path);
                 }
             }
             ensure!(self.moves.len() <= MAX_MOVES, "the registries differ in over {MAX_MOVES} ways; compare less");
@@ -141,8 +142,4 @@ impl Search<'_> {
             None => self.moves.push(Move { old, new, sample, methods: [method].into() }),
         }
     }
-}
-
-fn serves(route: &Route, method: Method) -> bool {
-    route.method.contains(method) || (method == Method::Head && route.method.contains(Method::Get))
 }

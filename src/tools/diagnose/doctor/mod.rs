@@ -8,6 +8,7 @@ mod credentials;
 mod database;
 mod groups;
 mod issuers;
+mod letter_case;
 mod retention;
 mod sample;
 mod settings;
@@ -58,6 +59,7 @@ pub async fn examine(sample_token: Option<&Secret>) -> Report {
         tokio::join!(database::check(&settings, &issuers), of_issuers, of_sample);
     findings.extend(credentials::check(&settings));
     findings.extend(backends::check(&settings));
+    findings.extend(letter_case::check(&settings));
     findings.extend(agents::check(&settings, &issuers));
     findings.extend(of_database);
     findings.extend(of_issuers.into_iter().chain(of_sample).flatten());

@@ -51,6 +51,13 @@ pub fn fix(registry: &Registry, request: &RequestLine<'_>, unrouted: Unrouted) -
     if let Some(fix) = by_path_allows(registry, request).or_else(|| by_service(registry, request)) {
         return fix;
     }
+    if let Some([route, other]) = registry.clash(request) {
+        let (route, other) = (label(&route), label(&other));
+        return Fix::new(format!(
+            "have the client send the request in its plain form: it matches {route}, and a backend could take it for \
+             {other} with another rule or project"
+        ));
+    }
     if unrouted != Unrouted::NotFound {
         return Fix::new(match registry.resolve(&bare).ok().as_ref().and_then(|found| found.route.query.as_ref()) {
             Some(names) => format!("correct the query, or add to the route's `query`, which lists {}", list(names)),
@@ -73,8 +80,16 @@ pub fn fix(registry: &Registry, request: &RequestLine<'_>, unrouted: Unrouted) -
 /// The least that `path_allows` would have to gain.
 fn by_path_allows(registry: &Registry, request: &RequestLine<'_>) -> Option<Fix> {
     let (more, found) = PathAllows::every().find_map(|it| Some((it, registry.resolve_supposing(request, it).ok()?)))?;
+    let is_about_case = more.contains(Allowance::LetterCase);
     let more = more.iter().map(Allowance::as_str).collect::<Vec<_>>().join(", ");
     let route = label(&found.route);
+    if is_about_case {
+        let other = registry.clash(request).map_or("another route".to_owned(), |[_, other]| label(&other));
+        return Some(Fix::new(format!(
+            "if you meant {other}, spell the path as that route does; if you meant {route}, and the backend minds \
+             letter case, add `path_allows: [{more}]` to that route"
+        )));
+    }
     Some(Fix::new(format!("if you meant {route}, send its plain form, or add `path_allows: [{more}]` to the route")))
 }
 

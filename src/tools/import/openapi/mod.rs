@@ -46,6 +46,8 @@ pub struct Options {
     /// Parameters whose values hold slashes, beside those that the description marks.
     pub multi_segment: Vec<String>,
     pub encoded_slashes: bool,
+    /// The backend minds letter case.
+    pub letter_case: bool,
     /// In place of the description's own.
     pub base_path: Option<String>,
     pub strict_query: bool,

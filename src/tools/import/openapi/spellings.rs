@@ -13,11 +13,14 @@ use crate::registry::{Method, Registry, RequestLine};
 const SAMPLE: &str = "x0-sample";
 const NOT_IN_A_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#');
 
-/// Public routes are left as they are described.
+/// Public routes take no further paths.
 pub(super) fn allow(drafts: &mut [Draft], options: &Options, notes: &mut Notes) {
     // An API that has slashes in its values has clients that escape them, in any parameter.
     let has_escaped_slashes = options.encoded_slashes || drafts.iter().any(|draft| draft.is_marked);
     for draft in drafts {
+        if options.letter_case {
+            draft.path_allows.add(Allowance::LetterCase);
+        }
         if draft.is_public() {
             if draft.path.has_final_slash() {
                 notes.add("public only with its final slash; `path_allows: [trailing_slash]` lifts that", &draft.label);
@@ -96,6 +99,10 @@ fn covers(wider: &Draft, draft: &Draft) -> bool {
 
 /// Sends each route requests of its own shape, so that the import cannot look complete and refuse them.
 pub(super) fn try_each(drafts: &[Draft], registry: &Registry, notes: &mut Notes) {
+    for clash in registry.case_clashes() {
+        let note = "gets 400, as letter case alone decides its rule; if the backend minds case, add --letter-case";
+        notes.add(note, &format!("{} (see {})", clash.example, clash.other.path));
+    }
     for draft in drafts {
         let target = utf8_percent_encode(&sample(&draft.path), NOT_IN_A_PATH).to_string();
         let escaped = (draft.is_marked && !draft.is_public()).then(|| target.replace("-a/b-", "-a%2Fb-"));

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use crate::domain::access::Permission;
 use crate::domain::requirement::Access;
 use crate::domain::unrecorded::Unrecorded;
+use crate::registry::fields::path_allows::Allowance;
 use crate::registry::pattern::Pattern;
 use crate::registry::shape::{ID, REST};
 use crate::registry::{Method, ProjectSource, Registry, RequestLine, Route};
@@ -77,18 +78,24 @@ pub fn suggest<'a>(registry: &Registry, kinds: impl IntoIterator<Item = (&'a Unr
 
 /// `None` where a new route is not, or is no longer, what these requests need.
 fn sift(registry: &Registry, kind: &Unrecorded, requests: i64, notes: &mut BTreeSet<String>) -> Option<Seen> {
-    let method: Method = kind.method.parse().ok().filter(|_| kind.why == Unrecorded::NO_ROUTE)?;
+    let method: Method = kind.method.parse().ok()?;
     let service = Some(kind.service.as_str()).filter(|name| !name.is_empty());
-    let route_for = |path: &str| {
-        let target = &path.replace(ID, "0id0").replace(REST, "0id0");
-        registry.route_for(&RequestLine {
-            method: &kind.method,
-            host: &kind.host,
-            target,
-            service,
-            ..RequestLine::default()
-        })
-    };
+    let line = RequestLine { method: &kind.method, host: &kind.host, service, ..RequestLine::default() };
+    let filled = |path: &str| path.replace(ID, "0id0").replace(REST, "0id0");
+    let route_for = |path: &str| registry.route_for(&RequestLine { target: &filled(path), ..line });
+    let sent = RequestLine { target: &filled(&kind.path), ..line };
+    if let Some([route, _]) = registry.clash(&sent) {
+        if registry.resolve_supposing(&sent, [Allowance::LetterCase].into_iter().collect()).is_ok() {
+            let (path, route) = (&kind.path, &route.operation);
+            notes.insert(format!(
+                "{method} {path} needs `path_allows: [letter_case]` on {route}, if the backend minds case"
+            ));
+        }
+        return None;
+    }
+    if kind.why != Unrecorded::NO_ROUTE {
+        return None;
+    }
     if route_for(&kind.path).is_some() {
         return None;
     }

@@ -91,3 +91,13 @@ fn a_route_is_for_the_service_and_the_host_that_were_asked() {
         ]
     );
 }
+
+#[test]
+fn a_path_that_is_refused_for_its_letter_case_needs_the_allowance() {
+    let route = "  - { operation: page, method: GET, path: '/{page}', access: public }\n";
+    let (why, method, path) = (Allowance::LetterCase.refusal().into(), "GET".into(), "/Search".into());
+    let kind = Unrecorded { why, method, path, ..Unrecorded::default() };
+    let suggestions = suggest(&Registry::parse(&format!("{REGISTRY}{route}")).unwrap(), [(&kind, 1)]);
+    let note = "GET /Search needs `path_allows: [letter_case]` on page, if the backend minds case";
+    assert_eq!((suggestions.routes, Vec::from_iter(suggestions.notes)), (0, vec![note.to_owned()]));
+}

@@ -59,12 +59,12 @@ fn a_file_that_cannot_be_read_names_the_cause() {
 
 #[test]
 fn a_marked_parameter_matches_several_segments_raw_or_escaped() {
-    let api = imported(
+    let api = with(&Options { letter_case: true, ..options() },
         "paths:
   /r/{repo}/contents/{path}: { parameters: [{ name: path, in: path, x-multi-segment: true }], get: { operationId: file } }
   /r/{repo}/branches: { get: { operationId: branches, x-tollbook-permission: secret.manage } }
   /r/{repo}/branches/{b}: { get: { operationId: branch, parameters: [$ref: '#/b'] } }
-  /r/{repo}/branches/{b}/protection: { get: { operationId: protection, parameters: [$ref: '#/b'] } }
+  /r/{repo}/branches/{b}/protection: { get: { operationId: protection, x-tollbook-permission: secret.manage, parameters: [$ref: '#/b'] } }
   /r/{repo}/labels/{name}: { get: { operationId: label } }
   /open/{name}: { get: { operationId: open, x-tollbook-access: public } }
 b: { name: b, in: path, x-multi-segment: true }",
@@ -170,4 +170,15 @@ circle: {{ allOf: [$ref: '#/circle'] }}"
 fn an_operation_that_its_own_requests_would_miss_is_named() {
     let api = imported("paths: { '/a/{x}/{y}': { get: {} }, '/a/{rest+}': { get: {} }, '/{b}/': { get: {} } }");
     api.assert_notes(&["reaches another route, or none; `tollbook explain` says why:\n  GET /a/{rest+}"]);
+}
+
+#[test]
+fn routes_that_only_letter_case_tells_apart_are_noted() {
+    let body = "paths:
+  /pages/{page}: { get: { operationId: page, x-tollbook-access: public } }
+  /pages/drafts: { get: { operationId: drafts } }";
+    let api = imported(body);
+    api.assert_reach(&[("GET /pages/DRAFTS", "-")]);
+    api.assert_notes(&["add --letter-case:\n  GET /pages/DRAFTS (see /pages/drafts)"]);
+    with(&Options { letter_case: true, ..options() }, body).assert_reach(&[("GET /pages/DRAFTS", "page")]);
 }

@@ -14,6 +14,7 @@ fn options() -> Options {
         project_params: Vec::new(),
         multi_segment: Vec::new(),
         encoded_slashes: false,
+        letter_case: false,
         base_path: None,
         strict_query: false,
     }

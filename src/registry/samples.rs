@@ -3,29 +3,36 @@
 //! If a request goes to one route in the old registry and to another in the new, so does the most general
 //! path that both match: any third route that took this path would take that request too.
 
+use std::collections::BTreeSet;
+
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::registry::pattern::{MAX_SEGMENTS, Segment};
+use super::Route;
+use super::pattern::{MAX_SEGMENTS, Segment};
 
 /// Stands for any text. It is valid in a host and in a project id, and no real route spells it.
 pub const ANY: &str = "any-7f3q";
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'?').add(b'#').add(b';');
 
-/// One for each number of segments that can matter.
-pub fn shared_paths(one: &[Segment], other: &[Segment]) -> Vec<String> {
-    if one.iter().zip(other).take_while(|(a, b)| !is_rest(a) && !is_rest(b)).any(|(a, b)| are_apart(a, b)) {
-        return Vec::new();
-    }
+/// The narrower of two hosts is the one that they share, if they share any.
+pub fn shared_hosts(one: &Route, other: &Route) -> BTreeSet<String> {
+    let hosts =
+        [one, other].into_iter().filter_map(|route| Some(route.host.as_ref()?.replace('*', &format!("{ANY}_"))));
+    Some(hosts.collect::<BTreeSet<_>>()).filter(|hosts| !hosts.is_empty()).unwrap_or_else(|| [String::new()].into())
+}
+
+/// One for each number of segments that can matter. The segments are decoded.
+pub fn shared_paths(one: &[Segment], other: &[Segment]) -> Vec<Vec<String>> {
     let (longer, together) = (one.len().max(other.len()), one.len() + other.len());
-    let lengths: Vec<_> = match [one, other].iter().find(|segments| !segments.iter().any(is_rest)) {
+    let lengths: Vec<_> = match [one, other].iter().find(|segments| !segments.iter().any(Segment::is_rest)) {
         Some(fixed) => vec![fixed.len()],
         // The last is longer than any route without a rest.
         None => (longer..=together).chain([together + MAX_SEGMENTS]).collect(),
     };
     let path = |length| {
         let pairs = stretched(one, length)?.into_iter().zip(stretched(other, length)?);
-        pairs.enumerate().map(|(position, (a, b))| Some(format!("/{}", shared_segment(a, b, position)?))).collect()
+        pairs.enumerate().map(|(position, (a, b))| shared_segment(a, b, position)).collect()
     };
     lengths.into_iter().filter_map(path).collect()
 }
@@ -41,24 +48,21 @@ pub fn shown(sample: &str) -> String {
     text
 }
 
-fn is_rest(segment: &Segment) -> bool {
-    matches!(segment, Segment::Rest { .. })
+/// A segment as it is sent.
+pub fn escaped(segment: &str) -> String {
+    utf8_percent_encode(segment, ESCAPED).to_string()
 }
 
-/// A cheap test that spares most pairs the rest of the work.
-fn are_apart(one: &Segment, other: &Segment) -> bool {
-    matches!((one, other), (Segment::Literal(a), Segment::Literal(b)) if a != b)
-}
-
-fn stretched(segments: &[Segment], length: usize) -> Option<Vec<&Segment>> {
+/// With its rest repeated until it has `length` segments.
+pub(super) fn stretched(segments: &[Segment], length: usize) -> Option<Vec<&Segment>> {
     let extra = length.checked_sub(segments.len())?;
-    let repeated = segments.iter().flat_map(|it| std::iter::repeat_n(it, if is_rest(it) { extra + 1 } else { 1 }));
+    let repeated = segments.iter().flat_map(|it| std::iter::repeat_n(it, if it.is_rest() { extra + 1 } else { 1 }));
     Some(repeated.collect::<Vec<_>>()).filter(|all| all.len() == length)
 }
 
 /// Each position has its own text, so that a project which is read from another segment shows as another project.
 fn shared_segment(one: &Segment, other: &Segment, position: usize) -> Option<String> {
-    let text = match (one, other) {
+    Some(match (one, other) {
         (Segment::Literal(a), Segment::Literal(b)) => (a == b).then(|| a.clone())?,
         // A rest takes a final slash too.
         (Segment::Literal(text), Segment::Rest { .. }) | (Segment::Rest { .. }, Segment::Literal(text)) => text.clone(),
@@ -70,8 +74,7 @@ fn shared_segment(one: &Segment, other: &Segment, position: usize) -> Option<Str
             let longer = if a.ends_with(b) { a } else { b.ends_with(a).then_some(b)? };
             format!("{ANY}{position}_{longer}")
         }
-    };
-    Some(utf8_percent_encode(&text, ESCAPED).to_string())
+    })
 }
 
 fn suffix(segment: &Segment) -> &str {
