@@ -7,6 +7,7 @@ mod readiness;
 mod released;
 mod retention_floor;
 mod roles;
+mod samples;
 
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;

@@ -1,28 +1,12 @@
-//! Upgrading a database that the first release wrote, from a dump that has lost its owners and rights.
-//! `scripts/test-upgrade` runs that release's binary too.
+//! Migrating a database that an earlier release made. `scripts/test-upgrade` runs the previous one's binary too.
 
 use std::fs;
-use std::io::read_to_string;
 
-use flate2::read::GzDecoder;
-
+use super::samples::{Sample, migrate, status};
 use super::*;
 use crate::support::*;
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/database/schema-1");
-
-fn sample(name: &str) -> String {
-    fs::read_to_string(format!("{SAMPLE}/{name}")).unwrap()
-}
-
-async fn restored() -> Postgres {
-    let postgres = Postgres::unmigrated().await;
-    let dump = read_to_string(GzDecoder::new(fs::File::open(format!("{SAMPLE}/dump.sql.gz")).unwrap())).unwrap();
-    postgres.connect(Role::Owner).await.batch_execute(&dump).await.unwrap();
-    postgres
-}
-
-/// As it was before the dump: migration 1 and its rights, with a login in each role.
+/// Migration 1 and its rights, with a login in each role.
 async fn at_schema_1() -> Postgres {
     let postgres = Postgres::unmigrated().await;
     let parts = "schema identities stamps audit ledger custody request_path readiness partitions".split(' ');
@@ -39,42 +23,10 @@ async fn at_schema_1() -> Postgres {
     postgres
 }
 
-async fn runs_status(gate: &Gate) -> i32 {
-    let bearer = format!("Bearer {}", sample("key.txt").trim());
-    http_status(&gate.check(check_request("GET", "/api/v3/projects/default/runs", &[("authorization", &bearer)])).await)
-}
-
-#[tokio::test]
-async fn its_rows_seals_archive_cursor_and_key_work_after_the_upgrade() {
-    let (postgres, files) = (restored().await, scratch());
-    postgres.migrate().await;
-    let audit = |args: &[&str]| postgres.tollbook(Role::Archivist, &["audit"]).args(args);
-    let (rows, kept) = (sample("export.jsonl"), sample("seal.txt"));
-
-    assert_eq!(audit(&["export"]).await.stdout, rows);
-    assert_eq!(audit(&["export", "--format", "csv"]).await.stdout, sample("export.csv"));
-    let rest = audit(&["export", "--cursor-file", &files.write("cursor", sample("export.cursor"))]).await.success();
-    assert_eq!(rest.lines().collect::<Vec<_>>(), rows.lines().skip(6).collect::<Vec<_>>());
-    let archived = audit(&["verify", "--archive", &format!("{SAMPLE}/archive")]).await.success();
-    assert!(archived.starts_with("Intact: 3 rows"), "{archived}");
-
-    assert_eq!(runs_status(&Gate::start(&postgres.gate_variables()).await).await, 200);
-    postgres.execute("UPDATE ql3.idempotency_keys SET actor = 'system:db:admin'").await;
-    let repeat = ["role", "grant", "default", "api_app:ci", "viewer", "--idempotency-key", "sample", "--json"];
-    assert!(postgres.tollbook(Role::Admin, &repeat).await.success().contains("replayed"));
-    postgres.tollbook(Role::Admin, &["key", "revoke", "ci"]).await.success();
-    audit(&["seal"]).await.success();
-    assert!(audit(&["verify", "--against", &kept]).await.success().starts_with("Intact: 11 rows"));
-
-    postgres.execute("UPDATE ql3.change_ledger SET actor = 'user:somebody' WHERE change_id = 2").await;
-    let tampered = audit(&["verify"]).await;
-    assert!(tampered.code == 3 && tampered.stdout.contains("change 2 is not what"), "{tampered:?}");
-}
-
 #[tokio::test]
 async fn migrate_repairs_the_rights_that_a_restore_left_out() {
-    let postgres = restored().await;
-    postgres.migrate().await;
+    let postgres = Sample(2).restore().await;
+    migrate(&postgres).await;
     let run = |program: &str, role: Role, args: &[&str]| {
         let mut command = postgres.cluster.command(program);
         assert!(command.args(["--dbname", &postgres.url(role)]).args(args).status().unwrap().success());
@@ -88,7 +40,8 @@ async fn migrate_repairs_the_rights_that_a_restore_left_out() {
     assert!(postgres.tollbook(Role::Owner, &["migrate"]).await.stderr.starts_with("Repaired "));
 
     gate.wait_until_ready().await;
-    eventually("the key is admitted", async || runs_status(&gate).await == 200).await;
+    let key = Sample(2).text("key.txt");
+    eventually("the key is admitted", async || status(&gate, "/api/v3/projects/default/runs", &key).await == 200).await;
     postgres.tollbook(Role::Archivist, &["audit", "seal"]).await.success();
     assert!(postgres.tollbook(Role::Owner, &["migrate"]).await.stderr.contains("up to date"));
 }
@@ -134,4 +87,48 @@ async fn only_the_owner_or_a_superuser_migrates_and_the_owner_keeps_everything()
     assert!(migrate(Role::Runtime).await.stderr.contains("up to date"));
     let lowering = migrate(Role::Admin).args(&["--minimum-retention", "7d"]).await.failure(1);
     assert!(lowering.contains("belongs to migrator"), "{lowering}");
+}
+
+#[tokio::test]
+async fn seven_days_of_retention_stay_only_where_it_has_run_or_was_chosen() {
+    let never_ran = "TRUNCATE ql3.audit_retirements;";
+    let chosen = format!("{never_ran} UPDATE ql3.audit_policy SET is_chosen = true");
+    let exposed = "over 7 days old, with no archive";
+    for (state, before, after) in [
+        ("", exposed, exposed),
+        (never_ran, "`audit maintain --retain` is then refused", "for ever"),
+        (&chosen, "at least 7 days", "at least 7 days"),
+    ] {
+        let postgres = Sample(2).restore().await;
+        postgres.execute(state).await;
+        let doctor = async || tollbook(&["doctor", "--json"]).variables(&postgres.gate_variables()).await.stdout;
+
+        let said = doctor().await;
+        assert!(said.contains(before) && said.contains("makes that never") == (state == never_ran), "{said}");
+        migrate(&postgres).await;
+        let said = doctor().await;
+        assert!(said.contains(after) && !said.contains("makes that never"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn an_operators_own_roles_keep_the_seals_and_their_own_view_is_named() {
+    let postgres = Sample(2).restore().await;
+    postgres
+        .execute(
+            "CREATE ROLE backup; GRANT SELECT ON ql3.audit_seals TO backup;
+             CREATE VIEW public.my_seals AS TABLE ql3.audit_seals",
+        )
+        .await;
+
+    let refusal = postgres.tollbook(Role::Owner, &["migrate"]).await.failure(1);
+    assert!(refusal.contains("my_seals depends on") && refusal.contains("create it again"), "{refusal}");
+    postgres.execute("DROP VIEW public.my_seals").await;
+    migrate(&postgres).await;
+
+    assert!(postgres.value::<bool>("SELECT has_table_privilege('backup', 'ql3.audit_seals', 'SELECT')", &[]).await);
+    for role in [Role::Runtime, Role::Admin] {
+        let refusal = attempt(&postgres.connect(role).await, &audit_insert(&[])).await;
+        assert_eq!(refusal, Some(SqlState::INSUFFICIENT_PRIVILEGE));
+    }
 }
