@@ -8,6 +8,7 @@ mod released;
 mod retention_floor;
 mod roles;
 mod samples;
+mod schema_file;
 
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;

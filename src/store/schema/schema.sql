@@ -1,0 +1,1960 @@
+-- Today's schema: what the migrations make, by topic. Do not edit it: it is @generated from a migrated database by
+--
+--     UPDATE_SCHEMA=1 cargo test schema_file
+--
+-- It is for reading, and nothing runs it. Each GRANT is on the thing above it, a trigger marked ALWAYS also fires
+-- under replication, and the audit's partitions are left out.
+
+
+-- SCHEMA =============================================================================================
+--
+-- The group roles, the schema and the migration history.
+
+CREATE TABLE ql3.tollbook_migrations (
+    version integer NOT NULL,
+    predecessor integer,
+    name text NOT NULL,
+    checksum text NOT NULL,
+    applied_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (version),
+    FOREIGN KEY (predecessor) REFERENCES ql3.tollbook_migrations(version),
+    CONSTRAINT follows_its_predecessor CHECK (COALESCE(predecessor, 0) = (version - 1))
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor, tollbook_runtime;
+
+-- A release that needs version N of a capability works while compatible_since <= N <= version.
+CREATE TABLE ql3.schema_capabilities (
+    name text NOT NULL,
+    version integer NOT NULL,
+    compatible_since integer NOT NULL,
+    PRIMARY KEY (name)
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor, tollbook_runtime;
+
+
+-- IDENTITIES =========================================================================================
+--
+-- Subjects, keys, projects and roles. Keys and bindings are append-only: the highest version counts.
+
+CREATE TABLE ql3.identity_subjects (
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    state text NOT NULL DEFAULT 'active',
+    version integer NOT NULL DEFAULT 1,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (subject_type, subject_id),
+    CHECK (subject_type = ANY (ARRAY['user', 'api_app', 'mcp_client', 'agent', 'system', 'worker'])),
+    CHECK (octet_length(subject_id) <= 320 AND subject_id ~ '^[^\x01-\x1f\x7f-\x9f]+$'),
+    CHECK (state = ANY (ARRAY['active', 'disabled'])),
+    CHECK (version > 0)
+);
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.identity_subjects FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.identity_subjects FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.identity_subjects DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('subject', 'state');
+CREATE CONSTRAINT TRIGGER require_entry_for_update AFTER UPDATE ON ql3.identity_subjects DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW WHEN (old.state <> new.state OR old.version <> new.version)
+    EXECUTE FUNCTION ql3.require_ledger_entry('subject', 'state');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+GRANT UPDATE (state, version) TO tollbook_admin;
+
+CREATE TABLE ql3.api_credentials (
+    credential_id text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    state text NOT NULL,
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    secret_digest text NOT NULL,
+    pepper_fingerprint text NOT NULL,
+    not_before timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    -- A key with a project works in that project only.
+    project_id text COLLATE "C",
+    PRIMARY KEY (credential_id, version),
+    FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
+    CHECK (octet_length(credential_id) <= 64 AND credential_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]*$'),
+    CHECK (version > 0),
+    CHECK (state = ANY (ARRAY['active', 'revoked'])),
+    CONSTRAINT no_key_for_system_or_worker CHECK (subject_type = ANY (ARRAY['user', 'api_app', 'mcp_client', 'agent'])),
+    CHECK (octet_length(secret_digest) = 64 AND secret_digest !~ '[^0-9a-f]'),
+    CHECK (octet_length(pepper_fingerprint) = 16 AND pepper_fingerprint !~ '[^0-9a-f]'),
+    CHECK (isfinite(not_before)),
+    CHECK (isfinite(expires_at)),
+    CONSTRAINT expires_after_it_begins CHECK (expires_at > not_before)
+);
+CREATE INDEX api_credentials_by_subject ON ql3.api_credentials (subject_type, subject_id);
+CREATE TRIGGER keep_project BEFORE INSERT ON ql3.api_credentials FOR EACH ROW WHEN (new.version > 1)
+    EXECUTE FUNCTION ql3.keep_key_project();
+CREATE TRIGGER keep_revoked AFTER INSERT ON ql3.api_credentials FOR EACH ROW WHEN (new.version > 1
+    AND new.state = 'active') EXECUTE FUNCTION ql3.keep_key_revoked();
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.api_credentials FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.api_credentials FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.api_credentials DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('key', 'state', 'not_before', 'expires_at',
+    'pepper_fingerprint');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT (credential_id, version, state, subject_type, subject_id, pepper_fingerprint, not_before, expires_at,
+    created_at, project_id) TO tollbook_auditor;
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+CREATE TABLE ql3.projects (
+    project_id text COLLATE "C" NOT NULL,
+    state text NOT NULL DEFAULT 'active',
+    version integer NOT NULL DEFAULT 1,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (project_id),
+    CHECK (octet_length(project_id) <= 128 AND project_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]*$'),
+    CHECK (state = ANY (ARRAY['active', 'archived'])),
+    CHECK (version > 0)
+);
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.projects FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.projects FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.projects DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
+    EXECUTE FUNCTION ql3.require_ledger_entry('project', 'state');
+CREATE CONSTRAINT TRIGGER require_entry_for_update AFTER UPDATE ON ql3.projects DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW WHEN (old.state <> new.state OR old.version <> new.version)
+    EXECUTE FUNCTION ql3.require_ledger_entry('project', 'state');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+GRANT UPDATE (state, version) TO tollbook_admin;
+
+CREATE TABLE ql3.project_role_bindings (
+    project_id text COLLATE "C" NOT NULL,
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz,
+    PRIMARY KEY (project_id, subject_type, subject_id, version),
+    FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id),
+    FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
+    CHECK (version > 0),
+    CHECK (state = ANY (ARRAY['active', 'revoked'])),
+    CHECK (role = ANY (ARRAY['viewer', 'operator', 'admin', 'owner'])),
+    CONSTRAINT ends_at_a_real_time CHECK (isfinite(expires_at)) NOT VALID
+);
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.project_role_bindings FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.project_role_bindings FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.project_role_bindings DEFERRABLE INITIALLY DEFERRED FOR
+    EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+
+-- AUDIT ==============================================================================================
+--
+-- The audit. One-column rules are domains, whose CHECKs a session parses once; a table's CHECKs
+-- are parsed again for every statement.
+
+CREATE DOMAIN ql3.audit_token AS text COLLATE "C"
+    CONSTRAINT is_a_token CHECK (octet_length(VALUE) >= 1 AND octet_length(VALUE) <= 128
+        AND VALUE !~ '[^A-Za-z0-9._:-]');
+
+CREATE DOMAIN ql3.audit_subject_type AS text COLLATE "C"
+    CONSTRAINT is_a_subject_type CHECK (VALUE = ANY (ARRAY['user', 'api_app', 'mcp_client', 'agent', 'system',
+        'worker']));
+
+CREATE DOMAIN ql3.audit_subject_id AS text COLLATE "C"
+    CONSTRAINT is_a_subject_id CHECK (octet_length(VALUE) >= 1 AND octet_length(VALUE) <= 320
+        AND VALUE !~ '[\x01-\x1f\x7f-\x9f]');
+
+CREATE DOMAIN ql3.audit_outcome AS text COLLATE "C"
+    CONSTRAINT is_an_outcome CHECK (VALUE = ANY (ARRAY['allowed', 'denied', 'approval_required',
+        'authentication_rejected', 'authentication_unavailable', 'authorization_unavailable']));
+
+CREATE DOMAIN ql3.reason_codes AS text[]
+    CONSTRAINT are_reason_codes CHECK (cardinality(VALUE) >= 1 AND cardinality(VALUE) <= 8
+        AND array_ndims(VALUE) = 1 AND VALUE <@ ARRAY['action_requires_approval', 'admin_change',
+        'agent_action_requires_approval', 'approval_denied', 'approval_granted', 'cancelled', 'console_group',
+        'credential_corrupt', 'credential_kind_refused', 'credential_malformed', 'credential_missing',
+        'credentials_conflict', 'database_unavailable', 'grant_expired', 'group_not_allowed', 'groups_claim_missing',
+        'groups_overage', 'key_expired', 'key_malformed', 'key_not_yet_valid', 'key_outside_project', 'key_revoked',
+        'key_secret_mismatch', 'key_unknown', 'limit_reached', 'mcp_call_unlisted', 'mcp_message_invalid',
+        'pepper_unknown', 'permission_missing', 'policy_corrupt', 'policy_write_token', 'portal_administrator',
+        'portal_administrator_required', 'project_archived', 'project_not_found', 'role_grant', 'signed_in',
+        'signing_keys_unavailable', 'static_token', 'static_token_mismatch', 'subject_disabled', 'subject_unbound',
+        'token_algorithm_refused', 'token_audience_ambiguous', 'token_audience_mismatch', 'token_expired',
+        'token_is_access_token', 'token_is_id_token', 'token_issuer_unknown', 'token_key_unknown', 'token_malformed',
+        'token_not_yet_valid', 'token_sender_bound', 'token_signature_invalid', 'token_subject_invalid',
+        'write_group_required']) NOT VALID;
+
+CREATE TABLE ql3.security_audit_events (
+    event_id uuid NOT NULL,
+    -- No role may give this column a value. The clock is read while the INSERT holds its lock on
+    -- the table, which is how sealing and following know when no older row can still appear.
+    occurred_at timestamptz NOT NULL DEFAULT ql3.audit_time(),
+    request_id ql3.audit_token NOT NULL,
+    operation_id ql3.audit_token NOT NULL,
+    project_id ql3.audit_token,
+    subject_type ql3.audit_subject_type,
+    subject_id ql3.audit_subject_id,
+    authentication_id ql3.audit_token,
+    outcome ql3.audit_outcome NOT NULL,
+    reasons ql3.reason_codes NOT NULL,
+    project_version integer,
+    binding_version integer,
+    enforced boolean NOT NULL DEFAULT true,
+    details ql3.audit_details,
+    PRIMARY KEY (occurred_at, event_id),
+    CONSTRAINT subject_iff_authenticated CHECK (num_nonnulls(subject_type, subject_id,
+        authentication_id) = CASE WHEN outcome::text ^@ 'authentication_' THEN 0 ELSE 3 END)
+) PARTITION BY RANGE (occurred_at);
+CREATE INDEX security_audit_events_search ON ql3.security_audit_events USING brin (occurred_at,
+    event_id uuid_bloom_ops (n_distinct_per_range='350'), subject_id text_bloom_ops (n_distinct_per_range='350'),
+    authentication_id text_bloom_ops (n_distinct_per_range='350'),
+    project_id text_bloom_ops (n_distinct_per_range='250'), operation_id text_bloom_ops (n_distinct_per_range='100'),
+    outcome text_bloom_ops (n_distinct_per_range='16')) WITH (pages_per_range='8');
+-- Every range holds both a busy subject and somebody's refusal, so the index above cannot tell
+-- whether that subject was ever refused.
+CREATE INDEX security_audit_events_refusals ON ql3.security_audit_events USING brin (occurred_at,
+    subject_id text_bloom_ops (n_distinct_per_range='200'), project_id text_bloom_ops (n_distinct_per_range='100'),
+    operation_id text_bloom_ops (n_distinct_per_range='50'), outcome text_bloom_ops (n_distinct_per_range='16')) WITH
+    (pages_per_range='32') WHERE outcome::text <> 'allowed';
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+
+-- LEDGER =============================================================================================
+--
+-- The change ledger: what each administrative change did. It holds no digest, so auditors may read it.
+
+CREATE TABLE ql3.change_ledger (
+    -- Changes take turns, so this is also the order in which they committed.
+    change_id bigint NOT NULL GENERATED ALWAYS AS IDENTITY,
+    -- The audit row beside this one. No foreign key: the ledger outlives the audit's retention.
+    event_id uuid NOT NULL,
+    -- No role may give these two a value.
+    changed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    database_login text NOT NULL DEFAULT SESSION_USER,
+    actor text COLLATE "C" NOT NULL,
+    authentication_id text NOT NULL,
+    action text NOT NULL,
+    -- What was changed: a project; a subject; a key and its subject; or a role's project and subject.
+    project_id text COLLATE "C",
+    subject text COLLATE "C",
+    credential_id text COLLATE "C",
+    version integer NOT NULL,
+    -- The thing's fields on either side of the change. Nothing comes before its creation.
+    before jsonb,
+    after jsonb NOT NULL,
+    -- A role is held by a subject or by a group.
+    group_id text COLLATE "C",
+    approval_id text COLLATE "C",
+    -- The person for whom the actor, a client of the admin API, says that it acts.
+    on_behalf_of text COLLATE "C",
+    reason text,
+    -- Shared by the entries of one command or call.
+    request_id text COLLATE "C",
+    PRIMARY KEY (change_id),
+    UNIQUE (event_id),
+    CONSTRAINT is_an_action CHECK (action ~ '^(project|subject|key|role|limit|approval)\.[a-z]+$') NOT VALID,
+    -- A key and an approval may have a project.
+    CONSTRAINT names_what_changed CHECK (((project_id IS NOT NULL) = (action ~ '^(project|role)\.') OR action ~
+        '^(key|approval)\.') AND num_nonnulls(subject, group_id) = CASE WHEN action ^@ 'project.' THEN 0 ELSE 1 END
+        AND (group_id IS NULL OR action ^@ 'role.') AND (credential_id IS NOT NULL) = (action ^@ 'key.')
+        AND (approval_id IS NOT NULL) = (action ^@ 'approval.')) NOT VALID,
+    CHECK (version > 0),
+    -- A grant must not pass for a revocation.
+    CONSTRAINT action_fits_state CHECK (jsonb_typeof(after) = 'object' AND NOT ((after ->> 'state') = 'active'
+        AND action ~ '\.(revoke|disable|archive)$')) NOT VALID,
+    CONSTRAINT reason_is_a_short_line CHECK (octet_length(reason) >= 1 AND octet_length(reason) <= 500
+        AND reason !~ '[\x01-\x1f\x7f-\x9f]') NOT VALID
+);
+CREATE INDEX change_ledger_by_project ON ql3.change_ledger (project_id, change_id) WHERE project_id IS NOT NULL;
+CREATE INDEX change_ledger_by_subject ON ql3.change_ledger (subject, change_id) WHERE subject IS NOT NULL;
+CREATE INDEX change_ledger_by_key ON ql3.change_ledger (credential_id, change_id) WHERE credential_id IS NOT NULL;
+CREATE INDEX change_ledger_by_group ON ql3.change_ledger (group_id, change_id) WHERE group_id IS NOT NULL;
+-- Finds the entry for one version of one thing, however many entries its project or its subject has.
+CREATE INDEX change_ledger_by_version ON ql3.change_ledger (COALESCE(credential_id, approval_id, project_id, ''),
+    COALESCE(subject, group_id, ''), version);
+CREATE TRIGGER audit AFTER INSERT ON ql3.change_ledger REFERENCING NEW TABLE AS entries FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.audit_ledger_entries();
+GRANT INSERT (event_id, actor, authentication_id, action, project_id, subject, credential_id, version, before, after,
+    group_id, approval_id, on_behalf_of, reason, request_id) TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- What a request with an idempotency key was answered, less any secret.
+CREATE TABLE ql3.idempotency_keys (
+    actor text COLLATE "C" NOT NULL,
+    idempotency_key text COLLATE "C" NOT NULL,
+    request jsonb NOT NULL,
+    result jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (actor, idempotency_key)
+);
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin;
+
+-- Each change locks this empty table first. An advisory lock would let any login hold up a
+-- revocation; only an administrator can take this one, and the gate never waits for it.
+CREATE TABLE ql3.change_lock ();
+GRANT UPDATE TO tollbook_admin;
+
+-- `details.change` is a stored format: audit/seal/sql/compare_ledger.sql builds it again to verify it.
+CREATE FUNCTION ql3.audit_ledger_entries()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off
+AS $$
+DECLARE
+    written bigint;
+BEGIN
+    INSERT INTO ql3.security_audit_events (
+        event_id, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
+        outcome, reasons, project_version, binding_version, details)
+    SELECT event_id, coalesce(request_id, event_id::text), 'admin.' || action, project_id,
+           split_part(actor, ':', 1), substr(actor, strpos(actor, ':') + 1), authentication_id,
+           'allowed', ARRAY['admin_change'],
+           CASE WHEN action ^@ 'project.' THEN version END, CASE WHEN action ^@ 'role.' THEN version END,
+           jsonb_build_object('change', jsonb_strip_nulls(to_jsonb(entry)) || jsonb_build_object(
+               'changed_at', to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')))
+    FROM entries entry ORDER BY change_id;
+    -- A trigger can swallow a row without an error.
+    GET DIAGNOSTICS written = ROW_COUNT;
+    IF written <> (SELECT count(*) FROM entries) THEN
+        RAISE 'the audit did not store a row for each change';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+
+-- CUSTODY ============================================================================================
+--
+-- The audit's search indexes and seals.
+--
+-- A B-tree on the subject would send every INSERT to a random page. These indexes keep Bloom
+-- filters for each range of a few hundred rows. VACUUM fills them in afterwards, so an INSERT at the
+-- table's end writes nothing to them. A search reads every range that may hold a match.
+
+-- Each seal covers the rows from where its predecessor ends up to, but not including, covers_until.
+CREATE TABLE ql3.audit_seals (
+    number bigint NOT NULL,
+    covers_from timestamptz,
+    covers_until timestamptz NOT NULL,
+    row_count bigint NOT NULL,
+    rows_hash text NOT NULL,
+    previous text,
+    hash text NOT NULL,
+    sealed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (number),
+    UNIQUE (covers_until),
+    CHECK (number > 0),
+    CHECK (isfinite(covers_until) AND covers_until > covers_from),
+    CHECK (row_count >= 0),
+    CHECK (rows_hash ~ '^[0-9a-f]{64}$'),
+    CHECK (previous ~ '^[0-9a-f]{64}$'),
+    CHECK (hash ~ '^[0-9a-f]{64}$')
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- The seals whose rows have left the database for an archive. The seals themselves stay.
+CREATE TABLE ql3.audit_retirements (
+    first_seal bigint NOT NULL,
+    last_seal bigint NOT NULL,
+    archive text NOT NULL,
+    retired_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    retired_by text NOT NULL DEFAULT SESSION_USER,
+    -- The newest row that a retirement removed, if it removed any. An export that has reached this row
+    -- has missed nothing. For earlier retirements it is not known, so their span's end stands in.
+    last_occurred_at timestamptz,
+    last_event_id uuid,
+    PRIMARY KEY (last_seal),
+    UNIQUE (first_seal),
+    FOREIGN KEY (first_seal) REFERENCES ql3.audit_seals(number),
+    FOREIGN KEY (last_seal) REFERENCES ql3.audit_seals(number),
+    CHECK (last_seal >= first_seal),
+    CHECK (archive ~ '^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$')
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- No row younger than this can be retired. Only the schema's owner can change it.
+CREATE TABLE ql3.audit_policy (
+    only_row boolean NOT NULL DEFAULT true,
+    minimum_retention_days integer NOT NULL,
+    is_chosen boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (only_row),
+    CHECK (only_row),
+    CHECK (minimum_retention_days >= 7)
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor, tollbook_runtime;
+
+-- False when the seal does not continue the chain, as when another sealer got there first.
+CREATE FUNCTION ql3.append_audit_seal(number bigint, covers_from timestamptz, covers_until timestamptz,
+    row_count bigint, rows_hash text, previous text, hash text, hashed_columns text[])
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    head ql3.audit_seals;
+BEGIN
+    IF hashed_columns IS DISTINCT FROM ARRAY(
+        SELECT attname::text COLLATE "default" FROM pg_attribute
+        WHERE attrelid = 'ql3.security_audit_events'::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+    THEN
+        RAISE 'this release would leave a column of the audit out of the seal'
+            USING HINT = 'Use the release that last migrated the database';
+    END IF;
+    IF covers_until > ql3.audit_time() THEN
+        RAISE 'a seal cannot cover the future';
+    END IF;
+    SELECT * INTO head FROM ql3.audit_seals s ORDER BY s.number DESC LIMIT 1;
+    INSERT INTO ql3.audit_seals
+    SELECT number, covers_from, covers_until, row_count, rows_hash, previous, hash
+    WHERE (number, covers_from, previous) IS NOT DISTINCT FROM (coalesce(head.number, 0) + 1, head.covers_until, head.hash)
+    ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+
+-- READINESS ==========================================================================================
+--
+-- What `serve` checks itself against. It lives here, not in the binary, so that an older `serve`
+-- can judge a newer schema.
+
+CREATE TABLE ql3.runtime_rights (
+    privilege text NOT NULL,
+    object text NOT NULL,
+    PRIMARY KEY (privilege, object)
+);
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+-- `describe_catalog()` as the last migration left it.
+CREATE TABLE ql3.expected_catalog (
+    item text NOT NULL,
+    definition text NOT NULL,
+    PRIMARY KEY (item)
+);
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+-- Indexes that only add speed are not listed, and an ordinary partition adds nothing. Brackets are
+-- dropped from definitions because a dump and restore can regroup them.
+CREATE FUNCTION ql3.describe_catalog()
+RETURNS TABLE(item text, definition text)
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp SET quote_all_identifiers=off SET jit=off SET TimeZone=UTC
+    SET DateStyle=iso SET IntervalStyle=postgres SET standard_conforming_strings=on
+AS $$
+    WITH tables AS (
+        SELECT oid, relname::text FROM pg_class
+        WHERE relnamespace = 'ql3'::regnamespace AND relname IN (SELECT name::name FROM ql3.watched_objects)
+    ), with_partitions AS (
+        SELECT oid FROM tables UNION SELECT inhrelid FROM pg_inherits WHERE inhparent IN (SELECT oid FROM tables)
+    )
+    SELECT format('column %s.%s', t.relname, a.attname),
+           concat_ws(' ', format_type(a.atttypid, a.atttypmod), a.attnotnull, pg_get_expr(d.adbin, 0))
+    FROM tables t
+    JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped
+    LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+    UNION ALL
+    SELECT format('constraint %s on %s', c.conname, coalesce(t.relname, c.contypid::regtype::text)),
+           replace(translate(pg_get_constraintdef(c.oid), '()', ''), ' NOT VALID', '')
+    FROM pg_constraint c LEFT JOIN tables t ON t.oid = c.conrelid
+    WHERE c.connamespace = 'ql3'::regnamespace AND c.contype IN ('c', 'f', 'p', 'u', 'x')
+      AND (t.oid IS NOT NULL OR c.contypid <> 0)
+    UNION ALL
+    SELECT format('function %s', proname),
+           md5(string_agg(concat(prosrc, prosecdef, provolatile, proisstrict, proconfig), '' ORDER BY prosrc COLLATE "C"))
+    FROM pg_proc
+    WHERE pronamespace = 'ql3'::regnamespace AND proname IN (SELECT name::name FROM ql3.watched_objects)
+    GROUP BY proname
+    UNION ALL
+    -- A partition's copy of its parent's trigger counts only when it is enabled differently.
+    SELECT format('trigger %s on %s', t.tgname, t.tgrelid::regclass),
+           concat_ws(' ', t.tgenabled, translate(pg_get_triggerdef(t.oid), '()', ''))
+    FROM pg_trigger t LEFT JOIN pg_trigger parent ON parent.oid = t.tgparentid
+    WHERE NOT t.tgisinternal AND t.tgrelid IN (SELECT oid FROM with_partitions)
+      AND t.tgenabled IS DISTINCT FROM parent.tgenabled
+    UNION ALL
+    SELECT format('rule %s on %s', rulename, ev_class::regclass), ''
+    FROM pg_rewrite WHERE ev_class IN (SELECT oid FROM with_partitions)
+    UNION ALL
+    -- The rows of a child table are read with its parent's, and fire none of its parent's triggers.
+    SELECT format('child table %s', inhrelid::regclass), ''
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+    WHERE inhparent IN (SELECT oid FROM tables) AND NOT c.relispartition
+    UNION ALL
+    SELECT format('unlogged, foreign or row-secured table %s', relname), ''
+    FROM pg_class
+    WHERE oid IN (SELECT oid FROM with_partitions) AND (relpersistence <> 'p' OR relkind NOT IN ('r', 'p') OR relrowsecurity)
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+CREATE FUNCTION ql3.catalog_drift()
+RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path=pg_catalog
+AS $$
+    SELECT item || CASE WHEN found.definition IS NULL THEN ' is missing'
+                        WHEN expected.definition IS NULL THEN ' was added' ELSE ' was changed' END
+    FROM ql3.expected_catalog expected FULL JOIN ql3.describe_catalog() found USING (item)
+    WHERE expected.definition IS DISTINCT FROM found.definition
+    ORDER BY 1 LIMIT 10
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+
+-- PARTITIONS =========================================================================================
+--
+-- Making and retiring the audit's partitions.
+--
+-- The partitions cover one unbroken stretch of time, and the default partition takes whatever
+-- comes after it, so inserts never depend on maintenance. A new partition is always the default
+-- one, given bounds and a name and replaced by an empty one: rows stay where they are.
+--
+-- The archivist calls each step as a statement of its own. It is done whole or not at all, and a
+-- client that hangs holds no lock.
+--
+-- pg_dump takes its snapshot first, and then locks and reads each table by name. If the name has passed
+-- to a new table in between, the dump silently lacks the old one's rows. So no name is ever used twice:
+-- the default partition is named for the time at which it starts, and keeps that name when it gets bounds.
+
+-- The default partition has neither bound.
+CREATE FUNCTION ql3.audit_partitions()
+RETURNS TABLE(relation regclass, starts timestamptz, ends timestamptz)
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp SET DateStyle=iso
+AS $$
+    SELECT c.oid::regclass, substring(bounds FROM 'FROM \(''(.*?)''\)')::timestamptz, substring(bounds FROM 'TO \(''(.*?)''\)')::timestamptz
+    FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid, pg_get_expr(c.relpartbound, 0) bounds
+    WHERE i.inhparent = 'ql3.security_audit_events'::regclass
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+-- Keeps other maintenance out until the transaction ends. Inserts are not affected.
+CREATE FUNCTION ql3.begin_audit_maintenance()
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- What is checked after waiting for a lock must include what was committed meanwhile.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'maintenance needs the isolation level read committed'
+            USING HINT = format('ALTER ROLE %I SET default_transaction_isolation = ''read committed''', session_user);
+    END IF;
+    SET LOCAL lock_timeout = '1min';
+    LOCK TABLE ONLY ql3.security_audit_events IN SHARE UPDATE EXCLUSIVE MODE;
+END
+$$;
+
+-- Takes the exclusive locks that DDL needs. Inserts queue behind a request for one, so each
+-- request is given up after a tenth of a second and made again a little later.
+CREATE FUNCTION ql3.pause_audit(partitions regclass[])
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    tables text := array_to_string(
+        ARRAY['ONLY ql3.security_audit_events', ql3.default_audit_partition()::text] || partitions::text[], ', ');
+BEGIN
+    -- Autovacuum yields only to someone who has waited a second, which is harmless in this mode.
+    EXECUTE format('LOCK TABLE %s IN SHARE UPDATE EXCLUSIVE MODE', tables);
+    SET LOCAL lock_timeout = '100ms';
+    FOR attempt IN 1..60 LOOP
+        BEGIN
+            EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', tables);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.9);
+        END;
+    END LOOP;
+    RAISE lock_not_available USING
+        MESSAGE = 'another session has been using the audit for a minute',
+        HINT = 'Run this again when that backup or query has ended';
+END
+$$;
+
+-- ATTACH PARTITION reads the whole table while inserts wait, unless a validated CHECK implies the
+-- bounds. A CHECK with real bounds would refuse inserts if maintenance died before dropping it. So
+-- the CHECK compares with this function, which gives NULL, and passes, everywhere but in the one
+-- transaction that has just confirmed the bounds from the primary key, with inserts paused.
+-- It is IMMUTABLE because only then does ATTACH work out its value.
+CREATE FUNCTION ql3.confirmed_audit_bound(side text)
+RETURNS timestamptz
+LANGUAGE plpgsql IMMUTABLE SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN nullif(current_setting('tollbook.confirmed_' || side, true), '');
+END
+$$;
+GRANT EXECUTE TO PUBLIC;
+
+-- Takes one step toward having partitions for the next four weeks, and says which. NULL: none is left.
+CREATE FUNCTION ql3.advance_audit_partitions()
+RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET TimeZone=UTC SET DateStyle=iso
+AS $$
+DECLARE
+    default_partition regclass;
+    covered_until timestamptz;
+    validated boolean;
+BEGIN
+    PERFORM ql3.begin_audit_maintenance();
+    SELECT max(ends) INTO covered_until FROM ql3.audit_partitions();
+    IF covered_until >= clock_timestamp() + interval '4 weeks' THEN
+        RETURN NULL;
+    END IF;
+
+    default_partition := ql3.default_audit_partition();
+    SELECT convalidated INTO validated FROM pg_constraint WHERE conrelid = default_partition AND conname = 'within_confirmed_bounds';
+    IF NOT FOUND AND pg_relation_size(default_partition) > pg_size_bytes('1 MB') THEN
+        PERFORM ql3.pause_audit('{}');
+        EXECUTE format(
+            'ALTER TABLE %s ADD CONSTRAINT within_confirmed_bounds CHECK (occurred_at >= ql3.confirmed_audit_bound(''start'') '
+            'AND occurred_at < ql3.confirmed_audit_bound(''end'')) NOT VALID', default_partition);
+        RETURN 'Found rows that arrived while there was no partition for them';
+    ELSIF NOT validated THEN
+        EXECUTE format('ALTER TABLE %s VALIDATE CONSTRAINT within_confirmed_bounds', default_partition);
+        RETURN 'Prepared those rows to become a partition';
+    END IF;
+    RETURN format('Made the partition %s', ql3.promote_default_audit_partition(covered_until));
+END
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+-- Inserts wait while this runs, and the table may have no statistics. So each query reads one end of
+-- the primary key, and the planner is left no other way.
+CREATE FUNCTION ql3.promote_default_audit_partition(starts timestamptz)
+RETURNS text
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off
+    SET enable_sort=off SET enable_indexscan=on SET enable_tidscan=on SET max_parallel_workers_per_gather=0
+    SET constraint_exclusion=off SET jit=off
+AS $$
+DECLARE
+    promoted regclass := ql3.default_audit_partition();
+    earliest timestamptz := coalesce(starts, '-infinity');
+    ends timestamptz := date_trunc('week', starts) + interval '1 week';
+    places tid[];
+    strays ql3.security_audit_events[];
+BEGIN
+    PERFORM ql3.pause_audit('{}');
+    -- A partition that may hold many weeks ends with its newest row, so that retention can rewrite it at once.
+    IF earliest < date_trunc('week', clock_timestamp()) THEN
+        EXECUTE format('SELECT occurred_at FROM %s WHERE occurred_at < $1 ORDER BY occurred_at DESC LIMIT 1', promoted)
+        INTO ends USING clock_timestamp() + interval '1 day';
+        ends := greatest(ends, ql3.audit_time()) + interval '1 microsecond';
+    END IF;
+
+    -- Rows outside the bounds were written under a wrong clock, or by hand. They move on to the new default.
+    EXECUTE format(
+        'SELECT ARRAY(SELECT ctid FROM %1$s WHERE occurred_at < $1 ORDER BY occurred_at LIMIT 5001) '
+        '|| ARRAY(SELECT ctid FROM %1$s WHERE occurred_at >= $2 ORDER BY occurred_at LIMIT 5001)', promoted)
+    INTO places USING earliest, ends;
+    IF cardinality(places) > 5000 THEN
+        RAISE 'the default partition holds over 5000 rows dated before % or after %', earliest, ends
+            USING HINT = 'Check the server''s clock. The schema''s owner must move those rows out of it';
+    END IF;
+    EXECUTE format(
+        'WITH gone AS (DELETE FROM %s WHERE ctid = ANY ($1) RETURNING *) '
+        'SELECT ARRAY(SELECT ROW(gone.*)::ql3.security_audit_events FROM gone)', promoted)
+    INTO strays USING places;
+
+    EXECUTE format('ALTER TABLE ql3.security_audit_events DETACH PARTITION %s', promoted);
+    -- Migration 1's name would mislead from here on. A dump that has just listed it fails, and says so.
+    IF promoted = to_regclass('ql3.security_audit_events_default') THEN
+        EXECUTE format('ALTER TABLE %s RENAME TO %I', promoted, ql3.audit_partition_name('before', ends));
+    END IF;
+    PERFORM set_config('tollbook.confirmed_start', earliest::text, true), set_config('tollbook.confirmed_end', ends::text, true);
+    EXECUTE format('ALTER TABLE ql3.security_audit_events ATTACH PARTITION %s FOR VALUES FROM (%s) TO (%L)',
+        promoted, coalesce(quote_literal(starts), 'MINVALUE'), ends);
+    EXECUTE format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS within_confirmed_bounds', promoted);
+
+    EXECUTE format('ALTER TABLE ql3.security_audit_events ATTACH PARTITION %s DEFAULT', ql3.create_audit_table(ends));
+    INSERT INTO ql3.security_audit_events SELECT * FROM unnest(strays);
+    RETURN (SELECT relname FROM pg_class WHERE oid = promoted);
+END
+$$;
+
+-- Brings the search indexes and the planner's statistics up to date where autovacuum has not.
+CREATE FUNCTION ql3.index_audit()
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    part record;
+BEGIN
+    PERFORM ql3.begin_audit_maintenance();
+    FOR part IN
+        SELECT relation, pages, pages > c.relpages + 32 AS has_grown
+        FROM ql3.audit_partitions() JOIN pg_class c ON c.oid = relation,
+             LATERAL (SELECT pg_relation_size(relation) / current_setting('block_size')::int AS pages) size
+        WHERE pages > c.relpages + 32 OR ends > clock_timestamp() - interval '1 week'
+    LOOP
+        -- Not the range that is still being filled: each INSERT there would have to rewrite its entry.
+        PERFORM brin_summarize_range(x.indexrelid, first_page)
+        FROM pg_index x JOIN pg_class c ON c.oid = x.indexrelid JOIN pg_am am ON am.oid = c.relam,
+             generate_series(0, part.pages - 33, 8) first_page
+        WHERE x.indrelid = part.relation AND am.amname = 'brin';
+        IF part.has_grown THEN
+            EXECUTE format('ANALYZE %s', part.relation);
+        END IF;
+    END LOOP;
+END
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+-- Removes the rows of the oldest seals, which the caller has archived. False: that was done already.
+-- Rows that were put into a span after it was retired are in no archive, so they stay for `verify` to find.
+CREATE FUNCTION ql3.retire_audit(first_seal bigint, last_seal bigint, archive text, archived_rows bigint)
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_custom_plan
+AS $$
+DECLARE
+    minimum_days integer := (SELECT minimum_retention_days FROM ql3.audit_policy);
+    kept_since timestamptz := clock_timestamp() - minimum_days * interval '24 hours';
+    since timestamptz := (SELECT coalesce(covers_from, '-infinity') FROM ql3.audit_seals WHERE number = first_seal);
+    cutoff timestamptz := (SELECT covers_until FROM ql3.audit_seals WHERE number = last_seal);
+    present bigint;
+    newest record;
+    part record;
+    has_other_rows boolean;
+    spent regclass[] := '{}';
+BEGIN
+    PERFORM ql3.begin_audit_maintenance();
+    IF (cutoff <= kept_since) IS NOT TRUE THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('only rows that are sealed and over %s days old can be retired', minimum_days);
+    END IF;
+    IF first_seal IS DISTINCT FROM (SELECT coalesce(max(r.last_seal), 0) + 1 FROM ql3.audit_retirements r) THEN
+        RETURN false;
+    END IF;
+    SELECT count(*) INTO present FROM ql3.security_audit_events WHERE occurred_at >= since AND occurred_at < cutoff;
+    IF present IS DISTINCT FROM archived_rows THEN
+        RAISE 'the audit has % rows from % until %, and the archive %', present, since, cutoff, archived_rows
+            USING HINT = 'Run `tollbook audit verify`';
+    END IF;
+    SELECT occurred_at, event_id INTO newest FROM ql3.security_audit_events
+    WHERE occurred_at >= since AND occurred_at < cutoff ORDER BY occurred_at DESC, event_id DESC LIMIT 1;
+    INSERT INTO ql3.audit_retirements (first_seal, last_seal, archive, last_occurred_at, last_event_id)
+    VALUES (first_seal, last_seal, archive, newest.occurred_at, newest.event_id);
+
+    FOR part IN SELECT * FROM ql3.audit_partitions() WHERE starts < cutoff OR starts IS NULL LOOP
+        EXECUTE format('SELECT max(occurred_at) >= $2 OR min(occurred_at) < $1 FROM %s', part.relation)
+        INTO has_other_rows USING since, cutoff;
+        IF part.ends <= kept_since AND has_other_rows IS NOT TRUE THEN
+            spent := spent || part.relation;
+        ELSE
+            EXECUTE format('DELETE FROM %s WHERE occurred_at >= $1 AND occurred_at < $2', part.relation) USING since, cutoff;
+        END IF;
+    END LOOP;
+    IF spent <> '{}' THEN
+        PERFORM ql3.pause_audit(spent);
+        EXECUTE format('DROP TABLE %s', array_to_string(spent, ', '));
+    END IF;
+    RETURN true;
+END
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+CREATE FUNCTION ql3.audit_partition_name(side text, bound timestamptz)
+RETURNS text
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp SET TimeZone=UTC
+AS $$
+    SELECT format('security_audit_events_%s_%s', side, regexp_replace(to_char(bound, 'YYYYMMDD_HH24MISS_US'), '(_0{6})+$', ''))
+$$;
+
+CREATE FUNCTION ql3.default_audit_partition()
+RETURNS regclass
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+    SELECT nullif(partdefid, 0)::regclass FROM pg_partitioned_table WHERE partrelid = 'ql3.security_audit_events'::regclass
+$$;
+
+-- Makes an empty table that can be attached as a partition.
+CREATE FUNCTION ql3.create_audit_table(starts timestamptz)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_table text := format('ql3.%I', ql3.audit_partition_name('from', starts));
+    given record;
+BEGIN
+    -- VACUUM is what fills in the search indexes.
+    EXECUTE format(
+        'CREATE TABLE %s (LIKE ql3.security_audit_events INCLUDING ALL EXCLUDING COMMENTS EXCLUDING STATISTICS) '
+        'WITH (autovacuum_vacuum_insert_threshold = 100000, autovacuum_vacuum_insert_scale_factor = 0.01)', new_table);
+
+    -- ALTER DEFAULT PRIVILEGES may have given rights on it. A gate with any of them turns unready, and
+    -- Tollbook's other logins may at most read. Any other role, such as a backup's, keeps what it got.
+    EXECUTE format('REVOKE ALL ON %s FROM PUBLIC, tollbook_runtime, tollbook_admin, tollbook_auditor, tollbook_archivist', new_table);
+    FOR given IN
+        SELECT privilege_type, grantee::regrole FROM pg_class c, aclexplode(c.relacl)
+        WHERE c.oid = new_table::regclass AND grantee <> c.relowner
+          AND ql3.is_open_to(grantee, CASE privilege_type WHEN 'SELECT' THEN '{tollbook_runtime}'::text[]
+              ELSE '{tollbook_runtime, tollbook_admin, tollbook_auditor, tollbook_archivist}' END)
+    LOOP
+        EXECUTE format('REVOKE %s ON %s FROM %s', given.privilege_type, new_table, given.grantee);
+    END LOOP;
+    RETURN new_table::regclass;
+END
+$$;
+
+
+-- RIGHTS =============================================================================================
+--
+-- The rights of the group roles, as data. A migration declares a right and never writes GRANT:
+-- `migrate` grants what is declared on every run, which also mends a restore that lost its grants.
+
+-- An object is the schema, or ql3.TABLE, ql3.TABLE.COLUMN or ql3.FUNCTION with all its overloads.
+CREATE TABLE ql3.declared_rights (
+    grantee text NOT NULL,
+    privilege text NOT NULL,
+    object text NOT NULL,
+    PRIMARY KEY (grantee, privilege, object)
+);
+
+-- For example: SELECT ql3.declare_rights('{runtime,admin}', 'SELECT', '{projects}').
+CREATE FUNCTION ql3.declare_rights(roles text[], privilege text, objects text[])
+RETURNS void
+LANGUAGE sql SET search_path=pg_catalog, pg_temp
+AS $$
+    INSERT INTO ql3.declared_rights
+    SELECT CASE role WHEN 'public' THEN role ELSE 'tollbook_' || role END, privilege, 'ql3.' || object
+    FROM unnest(roles) role, unnest(objects) object
+    ON CONFLICT DO NOTHING
+$$;
+
+
+-- CATALOG ============================================================================================
+--
+-- Drift is looked for in every table and function that a migration made, and a trigger is compared
+-- by its whole definition.
+
+-- `migrate` adds whatever each migration makes. An operator's own table in this schema is not listed.
+CREATE TABLE ql3.watched_objects (
+    name text NOT NULL,
+    PRIMARY KEY (name)
+);
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+
+-- SHADOW =============================================================================================
+--
+-- What shadow mode passed that enforcement would refuse, where no audit row says so. These are counts
+-- for a rollout and no evidence: they are bounded, are not sealed, and are dropped after a month.
+
+-- Each gate in shadow mode reports every second, so a reader can tell when counts are missing.
+CREATE TABLE ql3.shadow_gates (
+    gate_id uuid NOT NULL,
+    started_at timestamptz NOT NULL,
+    counted_until timestamptz NOT NULL,
+    last_report bigint NOT NULL,
+    -- It stopped or left shadow mode, with nothing left to report.
+    has_ended boolean NOT NULL,
+    PRIMARY KEY (gate_id)
+) WITH (fillfactor=50);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Empty text stands for a value that is not known.
+CREATE TABLE ql3.shadow_tallies (
+    hour timestamptz NOT NULL,
+    error text COLLATE "C" NOT NULL,
+    why text COLLATE "C" NOT NULL,
+    operation_id text COLLATE "C" NOT NULL,
+    service text COLLATE "C" NOT NULL,
+    host text COLLATE "C" NOT NULL,
+    method text COLLATE "C" NOT NULL,
+    path text COLLATE "C" NOT NULL,
+    requests bigint NOT NULL,
+    first_at timestamptz NOT NULL,
+    last_at timestamptz NOT NULL,
+    PRIMARY KEY (hour, error, why, operation_id, service, host, method, path),
+    CHECK (error ~ '^[a-z_]{1,40}$'),
+    CHECK (octet_length(why) <= 400),
+    CHECK (octet_length(operation_id) <= 128),
+    CHECK (octet_length(service) <= 128),
+    CHECK (octet_length(host) <= 253),
+    CHECK (octet_length(method) <= 16),
+    CHECK (octet_length(path) <= 512),
+    CHECK (requests > 0)
+) WITH (fillfactor=70);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Times come as ages in seconds, so a gate's clock plays no part. A report that is sent twice counts once.
+CREATE FUNCTION ql3.report_shadow(gate uuid, report bigint, gate_age double precision, report_age double precision,
+    is_last boolean, tallies jsonb)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET TimeZone=UTC
+AS $$
+DECLARE
+    rows_per_hour CONSTANT integer := 500;
+    kept CONSTANT interval := '31 days';
+    second CONSTANT interval := '1 second';
+    moment CONSTANT timestamptz := clock_timestamp();
+    t record;
+    its_hour timestamptz;
+    full_hour timestamptz;
+BEGIN
+    INSERT INTO ql3.shadow_gates AS g VALUES (gate, moment - gate_age * second, moment - report_age * second, report, is_last)
+    ON CONFLICT (gate_id) DO UPDATE
+        SET counted_until = excluded.counted_until, last_report = excluded.last_report, has_ended = excluded.has_ended
+        WHERE g.last_report < excluded.last_report;
+    IF NOT FOUND OR (tallies = '[]' AND report > 1 AND NOT is_last) THEN
+        RETURN;
+    END IF;
+
+    -- Gates take turns, so that they neither deadlock nor pass the bound together.
+    PERFORM pg_advisory_xact_lock(hashtextextended('ql3.shadow_tallies', 0));
+    DELETE FROM ql3.shadow_tallies WHERE hour < moment - kept;
+    DELETE FROM ql3.shadow_gates WHERE gate_id IN (
+        SELECT gate_id FROM ql3.shadow_gates WHERE counted_until < moment - kept FOR UPDATE SKIP LOCKED);
+
+    FOR t IN
+        SELECT *, moment - first_age * second AS first_at, moment - last_age * second AS last_at
+        FROM jsonb_to_recordset(tallies) AS r(error text, why text, operation_id text, service text, host text,
+                                              method text, path text, requests bigint, first_age float8, last_age float8)
+    LOOP
+        its_hour := date_trunc('hour', t.last_at);
+        IF NOT EXISTS (SELECT FROM ql3.shadow_tallies s
+                       WHERE (s.hour, s.error, s.why, s.operation_id, s.service, s.host, s.method, s.path)
+                           = (its_hour, t.error, t.why, t.operation_id, t.service, t.host, t.method, t.path))
+           AND (its_hour = full_hour OR (SELECT count(*) FROM ql3.shadow_tallies WHERE hour = its_hour) >= rows_per_hour)
+        THEN
+            full_hour := its_hour;
+            -- The requests still count, by their error alone.
+            SELECT '', '', '', '', '', '' INTO t.why, t.operation_id, t.service, t.host, t.method, t.path;
+        END IF;
+        INSERT INTO ql3.shadow_tallies AS s
+        VALUES (its_hour, t.error, t.why, t.operation_id, t.service, t.host, t.method, t.path, t.requests, t.first_at, t.last_at)
+        ON CONFLICT ON CONSTRAINT shadow_tallies_pkey DO UPDATE
+            SET requests = s.requests + excluded.requests,
+                first_at = least(s.first_at, excluded.first_at), last_at = greatest(s.last_at, excluded.last_at);
+    END LOOP;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+
+-- PAUSE ==============================================================================================
+--
+-- Takes every lock that holds requests up, all at once, so that the rest of the migration never waits.
+
+-- Requests queue behind a request for such a lock, so each attempt is short, and lets go of all it got.
+-- Name the tables in the order in which the request path uses them.
+CREATE FUNCTION ql3.pause_requests(tables text)
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET lock_timeout=10s
+AS $$
+BEGIN
+    -- Autovacuum yields only to someone who has waited a second, which is harmless in this mode.
+    EXECUTE format('LOCK TABLE ql3.identity_subjects, ql3.projects, %s IN SHARE UPDATE EXCLUSIVE MODE', tables);
+    SET LOCAL lock_timeout = '200ms';
+    FOR attempt IN 1..10 LOOP
+        BEGIN
+            -- A readiness check that spanned the commit would see drift. Each begins by reading this table,
+            -- and those that are past it get a moment to end.
+            LOCK TABLE ql3.tollbook_migrations;
+            PERFORM pg_sleep(0.1) WHERE EXISTS (SELECT FROM ql3.tollbook_migrations WHERE applied_at < now());
+            EXECUTE format('LOCK TABLE ql3.expected_catalog, ql3.runtime_rights, %s', tables);
+            RETURN;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            PERFORM pg_sleep(0.5);
+        END;
+    END LOOP;
+    RAISE lock_not_available USING MESSAGE = 'the tables stayed in use';
+END
+$$;
+
+
+-- DETAILS ============================================================================================
+--
+-- What else an audit row says: the change that an administrator made, or what a route asked to have recorded.
+
+CREATE DOMAIN ql3.audit_details AS jsonb
+    -- A row with nothing more to say has NULL, never an empty object.
+    CONSTRAINT is_a_small_object CHECK (jsonb_typeof(VALUE) = 'object' AND VALUE <> '{}'::jsonb
+        AND octet_length(VALUE::text) <= 8192) NOT VALID;
+
+
+-- AUDIT TIME =========================================================================================
+--
+-- The time that dates the audit's rows.
+--
+-- A server's clock can step back, and a standby's can lag behind the primary's that it replaces. A row
+-- would then land in a sealed span, where it counts as inserted. So a sealer first raises a floor, and
+-- no row is dated before that floor.
+
+CREATE TABLE ql3.audit_floor (
+    only_row boolean NOT NULL DEFAULT true,
+    moment timestamptz NOT NULL,
+    PRIMARY KEY (only_row),
+    CHECK (only_row),
+    CHECK (isfinite(moment))
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Call it only while holding the INSERT's lock on the audit. Every name in it has its schema, because a
+-- SET search_path would be paid for on each call.
+CREATE FUNCTION ql3.audit_time()
+RETURNS timestamptz
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    RETURN (SELECT greatest(pg_catalog.clock_timestamp(), (SELECT moment FROM ql3.audit_floor WHERE only_row)));
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Raises the floor to the present, and returns it. It always rises, so that rows which were dated at the
+-- floor can be sealed. A server's clock that is far ahead of the caller's is not believed: all rows
+-- would bear that time until it really came.
+CREATE FUNCTION ql3.raise_audit_floor(callers_time timestamptz)
+RETURNS timestamptz
+LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+    INSERT INTO ql3.audit_floor AS floor (moment)
+    SELECT CASE WHEN present > callers_time + interval '1 minute' THEN callers_time ELSE present END
+    FROM clock_timestamp() present
+    ON CONFLICT (only_row) DO UPDATE SET moment = greatest(excluded.moment, floor.moment + interval '1 microsecond')
+    RETURNING moment
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+
+-- GRANTS =============================================================================================
+
+-- No later version may widen a key, not even one written by a release that knows nothing of projects.
+CREATE FUNCTION ql3.keep_key_project()
+RETURNS trigger
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+BEGIN
+    NEW.project_id := coalesce(
+        (SELECT k.project_id FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id
+         ORDER BY k.version DESC LIMIT 1),
+        NEW.project_id);
+    RETURN NEW;
+END
+$$;
+
+-- Append-only, like a subject's bindings: the highest version counts.
+CREATE TABLE ql3.group_role_bindings (
+    project_id text COLLATE "C" NOT NULL,
+    -- ISSUER:NAME
+    group_id text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    state text NOT NULL,
+    role text NOT NULL,
+    expires_at timestamptz,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (project_id, group_id, version),
+    FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id),
+    CHECK (octet_length(group_id) <= 320 AND group_id ~ '^[^:]+:.' AND group_id !~ '[\x01-\x1f\x7f-\x9f]'),
+    CHECK (version > 0),
+    CHECK (state = ANY (ARRAY['active', 'revoked'])),
+    CHECK (role = ANY (ARRAY['viewer', 'operator', 'admin', 'owner'])),
+    CHECK (isfinite(expires_at))
+);
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.group_role_bindings FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.group_role_bindings FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.group_role_bindings DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+
+-- LIMITS =============================================================================================
+--
+-- How many requests a subject may have admitted in each fixed UTC window, and how many it has had.
+
+-- Append-only: the highest version counts. One that sets nothing removes the limit.
+CREATE TABLE ql3.limits (
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    per_second bigint,
+    per_minute bigint,
+    per_hour bigint,
+    per_day bigint,
+    per_month bigint,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (subject_type, subject_id, version),
+    FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
+    CHECK (version > 0),
+    CHECK (per_second >= 0),
+    CHECK (per_minute >= 0),
+    CHECK (per_hour >= 0),
+    CHECK (per_day >= 0),
+    CHECK (per_month >= 0)
+);
+CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.limits FOR EACH ROW
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.limits FOR EACH STATEMENT
+    EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.limits DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
+    EXECUTE FUNCTION ql3.require_ledger_entry('limit', 'per_second', 'per_minute', 'per_hour', 'per_day', 'per_month');
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- This is apart from the limits, with no foreign key, so that a gate never waits for an administrator.
+CREATE TABLE ql3.limit_usage (
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    -- Each array has the counts of the second, minute, hour, day and month that hold this moment.
+    counted_at timestamptz NOT NULL DEFAULT '-infinity'::timestamptz,
+    admitted bigint[] NOT NULL DEFAULT '{0,0,0,0,0}'::bigint[],
+    refusal_rows integer[] NOT NULL DEFAULT '{0,0,0,0,0}'::integer[],
+    PRIMARY KEY (subject_type, subject_id)
+) WITH (fillfactor=50);
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- The first `admitted` requests fit, and the next `refusal_rows` are the first refusals of the window.
+-- The last three are what limit_usage holds afterwards.
+CREATE TYPE ql3.limit_tally AS (
+    admitted integer,
+    refusal_rows integer,
+    retry_after double precision,
+    counted_at timestamptz,
+    counts bigint[],
+    refusals integer[]
+);
+
+-- The moment whose windows are open. A clock that steps back must not open an earlier window again. A count that is
+-- over a minute ahead came from a wrong clock, and waiting for that time would shut the subject out.
+CREATE FUNCTION ql3.limit_time(counted_at timestamptz, moment timestamptz)
+RETURNS timestamptz
+LANGUAGE sql STABLE
+AS $$
+    SELECT CASE WHEN counted_at > moment AND counted_at <= moment + interval '1 minute' THEN counted_at ELSE moment END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- Counts `asked` more requests of one subject. `allowed` has its limit for each window, or NULL for none.
+CREATE FUNCTION ql3.count_against_limits(usage ql3.limit_usage, allowed bigint[], asked integer, moment timestamptz)
+RETURNS ql3.limit_tally
+LANGUAGE plpgsql STABLE
+AS $$
+DECLARE
+    units CONSTANT text[] := '{second,minute,hour,day,month}';
+    refusal_rows_per_window CONSTANT integer := 3;
+    counted_at CONSTANT timestamptz := ql3.limit_time(usage.counted_at, moment);
+    present CONSTANT timestamp := counted_at AT TIME ZONE 'UTC';
+    last_counted CONSTANT timestamp NOT NULL := usage.counted_at AT TIME ZONE 'UTC';
+    counts bigint[] := usage.admitted;
+    refusals integer[] := usage.refusal_rows;
+    admitted integer;
+    refusal_rows integer := 0;
+    retry_after float8;
+    longest_full integer;
+BEGIN
+    FOR i IN 1..5 LOOP
+        EXIT WHEN date_trunc(units[i], last_counted) = date_trunc(units[i], present);
+        counts[i] := 0;
+        refusals[i] := 0;
+    END LOOP;
+    admitted := greatest(0, least(asked, allowed[1] - counts[1], allowed[2] - counts[2], allowed[3] - counts[3],
+                                  allowed[4] - counts[4], allowed[5] - counts[5]));
+    IF admitted > 0 THEN
+        counts := ARRAY[counts[1] + admitted, counts[2] + admitted, counts[3] + admitted, counts[4] + admitted, counts[5] + admitted];
+        -- Refusals that came before an admission were under a lower limit, and the new one gets its own rows.
+        refusals := '{0,0,0,0,0}';
+    END IF;
+    IF admitted < asked THEN
+        longest_full := (SELECT max(i) FROM generate_series(1, 5) i WHERE counts[i] >= allowed[i]);
+        refusal_rows := least(asked - admitted, refusal_rows_per_window - refusals[longest_full]);
+        refusals[longest_full] := refusals[longest_full] + refusal_rows;
+        retry_after := extract(epoch FROM date_trunc(units[longest_full], present) + ('1 ' || units[longest_full])::interval
+                                          - (moment AT TIME ZONE 'UTC'));
+    END IF;
+    RETURN (admitted, refusal_rows, retry_after, counted_at, counts, refusals);
+END
+$$;
+
+
+-- FACT CHANGES =======================================================================================
+--
+-- A short, ordered log of whose facts changed. A gate sends its position in it with each commit, and
+-- so confirms every cached fact in the batch with one index probe.
+--
+-- Whatever changes a fact adds to the log, so that no gate goes on with what it remembers. Triggers do it,
+-- which covers a change made by hand too; ALWAYS includes one that is replicated. A new key counts as well:
+-- a restore or a failover can take it away, and must take the gate's position with it.
+
+CREATE TABLE ql3.fact_changes (
+    number bigint NOT NULL,
+    -- The position that gates hold. It is random, so that a restore or a failover never reuses one.
+    stamp bigint NOT NULL DEFAULT uuid_hash_extended(gen_random_uuid(), 0::bigint),
+    -- A subject as TYPE:ID, a project as project:ID, its groups' grants as groups:ID, or * for everything.
+    changed text COLLATE "C" NOT NULL,
+    changed_at timestamptz NOT NULL DEFAULT now(),
+    -- How many entries its transaction had made, with this one.
+    nth integer NOT NULL DEFAULT 1,
+    PRIMARY KEY (number)
+);
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+CREATE FUNCTION ql3.log_fact_change()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+DECLARE
+    entries_kept CONSTANT integer := 1000;
+    entries_per_transaction CONSTANT integer := 100;
+    names text[];
+    name text;
+    latest bigint;
+    made integer;
+BEGIN
+    -- Writers take turns until they commit, so entries become visible in the order of their numbers.
+    LOCK TABLE ql3.change_lock IN EXCLUSIVE MODE;
+    -- A transaction whose snapshot misses a change fails: the next number is taken, or this entry is gone.
+    SELECT c.number, CASE WHEN c.xmin = pg_current_xact_id()::xid AND c.changed_at = now() THEN c.nth ELSE 0 END
+    INTO latest, made FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1 FOR KEY SHARE;
+    IF NOT FOUND THEN
+        SELECT 0, 0 INTO latest, made;
+    ELSIF made >= entries_per_transaction THEN
+        RETURN NULL;
+    END IF;
+
+    IF TG_OP = 'TRUNCATE' THEN
+        names := '{*}';
+    ELSIF TG_TABLE_NAME = 'projects' THEN
+        names := ARRAY['project:' || OLD.project_id, 'project:' || NEW.project_id];
+    ELSIF TG_TABLE_NAME = 'group_role_bindings' THEN
+        names := ARRAY['groups:' || OLD.project_id, 'groups:' || NEW.project_id];
+    ELSE
+        names := ARRAY[OLD.subject_type || ':' || OLD.subject_id, NEW.subject_type || ':' || NEW.subject_id];
+        IF TG_TABLE_NAME = 'api_credentials' THEN
+            -- The version that this one supersedes may be another subject's.
+            names := names || ARRAY(SELECT DISTINCT k.subject_type || ':' || k.subject_id
+                                    FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id);
+        END IF;
+    END IF;
+
+    FOREACH name IN ARRAY array_remove(names, NULL) LOOP
+        CONTINUE WHEN EXISTS (SELECT FROM ql3.fact_changes c WHERE c.number > latest - made AND c.changed = name);
+        latest := latest + 1;
+        made := made + 1;
+        -- A large change ends with one entry for everything.
+        INSERT INTO ql3.fact_changes (number, changed, nth)
+        VALUES (latest, CASE WHEN made < entries_per_transaction THEN name ELSE '*' END, made);
+        DELETE FROM ql3.fact_changes c WHERE c.number = latest - entries_kept;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+
+-- IMPORTED KEYS ======================================================================================
+
+-- Finds a key that another system issued, whose token holds no id. This is only an index: the gate
+-- still compares the token with the key's latest version, so a row here admits nobody.
+CREATE TABLE ql3.imported_keys (
+    secret_digest text COLLATE "C" NOT NULL,
+    credential_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (secret_digest),
+    CHECK (octet_length(secret_digest) = 64 AND secret_digest !~ '[^0-9a-f]')
+);
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+
+-- LOOK UP ============================================================================================
+
+-- The request path's read: one row for each request, in order. A request names a key, a subject or
+-- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
+CREATE FUNCTION ql3.look_up_facts_v2(credential_ids text[], subject_types text[], subject_ids text[],
+    project_ids text[], group_lists text[], digest_lists text[] DEFAULT NULL::text[])
+RETURNS TABLE(read_at timestamptz, change_stamp bigint, key_id text, key_version integer, key_state text,
+    key_subject_type text, key_subject_id text, secret_digest text, pepper_fingerprint text, not_before timestamptz,
+    expires_at timestamptz, key_project_id text, subject_version integer, subject_state text, is_limited boolean,
+    project_version integer, project_state text, binding_version integer, binding_state text, binding_role text,
+    binding_expires_at timestamptz, group_grants jsonb)
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
+    SET enable_seqscan=off SET jit=off SET lock_timeout=1500ms
+AS $$
+BEGIN
+    -- A primary that was demoted under an open connection has stale facts.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'this server is no longer the primary';
+    END IF;
+    RETURN QUERY
+    SELECT clock_timestamp(), (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
+           k.credential_id, k.version, k.state, k.subject_type, k.subject_id,
+           k.secret_digest, k.pepper_fingerprint, k.not_before, k.expires_at, k.project_id,
+           s.version, s.state,
+           coalesce((SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0
+                     FROM ql3.limits l WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id
+                     ORDER BY l.version DESC LIMIT 1), false),
+           p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           CASE WHEN asked.group_list IS NOT NULL THEN (
+               SELECT jsonb_agg(g) FROM (
+                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at
+                   FROM ql3.group_role_bindings g
+                   WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
+                   ORDER BY g.group_id, g.version DESC) g)
+           END
+    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists)
+        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.api_credentials k
+        WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
+            SELECT i.credential_id FROM ql3.imported_keys i
+            WHERE i.secret_digest = ANY (string_to_array(asked.digest_list, E'\n')) LIMIT 1) END
+        ORDER BY k.version DESC LIMIT 1) k ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.identity_subjects s
+        WHERE s.subject_type = coalesce(k.subject_type, asked.subject_type)
+          AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.project_role_bindings b
+        WHERE b.project_id = asked.project_id AND b.subject_type = s.subject_type AND b.subject_id = s.subject_id
+        ORDER BY b.version DESC LIMIT 1) b ON true
+    ORDER BY asked.place;
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+
+-- COMMIT =============================================================================================
+
+-- The request path's write. It confirms what each decision rests on, and writes the rows of those
+-- that stand, in one transaction. `statuses` has one of these for each event:
+--
+--   recorded        its row is written as it was sent
+--   stale           its cached facts have changed, or its `holds_until` has passed; there is no row
+--   limit_recorded  its subject is past a limit, and the row says so
+--   limit_counted   the same, but the window has had its rows
+--
+-- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
+-- `change_stamp`, and is NULL when nothing did.
+CREATE FUNCTION ql3.record_events_v2(known_stamp bigint, has_durable_storage boolean, event_ids uuid[],
+    request_ids text[], operation_ids text[], project_ids text[], subject_types text[], subject_ids text[],
+    authentication_ids text[], outcomes text[], reason_codes text[], project_versions integer[],
+    binding_versions integer[], enforced_flags boolean[], details_texts text[], cached_flags boolean[],
+    holds_until timestamptz[], limited_flags boolean[], OUT statuses text[], OUT retry_afters double precision[],
+    OUT change_stamp bigint, OUT changed text[])
+RETURNS record
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
+    SET enable_seqscan=off SET jit=off SET lock_timeout=1500ms
+AS $$
+DECLARE
+    events CONSTANT integer := cardinality(event_ids);
+    has_limits CONSTANT boolean := true = ANY (limited_flags);
+    dated timestamptz;
+    moment timestamptz;
+    limited record;
+    place integer;
+    rows_due integer := events;
+    written bigint;
+BEGIN
+    -- A reload can change any of these under an open connection.
+    IF current_setting('synchronous_commit') = 'off' OR (current_setting('fsync') = 'off' AND NOT has_durable_storage) THEN
+        RAISE 'commits are not durable' USING HINT = 'Set synchronous_commit and fsync to on';
+    END IF;
+    -- A warning is the only sign that a wait for the standby was cancelled.
+    IF current_setting('client_min_messages') = 'error' THEN
+        PERFORM set_config('client_min_messages', 'warning', true);
+    END IF;
+
+    -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
+    LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
+    IF has_limits THEN
+        INSERT INTO ql3.limit_usage (subject_type, subject_id)
+        SELECT DISTINCT e.subject_type, e.subject_id
+        FROM unnest(subject_types, subject_ids, limited_flags) e (subject_type, subject_id, is_limited)
+        WHERE e.is_limited ORDER BY 1, 2
+        ON CONFLICT (subject_type, subject_id) DO UPDATE SET counted_at = DEFAULT WHERE false;
+    END IF;
+    -- The time is audit_time(), written out so that one query serves for both.
+    SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
+           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row))
+    INTO change_stamp, dated;
+    moment := least(dated, clock_timestamp());
+    IF (change_stamp = known_stamp) IS NOT TRUE THEN
+        -- A position that the log does not hold says nothing of what has changed since.
+        SELECT coalesce(array_agg(DISTINCT c.changed), '{*}') INTO changed FROM ql3.fact_changes c
+        WHERE c.number > (SELECT k.number FROM ql3.fact_changes k WHERE k.stamp = known_stamp ORDER BY k.number DESC LIMIT 1)
+          AND c.number <= (SELECT k.number FROM ql3.fact_changes k WHERE k.stamp = change_stamp ORDER BY k.number DESC LIMIT 1);
+    END IF;
+
+    statuses := array_fill('recorded'::text, ARRAY[events]);
+    IF changed IS NOT NULL OR moment >= ANY (holds_until) THEN
+        FOR i IN 1..events LOOP
+            IF moment >= holds_until[i] OR (cached_flags[i] AND changed &&
+                    ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
+                          'groups:' || project_ids[i]]) THEN
+                statuses[i] := 'stale';
+                rows_due := rows_due - 1;
+            END IF;
+        END LOOP;
+    END IF;
+
+    IF has_limits THEN
+        retry_afters := array_fill(NULL::float8, ARRAY[events]);
+        FOR limited IN
+            WITH counted AS MATERIALIZED (
+                SELECT asked.*, ql3.count_against_limits(
+                    (SELECT u FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (asked.subject_type, asked.subject_id)),
+                    (SELECT ARRAY[l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month] FROM ql3.limits l
+                     WHERE (l.subject_type, l.subject_id) = (asked.subject_type, asked.subject_id) ORDER BY l.version DESC LIMIT 1),
+                    cardinality(asked.places), moment) AS tally
+                FROM (SELECT subject_types[i] AS subject_type, subject_ids[i] AS subject_id, array_agg(i ORDER BY i) AS places
+                      FROM generate_series(1, events) i WHERE limited_flags[i] AND statuses[i] = 'recorded' GROUP BY 1, 2) asked
+            ), stored AS (
+                UPDATE ql3.limit_usage u
+                SET counted_at = (c.tally).counted_at, admitted = (c.tally).counts, refusal_rows = (c.tally).refusals
+                FROM counted c
+                WHERE (u.subject_type, u.subject_id) = (c.subject_type, c.subject_id) AND (c.tally).admitted + (c.tally).refusal_rows > 0
+            )
+            SELECT c.places, (c.tally).* FROM counted c WHERE (c.tally).admitted < cardinality(c.places)
+        LOOP
+            FOR i IN limited.admitted + 1..cardinality(limited.places) LOOP
+                place := limited.places[i];
+                retry_afters[place] := limited.retry_after;
+                IF i <= limited.admitted + limited.refusal_rows THEN
+                    statuses[place] := 'limit_recorded';
+                    outcomes[place] := 'denied';
+                    reason_codes[place] := 'limit_reached';
+                ELSE
+                    statuses[place] := 'limit_counted';
+                    rows_due := rows_due - 1;
+                END IF;
+            END LOOP;
+        END LOOP;
+    END IF;
+
+    INSERT INTO ql3.security_audit_events (
+        event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
+        outcome, reasons, project_version, binding_version, enforced, details)
+    SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
+           subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
+           project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
+    FROM generate_series(1, events) i WHERE statuses[i] IN ('recorded', 'limit_recorded');
+    -- A trigger can swallow a row without an error.
+    GET DIAGNOSTICS written = ROW_COUNT;
+    IF written <> rows_due THEN
+        RAISE 'the audit stored % of % rows', written, rows_due;
+    END IF;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+
+-- REVIEWS ============================================================================================
+--
+-- What the commands and the access reviews read.
+
+-- Every version of every grant. A group has the type `group`; without the cast, no index is used for the type.
+CREATE VIEW ql3.grant_versions AS
+ SELECT project_role_bindings.project_id,
+    project_role_bindings.subject_type AS grantee_type,
+    project_role_bindings.subject_id AS grantee_id,
+    project_role_bindings.version,
+    project_role_bindings.state,
+    project_role_bindings.role,
+    project_role_bindings.expires_at,
+    project_role_bindings.created_at
+   FROM ql3.project_role_bindings
+UNION ALL
+ SELECT group_role_bindings.project_id,
+    'group' COLLATE "C" AS grantee_type,
+    group_role_bindings.group_id AS grantee_id,
+    group_role_bindings.version,
+    group_role_bindings.state,
+    group_role_bindings.role,
+    group_role_bindings.expires_at,
+    group_role_bindings.created_at
+   FROM ql3.group_role_bindings;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+
+-- APPROVALS ==========================================================================================
+--
+-- Requests that wait for a person's approval. They hold arguments, so they are kept apart from the
+-- audit, where only administrators can read them, and not for long.
+
+CREATE TABLE ql3.approvals (
+    approval_id uuid NOT NULL,
+    -- Covers the subject, the project, the operation and the six fields of the request.
+    digest bytea NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    authentication_id text NOT NULL,
+    project_id text COLLATE "C" NOT NULL,
+    operation_id text NOT NULL,
+    method text NOT NULL,
+    host text NOT NULL,
+    target text NOT NULL,
+    headers text NOT NULL,
+    tool text,
+    body bytea NOT NULL,
+    requested_at timestamptz NOT NULL,
+    -- How long it waits for a decision, and how long the decision then holds.
+    lifetime interval NOT NULL,
+    -- The audit row of the one request that it admitted.
+    used_by uuid,
+    -- When the webhook is next to be tried. NULL once it has been told.
+    notify_at timestamptz,
+    notify_attempts integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (approval_id),
+    CHECK (octet_length(digest) = 32),
+    CONSTRAINT is_small CHECK ((octet_length((((method || host) || target) || headers) || COALESCE(tool,
+        '')) + octet_length(body)) <= 163840),
+    CHECK (lifetime > '00:00:00'::interval AND lifetime <= '1 day'::interval)
+);
+CREATE INDEX approvals_by_subject ON ql3.approvals (subject, requested_at);
+CREATE INDEX approvals_by_project ON ql3.approvals (project_id, approval_id);
+CREATE INDEX approvals_by_age ON ql3.approvals (requested_at);
+GRANT SELECT TO tollbook_admin;
+
+-- An approval is decided once.
+CREATE TABLE ql3.approval_decisions (
+    approval_id uuid NOT NULL,
+    -- Who asked, which the trigger copies from the approval.
+    subject text COLLATE "C" NOT NULL,
+    state text NOT NULL,
+    decided_by text COLLATE "C" NOT NULL,
+    reason text,
+    decided_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (approval_id),
+    FOREIGN KEY (approval_id) REFERENCES ql3.approvals(approval_id) ON DELETE CASCADE,
+    CHECK (state = ANY (ARRAY['granted', 'denied'])),
+    CHECK (octet_length(decided_by) <= 512)
+);
+CREATE TRIGGER check_decision BEFORE INSERT ON ql3.approval_decisions FOR EACH ROW
+    EXECUTE FUNCTION ql3.check_approval_decision();
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.approval_decisions DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('approval', 'state', 'decided_by');
+GRANT INSERT (approval_id, state, decided_by, reason) TO tollbook_admin;
+GRANT SELECT TO tollbook_admin;
+
+CREATE FUNCTION ql3.check_approval_decision()
+RETURNS trigger
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    SELECT a.subject INTO NEW.subject FROM ql3.approvals a
+    WHERE a.approval_id = NEW.approval_id AND a.subject <> NEW.decided_by AND NEW.decided_at < a.requested_at + a.lifetime;
+    IF NOT FOUND THEN
+        RAISE 'that approval has expired, or is the approver''s own request' USING ERRCODE = 'check_violation';
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+-- Held requests take turns on this empty table. Ordinary requests and administrators never wait for it.
+CREATE TABLE ql3.approval_lock ();
+
+-- Writes the row of one request that needs an approval, and uses the approval up or opens one, in
+-- one transaction. `status` and `retry_after` are those of record_events_v2. `state` is granted,
+-- denied or pending, or NULL where the subject has too many pending already.
+CREATE FUNCTION ql3.record_held_event(has_durable_storage boolean, event_id uuid, request_id text, operation text,
+    project text, subject_type text, subject_id text, authentication text, held_reason text, project_version integer,
+    binding_version integer, details text, holds_until timestamptz, is_limited boolean, request_digest bytea,
+    method text, host text, target text, headers text, tool text, body bytea, lifetime_seconds double precision,
+    OUT status text, OUT retry_after double precision, OUT id uuid, OUT state text, OUT is_new boolean)
+RETURNS record
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+AS $$
+DECLARE
+    max_pending CONSTANT integer := 20;
+    max_kept CONSTANT integer := 200;
+    asker CONSTANT text := subject_type || ':' || subject_id;
+    moment timestamptz;
+    approver text;
+    ends timestamptz;
+    noted jsonb := coalesce(details, '{}');
+BEGIN
+    LOCK TABLE ql3.approval_lock IN EXCLUSIVE MODE;
+    moment := clock_timestamp();
+    SELECT a.approval_id, coalesce(d.state, 'pending'), d.decided_by, coalesce(d.decided_at, a.requested_at) + a.lifetime
+    INTO id, state, approver, ends
+    FROM ql3.approvals a LEFT JOIN ql3.approval_decisions d USING (approval_id)
+    WHERE a.subject = asker AND a.digest = request_digest AND a.used_by IS NULL
+      AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
+    ORDER BY d.state NULLS LAST LIMIT 1;
+
+    is_new := id IS NULL AND max_pending > (
+        SELECT count(*) FROM ql3.approvals a LEFT JOIN ql3.approval_decisions d USING (approval_id)
+        WHERE a.subject = asker AND d.state IS NULL AND moment < a.requested_at + a.lifetime);
+    IF is_new THEN
+        -- An approval has the id of the audit row of the request that opened it.
+        id := event_id;
+        state := 'pending';
+    END IF;
+    IF id IS NOT NULL THEN
+        noted := noted || jsonb_build_object('approval', jsonb_strip_nulls(
+            jsonb_build_object('id', id, 'approver', approver, 'digest', encode(request_digest, 'hex'))));
+    END IF;
+
+    SELECT r.statuses[1], r.retry_afters[1] INTO status, retry_after FROM ql3.record_events_v2(
+        (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1), has_durable_storage,
+        ARRAY[event_id], ARRAY[request_id], ARRAY[operation], ARRAY[project],
+        ARRAY[subject_type], ARRAY[subject_id], ARRAY[authentication],
+        ARRAY[CASE state WHEN 'granted' THEN 'allowed' WHEN 'denied' THEN 'denied' ELSE 'approval_required' END],
+        ARRAY[CASE WHEN state IN ('granted', 'denied') THEN 'approval_' || state ELSE held_reason END],
+        ARRAY[project_version], ARRAY[binding_version], '{true}', ARRAY[nullif(noted, '{}')::text],
+        '{false}', ARRAY[least(holds_until, ends)], ARRAY[is_limited AND coalesce(state = 'granted', false)]) r;
+
+    IF status = 'recorded' AND state = 'granted' THEN
+        UPDATE ql3.approvals a SET used_by = event_id WHERE a.approval_id = id;
+    ELSIF status = 'recorded' AND is_new THEN
+        INSERT INTO ql3.approvals VALUES (
+            id, request_digest, asker, authentication, project, operation, method, host, target, headers, tool, body,
+            moment, make_interval(secs => lifetime_seconds), NULL, moment);
+        DELETE FROM ql3.approvals a WHERE a.approval_id IN (
+            SELECT o.approval_id FROM ql3.approvals o LEFT JOIN ql3.approval_decisions d USING (approval_id)
+            WHERE o.subject = asker
+            ORDER BY o.used_by IS NULL AND moment < coalesce(d.decided_at, o.requested_at) + o.lifetime DESC,
+                     o.requested_at DESC
+            OFFSET max_kept);
+    END IF;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- The gates' housekeeping. It drops old approvals, notes those that the webhook has been told of,
+-- and hands out up to `wanted` that it is yet to be told of, each to one gate at a time.
+CREATE FUNCTION ql3.tend_approvals(delivered uuid[], wanted integer)
+RETURNS TABLE(id uuid, subject text, project text, operation text, expires_at timestamptz)
+LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+AS $$
+    DELETE FROM ql3.approvals WHERE approval_id IN (
+        SELECT approval_id FROM ql3.approvals WHERE requested_at < now() - interval '7 days'
+        LIMIT 1000 FOR UPDATE SKIP LOCKED);
+    UPDATE ql3.approvals SET notify_at = NULL WHERE approval_id = ANY (delivered);
+    UPDATE ql3.approvals
+    SET notify_at = now() + least(interval '6 seconds' * 2 ^ least(notify_attempts, 10), interval '10 minutes'),
+        notify_attempts = notify_attempts + 1
+    WHERE approval_id IN (
+        SELECT a.approval_id FROM ql3.approvals a
+        WHERE a.requested_at > now() - interval '1 day' AND a.notify_at <= now() AND now() < a.requested_at + a.lifetime
+          AND NOT EXISTS (SELECT FROM ql3.approval_decisions d WHERE d.approval_id = a.approval_id)
+        ORDER BY a.notify_at LIMIT least(wanted, 100) FOR NO KEY UPDATE SKIP LOCKED)
+    RETURNING approval_id, subject, project_id, operation_id, requested_at + lifetime;
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+
+-- SEAL AGE ===========================================================================================
+
+-- For the gate's metric. Its login learns this one number, and still cannot read the seals.
+CREATE FUNCTION ql3.seal_age_seconds()
+RETURNS bigint
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+    SELECT extract(epoch FROM now() - coalesce(
+        (SELECT sealed_at FROM ql3.audit_seals ORDER BY number DESC LIMIT 1),
+        (SELECT min(applied_at) FROM ql3.tollbook_migrations)))::bigint
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+
+-- RETIREMENT =========================================================================================
+--
+-- Retiring the audit's rows, and giving their space back.
+
+-- Spans that do not match their seal, and that may be archived as they are. Only the schema's owner can
+-- add one. Other logins can add audit rows, so the sealed row that says the same is not enough by itself.
+CREATE TABLE ql3.audit_acknowledgements (
+    seal bigint NOT NULL,
+    -- Of the rows that were found.
+    rows_hash text NOT NULL,
+    row_count bigint NOT NULL,
+    -- The audit row.
+    occurred_at timestamptz NOT NULL,
+    event_id uuid NOT NULL,
+    acknowledged_by text NOT NULL,
+    reference text NOT NULL,
+    PRIMARY KEY (seal, rows_hash),
+    CHECK (rows_hash ~ '^[0-9a-f]{64}$')
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Rows that are deleted from the front of a partition of many weeks free no disk. Once they are a
+-- quarter of it, this copies the rest to a new partition and drops the old one. It returns the bytes
+-- freed, or NULL if there was nothing to do. Inserts wait only while the two are swapped.
+CREATE FUNCTION ql3.compact_audit()
+RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET TimeZone=UTC SET DateStyle=iso
+AS $$
+DECLARE
+    cutoff timestamptz;
+    old record;
+    deleted bigint;
+    kept bigint;
+    oldest timestamptz;
+    new_table regclass;
+BEGIN
+    PERFORM ql3.begin_audit_maintenance();
+    SELECT covers_until INTO cutoff FROM ql3.audit_seals WHERE number = (SELECT max(last_seal) FROM ql3.audit_retirements);
+    -- Below the floor, no insert can be meant for it.
+    SELECT *, pg_total_relation_size(relation) AS bytes INTO old FROM ql3.audit_partitions()
+    WHERE coalesce(starts, '-infinity') < cutoff AND cutoff < ends AND ends <= (SELECT moment FROM ql3.audit_floor)
+      AND pg_relation_size(relation) > pg_size_bytes('1 MB');
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE format('LOCK TABLE %s IN SHARE MODE', old.relation);
+    SELECT coalesce(sum(row_count), 0) INTO deleted FROM ql3.audit_seals
+    WHERE covers_until > coalesce(old.starts, '-infinity') AND covers_until <= cutoff;
+    EXECUTE format('SELECT count(*) FROM (SELECT FROM %s LIMIT $1) few', old.relation) INTO kept USING 3 * deleted + 1;
+    EXECUTE format('SELECT min(occurred_at) FROM %s', old.relation) INTO oldest;
+    IF kept > 3 * deleted OR oldest < cutoff THEN
+        RETURN NULL;
+    END IF;
+
+    new_table := ql3.create_audit_table(cutoff);
+    -- Spares ATTACH a reading of the table while inserts wait.
+    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT within_bounds CHECK (occurred_at >= %L AND occurred_at < %L)',
+        new_table, cutoff, old.ends);
+    EXECUTE format('INSERT INTO %s SELECT * FROM %s ORDER BY occurred_at, event_id', new_table, old.relation);
+
+    PERFORM ql3.pause_audit(ARRAY[old.relation]);
+    EXECUTE format('DROP TABLE %s', old.relation);
+    EXECUTE format('ALTER TABLE ql3.security_audit_events ATTACH PARTITION %s FOR VALUES FROM (%L) TO (%L)',
+        new_table, cutoff, old.ends);
+    EXECUTE format('ALTER TABLE %s DROP CONSTRAINT within_bounds', new_table);
+    RETURN greatest(old.bytes - pg_total_relation_size(new_table), 0);
+END
+$$;
+GRANT EXECUTE TO tollbook_archivist;
+
+
+-- PORTAL =============================================================================================
+--
+-- What the portal needs: whose a program is, and when each key and grant was last used.
+
+-- The project that created a program, by its first key or by a role that was granted in the portal.
+-- A program stops being the project's once an operator gives it a key that works anywhere else.
+CREATE FUNCTION ql3.project_of_program(for_type text, for_id text)
+RETURNS text
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp SET jit=off
+AS $$
+    WITH earliest AS (
+        SELECT * FROM ql3.change_ledger WHERE subject = for_type || ':' || for_id
+        ORDER BY subject, change_id LIMIT 2)
+    SELECT made.project_id FROM earliest added JOIN earliest made USING (request_id)
+    WHERE for_type IN ('api_app', 'mcp_client', 'agent') AND added.action = 'subject.add'
+      -- An id with a colon may be one that an issuer's tokens name.
+      AND (made.action = 'key.issue'
+           OR (made.action = 'role.grant' AND made.authentication_id = 'admin:portal' AND strpos(for_id, ':') = 0))
+      AND NOT EXISTS (SELECT FROM ql3.api_credentials k WHERE k.subject_type = for_type AND k.subject_id = for_id
+                      AND k.project_id IS DISTINCT FROM made.project_id)
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor;
+
+-- These three hold nothing that the audit does not. No decision reads them, and no seal covers them.
+CREATE TABLE ql3.key_uses (
+    credential_id text COLLATE "C" NOT NULL,
+    last_used_at timestamptz NOT NULL,
+    PRIMARY KEY (credential_id)
+) WITH (fillfactor=70);
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+CREATE TABLE ql3.grant_uses (
+    project_id text COLLATE "C" NOT NULL,
+    -- TYPE:ID, or group:ISSUER:NAME.
+    grantee text COLLATE "C" NOT NULL,
+    last_used_at timestamptz NOT NULL,
+    PRIMARY KEY (project_id, grantee)
+) WITH (fillfactor=70);
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+-- Every row of the audit from before this moment has been taken in.
+CREATE TABLE ql3.uses_noted (
+    is_the_row boolean NOT NULL DEFAULT true,
+    until timestamptz,
+    PRIMARY KEY (is_the_row),
+    CHECK (is_the_row)
+);
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+-- Takes in the next rows before `horizon`, a moment before which no further row can appear. True: more are left.
+CREATE FUNCTION ql3.note_uses(horizon timestamptz)
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET enable_seqscan=off
+    SET plan_cache_mode=force_custom_plan SET max_parallel_workers_per_gather=0 SET work_mem=32MB
+    SET lock_timeout=1500ms
+AS $$
+DECLARE
+    rows_per_step CONSTANT integer := 50000;
+    starts timestamptz;
+    ends timestamptz;
+BEGIN
+    SELECT coalesce(n.until, '-infinity') INTO starts FROM ql3.uses_noted n FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    horizon := least(horizon, clock_timestamp());
+    -- The clock has stepped back, so new rows are dated before those that were taken in.
+    IF starts > clock_timestamp() THEN
+        starts := horizon - interval '1 minute';
+    ELSIF starts >= horizon THEN
+        RETURN false;
+    END IF;
+    ends := least(horizon, interval '1 microsecond' + (
+        SELECT occurred_at FROM ql3.security_audit_events WHERE occurred_at >= starts
+        ORDER BY occurred_at OFFSET rows_per_step LIMIT 1));
+
+    INSERT INTO ql3.key_uses AS known
+    SELECT id, max(latest)
+    FROM (SELECT substr(rtrim(authentication_id, '0123456789'), 16) AS id_and_colon, max(occurred_at) AS latest
+          FROM ql3.security_audit_events
+          WHERE occurred_at >= starts AND occurred_at < ends AND authentication_id ^@ 'api_credential:'
+          GROUP BY authentication_id) versions, left(id_and_colon, -1) id
+    WHERE EXISTS (SELECT FROM ql3.api_credentials k WHERE k.credential_id = id OFFSET 0)
+    GROUP BY id
+    ON CONFLICT (credential_id) DO UPDATE SET last_used_at = greatest(known.last_used_at, excluded.last_used_at);
+
+    INSERT INTO ql3.grant_uses AS known
+    SELECT * FROM (
+        SELECT project_id, coalesce(details ->> 'group', subject_type || ':' || subject_id) AS grantee, max(occurred_at)
+        FROM ql3.security_audit_events
+        WHERE occurred_at >= starts AND occurred_at < ends
+          AND outcome = 'allowed' AND reasons <> '{admin_change}' AND binding_version IS NOT NULL
+        GROUP BY 1, 2 OFFSET 0) uses
+    WHERE EXISTS (SELECT FROM ql3.grant_versions g
+                  WHERE g.project_id = uses.project_id AND g.grantee_type = split_part(grantee, ':', 1)
+                    AND g.grantee_id = substr(grantee, strpos(grantee, ':') + 1) OFFSET 0)
+    ON CONFLICT (project_id, grantee) DO UPDATE SET last_used_at = greatest(known.last_used_at, excluded.last_used_at);
+
+    UPDATE ql3.uses_noted SET until = ends WHERE is_the_row;
+    RETURN ends < horizon;
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist;
+
+
+-- RECORDED CHANGES ===================================================================================
+--
+-- An administrator's login can write to the tables directly, so the database itself insists on the record.
+--
+-- Each entry of the ledger gets an audit row, and a revocation is final.
+
+-- Refuses a row unless its transaction also made a ledger entry that describes it. The arguments are the
+-- kind of action, and the columns that the entry's `after` must state. Whatever else it states must be true too.
+CREATE FUNCTION ql3.require_ledger_entry()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
+    SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off
+AS $$
+DECLARE
+    fields CONSTANT jsonb := to_jsonb(NEW);
+    holder CONSTANT text := coalesce((fields ->> 'subject_type') || ':' || (fields ->> 'subject_id'), fields ->> 'subject');
+    unstated CONSTANT jsonb := jsonb_object(TG_ARGV[1:], array_fill(NULL::text, ARRAY[TG_NARGS - 1]));
+    stated jsonb;
+BEGIN
+    -- The schema's owner could drop this trigger, and must be able to repair a row.
+    IF pg_has_role(session_user, current_user, 'MEMBER') THEN
+        RETURN NULL;
+    END IF;
+    FOR stated IN
+        SELECT after FROM ql3.change_ledger
+        WHERE coalesce(credential_id, approval_id, project_id, '')
+                = coalesce(fields ->> 'credential_id', fields ->> 'approval_id', fields ->> 'project_id', '')
+          AND coalesce(subject, group_id, '') = coalesce(holder, fields ->> 'group_id', '')
+          -- An entry must not put a key in a project that the key is not confined to.
+          AND (project_id IS NULL OR NOT fields ? 'project_id' OR project_id = fields ->> 'project_id')
+          AND version = coalesce((fields ->> 'version')::integer, 1)
+          AND (subject IS NULL) = (holder IS NULL) AND action ^@ (TG_ARGV[0] || '.')
+          AND xmin = pg_current_xact_id()::xid
+    LOOP
+        IF to_jsonb(jsonb_populate_record(NEW, unstated || stated)) = fields THEN
+            RETURN NULL;
+        END IF;
+    END LOOP;
+    RAISE integrity_constraint_violation USING
+        MESSAGE = format('a change to ql3.%s has no entry in the ledger that describes it', TG_TABLE_NAME),
+        HINT = 'Make changes with the tollbook command or the admin API, which record them';
+END
+$$;
+
+CREATE FUNCTION ql3.keep_key_revoked()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+BEGIN
+    -- A revocation that is being made now must be seen. With an older snapshot, log_fact_change fails.
+    LOCK TABLE ql3.change_lock IN EXCLUSIVE MODE;
+    IF EXISTS (SELECT FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id AND k.state = 'revoked') THEN
+        RAISE integrity_constraint_violation USING
+            MESSAGE = format('key %s is revoked, and that is final', NEW.credential_id), HINT = 'Issue a new key';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+
+-- APPLIED LINES ======================================================================================
+--
+-- The lines of access files as they were last applied. Whatever now gives less than its line was lowered by
+-- hand, and a later apply leaves it so. No decision reads these tables.
+
+CREATE TABLE ql3.applied_grants (
+    project_id text COLLATE "C" NOT NULL,
+    -- TYPE:ID, or group:ISSUER:NAME.
+    grantee text COLLATE "C" NOT NULL,
+    role text NOT NULL,
+    expires_at timestamptz,
+    PRIMARY KEY (project_id, grantee)
+);
+GRANT DELETE TO tollbook_admin;
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+CREATE TABLE ql3.applied_limits (
+    subject text COLLATE "C" NOT NULL,
+    rates jsonb NOT NULL,
+    -- A digest of the projects that its file names, if any. Only that file can drop the line.
+    file text,
+    PRIMARY KEY (subject)
+);
+GRANT DELETE TO tollbook_admin;
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+
+-- AUDIT WRITERS ======================================================================================
+--
+-- No login writes to the audit itself. The gate's function writes decisions, and the ledger's trigger changes.
+
+-- Whether somebody who is in one of these roles, and is not the schema's owner, can use what is granted to `grantee`.
+CREATE FUNCTION ql3.is_open_to(grantee oid, roles text[])
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (
+        SELECT FROM pg_roles login, pg_roles role, pg_class audit
+        WHERE role.rolname = ANY (roles::name[]) AND audit.oid = 'ql3.security_audit_events'::regclass
+          AND pg_has_role(login.oid, role.oid, 'MEMBER') AND pg_has_role(login.oid, grantee, 'MEMBER')
+          AND NOT pg_has_role(login.oid, audit.relowner, 'MEMBER'))
+$$;
+
+
+-- CURRENT GRANTS =====================================================================================
+--
+-- What the commands and the portal read of grants.
+
+-- The latest version of each grant. A live one is neither revoked nor expired: it works now, or once its subject is enabled.
+-- As a subquery, the latest version is an index probe for each row, however stale the statistics are. With `=`, the
+-- planner would expect so few rows that it would probe for all of them and then sort, for one page.
+CREATE VIEW ql3.current_grants AS
+ SELECT project_id,
+    grantee_type,
+    grantee_id,
+    version,
+    state,
+    role,
+    expires_at,
+    created_at,
+    state = 'active' AND COALESCE(expires_at > statement_timestamp(), true) AS is_live
+   FROM ql3.grant_versions g
+  WHERE version >= (( SELECT max(same.version) AS max
+           FROM ql3.grant_versions same
+          WHERE same.project_id = g.project_id AND same.grantee_type = g.grantee_type
+              AND same.grantee_id = g.grantee_id));
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
