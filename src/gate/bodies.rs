@@ -5,14 +5,12 @@ use std::fmt::Display;
 use super::answer::Answer;
 use super::check::Check;
 use super::{Gate, Rules, is_enforced};
-use crate::domain::approval::HeldRequest;
 use crate::domain::content::NotShownWhole;
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::mcp::{self, Malformed};
 use crate::registry::RequestLine;
-use crate::store::audit_log::{HeldWrite, Recorded, Write};
-use crate::store::pg::database::Unavailable;
+use crate::store::audit_log::{NeededApproval, Recorded};
 
 impl Gate {
     /// In shadow mode the request is left to the backend, which may serve metadata of its own.
@@ -29,7 +27,7 @@ impl Gate {
     }
 
     /// What an approval would be for, if the decision waits for one. The log is told what is wrong with a body.
-    pub(super) fn approvable<'r>(&self, request: &'r Check, decision: &Decision) -> Option<&'r HeldRequest> {
+    pub(super) fn approvable(&self, request: &Check, decision: &Decision) -> Option<Box<NeededApproval>> {
         let intent = request.intent()?;
         match (intent.malformed, &intent.held) {
             (Some(why), _) if decision.reason() == Reason::McpMessageInvalid => {
@@ -44,20 +42,18 @@ impl Gate {
                 self.log_body(request, *why == NotShownWhole::NotBuffered, why, "a request cannot be approved");
             }
             // In shadow mode it passes anyway, so nobody is asked.
-            (_, Some(Ok(held))) if decision.awaits_approval() && request.enforced => return Some(held),
+            (_, Some(Ok(held))) if decision.awaits_approval() && request.enforced => {
+                return Some(
+                    NeededApproval { request: held.clone(), lifetime: self.settings.approval_lifetime }.into(),
+                );
+            }
             _ => {}
         }
         None
     }
 
-    pub(super) async fn commit_held(
-        &self,
-        request: &Check,
-        Write { event, conditions }: Write,
-        held: &HeldRequest,
-    ) -> Result<Recorded, Unavailable> {
-        let write = HeldWrite { event, conditions, request: held.clone(), lifetime: self.settings.approval_lifetime };
-        let recorded = self.audit.commit_held(write, request.record_by()).await?;
+    /// What the commit did for a request that needed an approval.
+    pub(super) fn note_approval(&self, request: &Check, recorded: &Recorded) {
         match recorded {
             Recorded::Held { is_new: true, .. } => self.approval_opened.notify_one(),
             Recorded::Refused { reason, .. } if reason.outcome() == Outcome::ApprovalRequired => {
@@ -66,7 +62,6 @@ impl Gate {
             }
             _ => {}
         }
-        Ok(recorded)
     }
 
     /// Returns once this gate has opened an approval since the last call.

@@ -43,16 +43,16 @@ impl Gate {
             let Evaluated { principal, decision, facts } = evaluated?;
             let subject = &principal.identity().actor.subject;
 
-            let held = self.approvable(request, &decision);
-            let is_limited = facts.is_limited && (allows || held.is_some());
-            let conditions = Conditions { cached, until: decision.until(), is_limited };
+            let approval = self.approvable(request, &decision);
+            let is_limited = facts.is_limited && (allows || approval.is_some());
+            let conditions = Conditions { cached, until: decision.until(), is_limited, approval };
             if conditions.is_limited
                 && let Some(retry_after) = self.over_limit.retry_after(subject)
             {
                 return Ok(Refusal::LimitReached { retry_after }.into());
             }
             let write = Box::new(Write { event: request.decided(&principal, &decision), conditions });
-            let recorded = self.record(request, write, held, &term).await;
+            let recorded = self.record(request, write, &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
                 self.cache.insert(key, subject, &query, &facts, position);
             }
@@ -75,7 +75,7 @@ impl Gate {
             return refusal.into();
         }
         let write = Box::new(Write { event: request.rejected(rejection), conditions: Conditions::default() });
-        Answer::refusing(self.record(request, write, None, &self.database.term()).await)
+        Answer::refusing(self.record(request, write, &self.database.term()).await)
     }
 
     /// Only a failure spends any, so a good credential is never refused for its neighbours' sake.

@@ -5,30 +5,24 @@ use tokio::time::Instant;
 use super::Gate;
 use super::check::Check;
 use super::metrics::Stage;
-use crate::domain::approval::HeldRequest;
 use crate::domain::reason::Reason;
 use crate::store::audit_log::{Recorded, Write};
 use crate::store::pg::database::Unavailable;
 use crate::store::pg::term::Term;
 
 impl Gate {
-    /// `held` is what an approval would be for, if the request needs one.
     pub(super) async fn record(
         &self,
         request: &Check,
         write: Box<Write>,
-        held: Option<&HeldRequest>,
         term: &Term,
     ) -> Result<Recorded, Unavailable> {
         let (started, event_id, reason) = (Instant::now(), write.event.id, write.event.reason);
-        let operation = request.operation();
-        let committing = async {
-            match held {
-                None => self.audit.commit(write, request.record_by()).await,
-                Some(held) => Box::pin(self.commit_held(request, *write, held)).await,
-            }
-        };
-        let recorded = term.contain(committing).await.ok_or(Unavailable)??;
+        let (operation, needs_approval) = (request.operation(), write.conditions.approval.is_some());
+        let recorded = term.contain(self.audit.commit(write, request.record_by())).await.ok_or(Unavailable)??;
+        if needs_approval {
+            self.note_approval(request, &recorded);
+        }
         let reason = match &recorded {
             Recorded::Allowed(receipt) => receipt.reason(),
             Recorded::Refused { reason, .. } => *reason,

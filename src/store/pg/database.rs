@@ -16,7 +16,7 @@ use super::spares::Spares;
 use super::term::Term;
 use crate::store::describe;
 
-/// For lookups, audit writes, approvals, and the readiness checks with the other chores.
+/// For lookups, the two lanes of audit writes, and the readiness checks with the other chores.
 const MAX_CONNECTIONS: usize = 4;
 
 /// How old a passed readiness check may be when traffic, or a probe, prompts another.

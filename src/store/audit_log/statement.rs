@@ -1,0 +1,115 @@
+//! A batch of writes as a call of `ql3.record_events_v2`, and what its answer means for each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Error, Row};
+
+use super::{AllowReceipt, Conditions, NeededApproval, Recorded, Write};
+use crate::domain::approval::HeldRequest;
+use crate::domain::audit::AuditEvent;
+use crate::domain::reason::{Outcome, Reason};
+use crate::store::changes::{Changes, Position};
+use crate::store::pg::database::{Lease, Unavailable};
+use crate::store::pg::statement::{Statement, query};
+
+const RECORD: &str = "SELECT * FROM ql3.record_events_v2(\
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)";
+
+pub struct Commit {
+    pub changes: Arc<Changes>,
+}
+
+impl Statement for Commit {
+    type Item = Box<Write>;
+    type Answer = Result<Recorded, Unavailable>;
+
+    async fn run(&self, lease: &Lease, writes: Vec<Self::Item>) -> Result<Vec<Self::Answer>, Error> {
+        // The gate may have heard of a change while these were queued.
+        let (position, are_unchanged) = self.changes.check(writes.iter().map(|write| write.conditions.cached));
+        let sent: Vec<_> = writes.iter().zip(&are_unchanged).filter_map(|(write, is)| is.then_some(&**write)).collect();
+        // With no answers, the batcher fails every request.
+        let Some(row) = insert(lease, position, &sent).await?.pop() else { return Ok(Vec::new()) };
+        if let Some(changed) = row.try_get::<_, Option<Vec<&str>>>("changed")? {
+            self.changes.advance(position, Position(row.try_get("change_stamp")?), &changed);
+        }
+
+        let mut statuses = row.try_get::<_, Vec<&str>>("statuses")?.into_iter();
+        let mut retry_afters = row.try_get::<_, Option<Vec<Option<f64>>>>("retry_afters")?.into_iter().flatten();
+        let answers = writes.iter().zip(are_unchanged).map(|(write, was_sent)| match was_sent {
+            true => read_status(&write.event, statuses.next(), retry_afters.next().flatten()).ok_or(Unavailable),
+            false => Ok(Recorded::Stale),
+        });
+        Ok(answers.collect())
+    }
+}
+
+/// `None` for a status that is missing or unknown.
+fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64>) -> Option<Recorded> {
+    let (event_id, status) = (event.id, status?);
+    let (status, approval_id) = status.split_once(':').unwrap_or((status, ""));
+    let written_with = |reason: Reason| match reason.outcome() {
+        Outcome::Allowed => Recorded::Allowed(AllowReceipt { event_id, reason }),
+        _ => Recorded::Refused { event_id, reason },
+    };
+    Some(match (status, retry_after.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())) {
+        ("recorded", None) => written_with(event.reason),
+        ("granted", None) => written_with(Reason::ApprovalGranted),
+        ("denied", None) => written_with(Reason::ApprovalDenied),
+        ("pending" | "opened", None) => {
+            Recorded::Held { event_id, approval_id: approval_id.parse().ok()?, is_new: status == "opened" }
+        }
+        ("stale", None) => Recorded::Stale,
+        ("limit_recorded", Some(retry_after)) => Recorded::OverLimit { event_id: Some(event_id), retry_after },
+        ("limit_counted", Some(retry_after)) => Recorded::OverLimit { event_id: None, retry_after },
+        _ => return None,
+    })
+}
+
+/// The conditions that have no argument of their own, so that a plain row pays nothing for them.
+fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Value> {
+    let NeededApproval { request, lifetime } = conditions.approval.as_deref()?;
+    let digest = request.digest(&event.actor.as_ref()?.subject, event.project.as_ref()?, &event.operation);
+    let HeldRequest { method, host, target, headers, tool, body: _ } = request;
+    Some(json!({"approval": {
+        "digest": hex::encode(digest), "lifetime_seconds": lifetime.as_secs_f64(),
+        "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
+    }}))
+}
+
+async fn insert(lease: &Lease, position: Position, writes: &[&Write]) -> Result<Vec<Row>, Error> {
+    fn column<'a, T>(writes: &[&'a Write], field: impl Fn(&'a AuditEvent, &'a Conditions) -> T) -> Vec<T> {
+        writes.iter().map(|write| field(&write.event, &write.conditions)).collect()
+    }
+    let (w, has_further) = (writes, writes.iter().any(|write| write.conditions.approval.is_some()));
+    let bodies = has_further.then(|| column(w, |_, c| c.approval.as_ref().map(|needed| &needed.request.body)));
+    query(
+        &lease.connection,
+        RECORD,
+        &[
+            (&position.0, Type::INT8),
+            (&lease.connection.has_durable_storage(), Type::BOOL),
+            (&column(w, |e, _| e.id), Type::UUID_ARRAY),
+            (&column(w, |e, _| e.request_id.as_ref().map(|id| id.as_str())), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.operation.as_str()), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.project.as_ref().map(|id| id.as_str())), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.actor.as_ref().map(|a| a.subject.kind().as_str())), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.actor.as_ref().map(|a| a.subject.id())), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.actor.as_ref().map(|a| &*a.authentication_id)), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.reason.outcome().as_str()), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.reason.as_str()), Type::TEXT_ARRAY),
+            (&column(w, |e, _| e.versions.project), Type::INT4_ARRAY),
+            (&column(w, |e, _| e.versions.binding), Type::INT4_ARRAY),
+            (&column(w, |e, _| e.enforced), Type::BOOL_ARRAY),
+            (&column(w, |e, _| e.details.to_json()), Type::TEXT_ARRAY),
+            (&column(w, |_, c| c.cached.is_some()), Type::BOOL_ARRAY),
+            (&column(w, |_, c| c.until), Type::TIMESTAMPTZ_ARRAY),
+            (&column(w, |_, c| c.is_limited), Type::BOOL_ARRAY),
+            (&has_further.then(|| column(w, further_conditions)), Type::JSONB_ARRAY),
+            (&bodies, Type::BYTEA_ARRAY),
+        ],
+    )
+    .await
+}

@@ -1,0 +1,55 @@
+-- The commit's steps for a request that needs an approval. Each runs in the turn of the subject that asks.
+
+DROP FUNCTION ql3.record_held_event;
+DROP TABLE ql3.approval_lock;
+DELETE FROM ql3.declared_rights WHERE object = 'ql3.record_held_event';
+DELETE FROM ql3.watched_objects WHERE name IN ('record_held_event', 'approval_lock');
+
+-- A subject keeps 200 approvals. Read from the newest, the scan ends before the deleted ones, which an old snapshot
+-- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it is used or expired.
+CREATE FUNCTION ql3.kept_approvals(asker text, moment timestamptz)
+RETURNS TABLE (id uuid, digest bytea, requested_at timestamptz, state text, approver text)
+LANGUAGE sql STABLE
+AS $$
+    SELECT a.approval_id, a.digest, a.requested_at,
+           CASE WHEN a.used_by IS NULL AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
+                THEN coalesce(d.state, 'pending') END,
+           d.decided_by
+    FROM (SELECT * FROM ql3.approvals a WHERE a.subject BETWEEN asker AND asker
+          ORDER BY a.subject DESC, a.requested_at DESC LIMIT 200) a
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.approval_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
+$$;
+
+-- Finds the approval that fits a request, or opens one with the id of the request's audit row. `state` is granted,
+-- denied, pending or opened, or NULL where the subject has too many pending. `noted` is the row's `details.approval`.
+CREATE FUNCTION ql3.find_or_open_approval(
+    event_id uuid, asker text, authentication text, project text, operation text, asked jsonb, body bytea, moment timestamptz,
+    OUT id uuid, OUT state text, OUT noted jsonb)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_bitmapscan = off
+AS $$
+DECLARE
+    max_pending CONSTANT integer := 20;
+    max_kept CONSTANT integer := 200;
+    request_digest CONSTANT bytea := decode(asked ->> 'digest', 'hex');
+    approver text;
+BEGIN
+    SELECT k.id, k.state, k.approver INTO id, state, approver FROM ql3.kept_approvals(asker, moment) k
+    WHERE k.digest = request_digest AND k.state IS NOT NULL ORDER BY k.state LIMIT 1;
+    IF NOT FOUND THEN
+        IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
+            RETURN;
+        END IF;
+        DELETE FROM ql3.approvals a WHERE a.approval_id = (
+            SELECT k.id FROM ql3.kept_approvals(asker, moment) k ORDER BY k.state IS NULL, k.requested_at DESC OFFSET max_kept - 1);
+        INSERT INTO ql3.approvals (
+            approval_id, digest, subject, authentication_id, project_id, operation_id,
+            method, host, target, headers, tool, body, requested_at, lifetime, notify_at)
+        VALUES (event_id, request_digest, asker, authentication, project, operation,
+                asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool', body,
+                moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment)
+        RETURNING approval_id, 'opened' INTO id, state;
+    END IF;
+    noted := jsonb_strip_nulls(jsonb_build_object('id', id, 'approver', approver, 'digest', encode(request_digest, 'hex')));
+END
+$$;

@@ -1,0 +1,146 @@
+-- The request path's one write.
+
+-- Commits that count or spend something of one subject, named TYPE:ID, take turns by locking its row here.
+CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY);
+
+DROP FUNCTION ql3.record_events_v2;
+
+-- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
+--
+-- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
+-- `change_stamp`, and is NULL when nothing did. An event's `conditions` are an object with a field for each that
+-- is settled in its subject's turn, as a limit is. `statuses` has one of these for each event:
+--
+--   recorded         its row is written as it was sent
+--   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
+--   limit_recorded   its subject is past a limit, and the row says so
+--   limit_counted    the same, but the window has had its rows
+--   granted:ID       it has used up this approval, and the row says `allowed`
+--   denied:ID        this approval was denied, and the row says so
+--   pending:ID       it waits for this approval
+--   opened:ID        the same, and the approval is new
+CREATE FUNCTION ql3.record_events_v2(
+    known_stamp bigint, has_durable_storage boolean,
+    event_ids uuid[], request_ids text[], operation_ids text[], project_ids text[],
+    subject_types text[], subject_ids text[], authentication_ids text[], outcomes text[], reason_codes text[],
+    project_versions integer[], binding_versions integer[], enforced_flags boolean[], details_texts text[],
+    cached_flags boolean[], holds_until timestamptz[], limited_flags boolean[],
+    conditions jsonb[] DEFAULT NULL, bodies bytea[] DEFAULT NULL,
+    OUT statuses text[], OUT retry_afters float8[], OUT change_stamp bigint, OUT changed text[])
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
+AS $$
+DECLARE
+    events CONSTANT integer := cardinality(event_ids);
+    takes_turns CONSTANT boolean := conditions IS NOT NULL OR true = ANY (limited_flags);
+    dated timestamptz;
+    moment timestamptz;
+    rows_due integer := events;
+    written bigint;
+BEGIN
+    -- A reload can change any of these under an open connection.
+    IF current_setting('synchronous_commit') = 'off' OR (current_setting('fsync') = 'off' AND NOT has_durable_storage) THEN
+        RAISE 'commits are not durable' USING HINT = 'Set synchronous_commit and fsync to on';
+    END IF;
+    -- A warning is the only sign that a wait for the standby was cancelled.
+    IF current_setting('client_min_messages') = 'error' THEN
+        PERFORM set_config('client_min_messages', 'warning', true);
+    END IF;
+
+    -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
+    LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
+    statuses := array_fill('recorded'::text, ARRAY[events]);
+    IF takes_turns THEN
+        INSERT INTO ql3.turns
+        SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
+        WHERE limited_flags[i] OR conditions[i] IS NOT NULL ORDER BY 1
+        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+    END IF;
+    -- The time is audit_time(), written out so that one query serves for both.
+    SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
+           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row))
+    INTO change_stamp, dated;
+    moment := least(dated, clock_timestamp());
+    IF (change_stamp = known_stamp) IS NOT TRUE THEN
+        -- A position that the log does not hold says nothing of what has changed since.
+        SELECT coalesce(array_agg(DISTINCT c.changed), '{*}') INTO changed FROM ql3.fact_changes c
+        WHERE c.number > (SELECT k.number FROM ql3.fact_changes k WHERE k.stamp = known_stamp ORDER BY k.number DESC LIMIT 1)
+          AND c.number <= (SELECT k.number FROM ql3.fact_changes k WHERE k.stamp = change_stamp ORDER BY k.number DESC LIMIT 1);
+    END IF;
+
+    IF changed IS NOT NULL OR moment >= ANY (holds_until) THEN
+        FOR i IN 1..events LOOP
+            IF moment >= holds_until[i] OR (cached_flags[i] AND changed &&
+                    ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
+                          'groups:' || project_ids[i]]) THEN
+                statuses[i] := 'stale';
+                rows_due := rows_due - 1;
+            END IF;
+        END LOOP;
+    END IF;
+
+    IF takes_turns THEN
+        DECLARE
+            places integer[];
+            place integer;
+            approval record;
+            tally ql3.limit_tally;
+        BEGIN
+            retry_afters := array_fill(NULL::float8, ARRAY[events]);
+            -- A subject's events that only count are settled together. One with conditions is settled alone, and sees
+            -- what those before it did. Nothing is spent until every step has let it pass.
+            FOR places IN
+                SELECT array_agg(i ORDER BY i) FROM generate_series(1, events) i
+                WHERE statuses[i] = 'recorded' AND (limited_flags[i] OR conditions[i] IS NOT NULL)
+                GROUP BY subject_types[i], subject_ids[i], CASE WHEN conditions[i] IS NOT NULL THEN i END ORDER BY min(i)
+            LOOP
+                place := places[1];
+                IF conditions[place] ? 'approval' THEN
+                    approval := ql3.find_or_open_approval(
+                        event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
+                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', bodies[place], moment);
+                    CONTINUE WHEN approval.state IS NULL;
+                    statuses[place] := approval.state || ':' || approval.id;
+                    details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
+                    CONTINUE WHEN approval.state IN ('pending', 'opened');
+                    outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
+                    reason_codes[place] := 'approval_' || approval.state;
+                    CONTINUE WHEN approval.state <> 'granted';
+                END IF;
+
+                IF limited_flags[place] THEN
+                    tally := ql3.spend_limit(subject_types[place], subject_ids[place], cardinality(places), moment);
+                    FOR i IN tally.admitted + 1..cardinality(places) LOOP
+                        retry_afters[places[i]] := tally.retry_after;
+                        IF i <= tally.admitted + tally.refusal_rows THEN
+                            statuses[places[i]] := 'limit_recorded';
+                            outcomes[places[i]] := 'denied';
+                            reason_codes[places[i]] := 'limit_reached';
+                        ELSE
+                            statuses[places[i]] := 'limit_counted';
+                            rows_due := rows_due - 1;
+                        END IF;
+                    END LOOP;
+                END IF;
+
+                IF statuses[place] ^@ 'granted:' THEN
+                    UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
+                END IF;
+            END LOOP;
+        END;
+    END IF;
+
+    INSERT INTO ql3.security_audit_events (
+        event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
+        outcome, reasons, project_version, binding_version, enforced, details)
+    SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
+           subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
+           project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
+    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted');
+    -- A trigger can swallow a row without an error.
+    GET DIAGNOSTICS written = ROW_COUNT;
+    IF written <> rows_due THEN
+        RAISE 'the audit stored % of % rows', written, rows_due;
+    END IF;
+END
+$$;
