@@ -41,6 +41,7 @@ pub struct HeldRequest {
 }
 
 impl HeldRequest {
+    /// Anyone could test a guess against this, so the database salts it before it is kept or recorded.
     pub fn digest(&self, subject: &Subject, project: &ProjectId, operation: &OperationId) -> [u8; 32] {
         let Self { method, host, target, headers, tool, body } = self;
         let texts = [subject.kind().as_str(), subject.id(), project.as_str(), operation.as_str()];

@@ -144,3 +144,29 @@ async fn shadow_mode_asks_nobody() {
     assert_eq!((reply.status, reason(&stack, &reply).await.as_str()), (200, "agent_action_requires_approval"));
     assert_eq!(stack.postgres.value::<i64>("SELECT count(*) FROM ql3.approvals", &[]).await, 0);
 }
+
+#[tokio::test]
+async fn the_recorded_digest_confirms_no_guess() {
+    let stack = Stack::builder().routes(ROUTES).start().await;
+    let (agent, code) = (operator(&stack, "agent:bot").await, r#"{"code":"042137"}"#);
+    let mut digests = Vec::new();
+    for _ in 0..2 {
+        let id = held(&post(&stack, "/restore", &agent, code).await);
+        stack.admin(&["approval", "grant", &id, "--idempotency-key", &id]).await;
+        assert_eq!(post(&stack, "/restore", &agent, code).await.status, 200);
+        digests.push(shown(&stack, &id).await["digest"].as_str().unwrap().to_owned());
+    }
+
+    // The same request has another digest each time, so none can be worked out from a guess.
+    assert_ne!(digests[0], digests[1]);
+    let export = stack.postgres.tollbook(Role::Auditor, &["audit", "export"]).await.success();
+    let history = stack.postgres.tollbook(Role::Auditor, &["history", "--json"]).await.success();
+    for digest in &digests {
+        assert_eq!((export.matches(digest).count(), history.matches(digest).count()), (3, 1));
+    }
+    let replays: Vec<String> = stack.postgres.column("SELECT k::text FROM ql3.idempotency_keys k", &[]).await;
+    let readable = [export, history, replays.concat()].concat();
+    let salts: Vec<String> = stack.postgres.column("SELECT encode(salt, 'hex') FROM ql3.approvals", &[]).await;
+    assert!(salts.iter().all(|salt| salt.len() == 32 && !readable.contains(salt)));
+    stack.postgres.connect(Role::Auditor).await.batch_execute("SELECT salt FROM ql3.approvals").await.unwrap_err();
+}

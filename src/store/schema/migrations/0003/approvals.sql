@@ -5,13 +5,20 @@ DROP TABLE ql3.approval_lock;
 DELETE FROM ql3.declared_rights WHERE object = 'ql3.record_held_event';
 DELETE FROM ql3.watched_objects WHERE name IN ('record_held_event', 'approval_lock');
 
+-- An approval's `digest` goes into the audit and the ledger, whose readers must not be able to test a guess at the
+-- request against it. So it covers a random salt too, which stays here with the request. One that can no longer be
+-- used needs none.
+ALTER TABLE ql3.approvals ADD salt bytea;
+UPDATE ql3.approvals SET salt = uuid_send(gen_random_uuid()) WHERE used_by IS NULL AND requested_at > now() - 2 * lifetime;
+UPDATE ql3.approvals SET digest = sha256(salt || digest) WHERE salt IS NOT NULL;
+
 -- A subject keeps 200 approvals. Read from the newest, the scan ends before the deleted ones, which an old snapshot
 -- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it is used or expired.
 CREATE FUNCTION ql3.kept_approvals(asker text, moment timestamptz)
-RETURNS TABLE (id uuid, digest bytea, requested_at timestamptz, state text, approver text)
+RETURNS TABLE (id uuid, digest bytea, salt bytea, requested_at timestamptz, state text, approver text)
 LANGUAGE sql STABLE
 AS $$
-    SELECT a.approval_id, a.digest, a.requested_at,
+    SELECT a.approval_id, a.digest, a.salt, a.requested_at,
            CASE WHEN a.used_by IS NULL AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
                 THEN coalesce(d.state, 'pending') END,
            d.decided_by
@@ -32,10 +39,11 @@ DECLARE
     max_pending CONSTANT integer := 20;
     max_kept CONSTANT integer := 200;
     request_digest CONSTANT bytea := decode(asked ->> 'digest', 'hex');
+    recorded_digest bytea;
     approver text;
 BEGIN
-    SELECT k.id, k.state, k.approver INTO id, state, approver FROM ql3.kept_approvals(asker, moment) k
-    WHERE k.digest = request_digest AND k.state IS NOT NULL ORDER BY k.state LIMIT 1;
+    SELECT k.id, k.state, k.approver, k.digest INTO id, state, approver, recorded_digest FROM ql3.kept_approvals(asker, moment) k
+    WHERE k.digest = sha256(k.salt || request_digest) AND k.state IS NOT NULL ORDER BY k.state LIMIT 1;
     IF NOT FOUND THEN
         IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
             RETURN;
@@ -43,13 +51,14 @@ BEGIN
         DELETE FROM ql3.approvals a WHERE a.approval_id = (
             SELECT k.id FROM ql3.kept_approvals(asker, moment) k ORDER BY k.state IS NULL, k.requested_at DESC OFFSET max_kept - 1);
         INSERT INTO ql3.approvals (
-            approval_id, digest, subject, authentication_id, project_id, operation_id,
+            approval_id, digest, salt, subject, authentication_id, project_id, operation_id,
             method, host, target, headers, tool, body, requested_at, lifetime, notify_at)
-        VALUES (event_id, request_digest, asker, authentication, project, operation,
-                asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool', body,
-                moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment)
-        RETURNING approval_id, 'opened' INTO id, state;
+        SELECT event_id, sha256(salt || request_digest), salt, asker, authentication, project, operation,
+               asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool', body,
+               moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment
+        FROM uuid_send(gen_random_uuid()) salt
+        RETURNING approval_id, 'opened', digest INTO id, state, recorded_digest;
     END IF;
-    noted := jsonb_strip_nulls(jsonb_build_object('id', id, 'approver', approver, 'digest', encode(request_digest, 'hex')));
+    noted := jsonb_strip_nulls(jsonb_build_object('id', id, 'approver', approver, 'digest', encode(recorded_digest, 'hex')));
 END
 $$;
