@@ -18,6 +18,9 @@ use crate::domain::grant::{Grant, GrantState};
 use crate::domain::group::GroupId;
 use crate::domain::subject::Subject;
 
+/// The conditions on a caller that this release honours. The lookup fences off a caller who is under any other.
+const KNOWN_CONDITIONS: &[&str] = &["limit", "key_project", "grant_end"];
+
 pub struct FactLookup(Batcher<FactQuery, (Facts, Position)>);
 
 impl FactLookup {
@@ -60,7 +63,7 @@ async fn look_up(connection: &Connection, queries: &[FactQuery]) -> Result<Vec<(
     let group_lists: Vec<_> = queries.iter().map(group_list).collect();
     let rows = query(
         connection,
-        "SELECT * FROM ql3.look_up_facts_v2($1, $2, $3, $4, $5, $6)",
+        "SELECT * FROM ql3.look_up_facts_v2($1, $2, $3, $4, $5, $6, $7)",
         &[
             (&key_ids, Type::TEXT_ARRAY),
             (&subject_types, Type::TEXT_ARRAY),
@@ -68,6 +71,7 @@ async fn look_up(connection: &Connection, queries: &[FactQuery]) -> Result<Vec<(
             (&project_ids, Type::TEXT_ARRAY),
             (&group_lists, Type::TEXT_ARRAY),
             (&digest_lists, Type::TEXT_ARRAY),
+            (&KNOWN_CONDITIONS, Type::TEXT_ARRAY),
         ],
     )
     .await?;

@@ -3,7 +3,6 @@
 DROP FUNCTION ql3.record_held_event;
 DROP TABLE ql3.approval_lock;
 DELETE FROM ql3.declared_rights WHERE object = 'ql3.record_held_event';
-DELETE FROM ql3.watched_objects WHERE name IN ('record_held_event', 'approval_lock');
 
 -- An approval's `digest` goes into the audit and the ledger, whose readers must not be able to test a guess at the
 -- request against it. So it covers a random salt too, which stays here with the request. One that can no longer be

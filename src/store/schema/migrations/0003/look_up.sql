@@ -1,0 +1,68 @@
+DROP FUNCTION ql3.look_up_facts_v2;
+
+-- The request path's read: one row for each request, in order. A request names a key, a subject or
+-- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
+--
+-- A gate must never admit on a condition that it does not know. So it names those that it knows, and a caller who is
+-- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
+CREATE FUNCTION ql3.look_up_facts_v2(
+    credential_ids text[], subject_types text[], subject_ids text[], project_ids text[], group_lists text[],
+    digest_lists text[] DEFAULT NULL, known_conditions text[] DEFAULT '{limit,key_project,grant_end}')
+RETURNS TABLE (
+    read_at timestamptz, change_stamp bigint,
+    key_id text, key_version integer, key_state text, key_subject_type text, key_subject_id text,
+    secret_digest text, pepper_fingerprint text, not_before timestamptz, expires_at timestamptz, key_project_id text,
+    subject_version integer, subject_state text, is_limited boolean,
+    project_version integer, project_state text,
+    binding_version integer, binding_state text, binding_role text, binding_expires_at timestamptz,
+    group_grants jsonb)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
+AS $$
+BEGIN
+    -- A primary that was demoted under an open connection has stale facts.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'this server is no longer the primary';
+    END IF;
+    RETURN QUERY
+    SELECT clock_timestamp(), (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
+           k.credential_id, k.version, k.state, k.subject_type, k.subject_id,
+           k.secret_digest, k.pepper_fingerprint, k.not_before, k.expires_at, k.project_id,
+           CASE WHEN known_conditions @> array_remove(ARRAY[
+                    CASE WHEN l.is_limited THEN 'limit' END,
+                    CASE WHEN k.project_id IS NOT NULL THEN 'key_project' END,
+                    CASE WHEN b.expires_at IS NOT NULL THEN 'grant_end' END], NULL)
+                THEN s.version ELSE 0 END,
+           s.state, coalesce(l.is_limited, false),
+           p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           CASE WHEN asked.group_list IS NOT NULL THEN (
+               SELECT jsonb_agg(g) FROM (
+                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at
+                   FROM ql3.group_role_bindings g
+                   WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
+                   ORDER BY g.group_id, g.version DESC) g)
+           END
+    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists)
+        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.api_credentials k
+        WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
+            SELECT i.credential_id FROM ql3.imported_keys i
+            WHERE i.secret_digest = ANY (string_to_array(asked.digest_list, E'\n')) LIMIT 1) END
+        ORDER BY k.version DESC LIMIT 1) k ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.identity_subjects s
+        WHERE s.subject_type = coalesce(k.subject_type, asked.subject_type)
+          AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
+    LEFT JOIN LATERAL (
+        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
+        WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.project_role_bindings b
+        WHERE b.project_id = asked.project_id AND b.subject_type = s.subject_type AND b.subject_id = s.subject_id
+        ORDER BY b.version DESC LIMIT 1) b ON true
+    ORDER BY asked.place;
+END
+$$;
