@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
@@ -16,7 +17,7 @@ use crate::store::pg::database::{Lease, Unavailable};
 use crate::store::pg::statement::{Statement, query};
 
 const RECORD: &str = "SELECT * FROM ql3.record_events_v2(\
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)";
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 
 pub struct Commit {
     pub changes: Arc<Changes>,
@@ -72,10 +73,11 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
 fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Value> {
     let NeededApproval { request, lifetime } = conditions.approval.as_deref()?;
     let digest = request.digest(&event.actor.as_ref()?.subject, event.project.as_ref()?, &event.operation);
-    let HeldRequest { method, host, target, headers, tool, body: _ } = request;
+    let HeldRequest { method, host, target, headers, tool, body } = request;
     Some(json!({"approval": {
         "digest": hex::encode(digest), "lifetime_seconds": lifetime.as_secs_f64(),
         "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
+        "body": BASE64_STANDARD.encode(body),
     }}))
 }
 
@@ -83,8 +85,10 @@ async fn insert(lease: &Lease, position: Position, writes: &[&Write]) -> Result<
     fn column<'a, T>(writes: &[&'a Write], field: impl Fn(&'a AuditEvent, &'a Conditions) -> T) -> Vec<T> {
         writes.iter().map(|write| field(&write.event, &write.conditions)).collect()
     }
-    let (w, has_further) = (writes, writes.iter().any(|write| write.conditions.approval.is_some()));
-    let bodies = has_further.then(|| column(w, |_, c| c.approval.as_ref().map(|needed| &needed.request.body)));
+    let (w, mut details) = (writes, column(writes, |e, _| e.details.to_json()));
+    if writes.iter().any(|write| write.conditions.takes_a_turn()) {
+        details.push(Some(json!({"conditions": column(w, further_conditions)}).to_string()));
+    }
     query(
         &lease.connection,
         RECORD,
@@ -103,12 +107,10 @@ async fn insert(lease: &Lease, position: Position, writes: &[&Write]) -> Result<
             (&column(w, |e, _| e.versions.project), Type::INT4_ARRAY),
             (&column(w, |e, _| e.versions.binding), Type::INT4_ARRAY),
             (&column(w, |e, _| e.enforced), Type::BOOL_ARRAY),
-            (&column(w, |e, _| e.details.to_json()), Type::TEXT_ARRAY),
+            (&details, Type::TEXT_ARRAY),
             (&column(w, |_, c| c.cached.is_some()), Type::BOOL_ARRAY),
             (&column(w, |_, c| c.until), Type::TIMESTAMPTZ_ARRAY),
             (&column(w, |_, c| c.is_limited), Type::BOOL_ARRAY),
-            (&has_further.then(|| column(w, further_conditions)), Type::JSONB_ARRAY),
-            (&bodies, Type::BYTEA_ARRAY),
         ],
     )
     .await

@@ -30,7 +30,7 @@ $$;
 -- Finds the approval that fits a request, or opens one with the id of the request's audit row. `state` is granted,
 -- denied, pending or opened, or NULL where the subject has too many pending. `noted` is the row's `details.approval`.
 CREATE FUNCTION ql3.find_or_open_approval(
-    event_id uuid, asker text, authentication text, project text, operation text, asked jsonb, body bytea, moment timestamptz,
+    event_id uuid, asker text, authentication text, project text, operation text, asked jsonb, moment timestamptz,
     OUT id uuid, OUT state text, OUT noted jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_bitmapscan = off
 AS $$
@@ -53,8 +53,8 @@ BEGIN
             approval_id, digest, salt, subject, authentication_id, project_id, operation_id,
             method, host, target, headers, tool, body, requested_at, lifetime, notify_at)
         SELECT event_id, sha256(salt || request_digest), salt, asker, authentication, project, operation,
-               asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool', body,
-               moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment
+               asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool',
+               decode(asked ->> 'body', 'base64'), moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment
         FROM uuid_send(gen_random_uuid()) salt
         RETURNING approval_id, 'opened', digest INTO id, state, recorded_digest;
     END IF;

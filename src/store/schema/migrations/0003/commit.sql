@@ -3,13 +3,16 @@
 -- Commits that count or spend something of one subject, named TYPE:ID, take turns by locking its row here.
 CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY);
 
-DROP FUNCTION ql3.record_events_v2;
-
 -- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
 --
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
--- `change_stamp`, and is NULL when nothing did. An event's `conditions` are an object with a field for each that
--- is settled in its subject's turn, as a limit is. `statuses` has one of these for each event:
+-- `change_stamp`, and is NULL when nothing did.
+--
+-- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
+-- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
+-- object with a field for each condition that is settled in the subject's turn, as a limit is.
+--
+-- `statuses` has one of these for each event:
 --
 --   recorded         its row is written as it was sent
 --   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
@@ -19,20 +22,21 @@ DROP FUNCTION ql3.record_events_v2;
 --   denied:ID        this approval was denied, and the row says so
 --   pending:ID       it waits for this approval
 --   opened:ID        the same, and the approval is new
-CREATE FUNCTION ql3.record_events_v2(
+CREATE OR REPLACE FUNCTION ql3.record_events_v2(
     known_stamp bigint, has_durable_storage boolean,
     event_ids uuid[], request_ids text[], operation_ids text[], project_ids text[],
     subject_types text[], subject_ids text[], authentication_ids text[], outcomes text[], reason_codes text[],
     project_versions integer[], binding_versions integer[], enforced_flags boolean[], details_texts text[],
     cached_flags boolean[], holds_until timestamptz[], limited_flags boolean[],
-    conditions jsonb[] DEFAULT NULL, bodies bytea[] DEFAULT NULL,
     OUT statuses text[], OUT retry_afters float8[], OUT change_stamp bigint, OUT changed text[])
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    takes_turns CONSTANT boolean := conditions IS NOT NULL OR true = ANY (limited_flags);
+    takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
+    further jsonb;
+    conditions jsonb[];
     dated timestamptz;
     moment timestamptz;
     rows_due integer := events;
@@ -51,6 +55,8 @@ BEGIN
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     statuses := array_fill('recorded'::text, ARRAY[events]);
     IF takes_turns THEN
+        further := details_texts[events + 1];
+        conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
         INSERT INTO ql3.turns
         SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
         WHERE limited_flags[i] OR conditions[i] IS NOT NULL ORDER BY 1
@@ -98,7 +104,7 @@ BEGIN
                 IF conditions[place] ? 'approval' THEN
                     approval := ql3.find_or_open_approval(
                         event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
-                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', bodies[place], moment);
+                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
                     CONTINUE WHEN approval.state IS NULL;
                     statuses[place] := approval.state || ':' || approval.id;
                     details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
