@@ -1067,6 +1067,8 @@ GRANT SELECT TO tollbook_admin, tollbook_runtime;
 -- LIMITS =============================================================================================
 --
 -- How many requests a subject may have admitted in each fixed UTC window, and how many it has had.
+--
+-- The commit's step for requests of a subject with a limit. It runs in that subject's turn.
 
 -- Append-only: the highest version counts. One that sets nothing removes the limit.
 CREATE TABLE ql3.limits (
@@ -1171,6 +1173,30 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION ql3.spend_limit(spender_type text, spender_id text, asked integer, moment timestamptz)
+RETURNS ql3.limit_tally
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
+AS $$
+DECLARE
+    usage ql3.limit_usage;
+    allowed bigint[];
+    tally ql3.limit_tally;
+BEGIN
+    SELECT * INTO usage FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id);
+    IF NOT FOUND THEN
+        INSERT INTO ql3.limit_usage (subject_type, subject_id) VALUES (spender_type, spender_id) RETURNING * INTO usage;
+    END IF;
+    SELECT ARRAY[l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month] INTO allowed FROM ql3.limits l
+    WHERE (l.subject_type, l.subject_id) = (spender_type, spender_id) ORDER BY l.version DESC LIMIT 1;
+    tally := ql3.count_against_limits(usage, allowed, asked, moment);
+    IF tally.admitted + tally.refusal_rows > 0 THEN
+        UPDATE ql3.limit_usage u SET counted_at = tally.counted_at, admitted = tally.counts, refusal_rows = tally.refusals
+        WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id);
+    END IF;
+    RETURN tally;
+END
+$$;
+
 
 -- FACT CHANGES =======================================================================================
 --
@@ -1264,8 +1290,12 @@ GRANT SELECT TO tollbook_admin, tollbook_runtime;
 
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
 -- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
+--
+-- A gate must never admit on a condition that it does not know. So it names those that it knows, and a caller who is
+-- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
 CREATE FUNCTION ql3.look_up_facts_v2(credential_ids text[], subject_types text[], subject_ids text[],
-    project_ids text[], group_lists text[], digest_lists text[] DEFAULT NULL::text[])
+    project_ids text[], group_lists text[], digest_lists text[] DEFAULT NULL::text[],
+    known_conditions text[] DEFAULT '{limit,key_project,grant_end}')
 RETURNS TABLE(read_at timestamptz, change_stamp bigint, key_id text, key_version integer, key_state text,
     key_subject_type text, key_subject_id text, secret_digest text, pepper_fingerprint text, not_before timestamptz,
     expires_at timestamptz, key_project_id text, subject_version integer, subject_state text, is_limited boolean,
@@ -1283,10 +1313,12 @@ BEGIN
     SELECT clock_timestamp(), (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
            k.credential_id, k.version, k.state, k.subject_type, k.subject_id,
            k.secret_digest, k.pepper_fingerprint, k.not_before, k.expires_at, k.project_id,
-           s.version, s.state,
-           coalesce((SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0
-                     FROM ql3.limits l WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id
-                     ORDER BY l.version DESC LIMIT 1), false),
+           CASE WHEN known_conditions @> array_remove(ARRAY[
+                    CASE WHEN l.is_limited THEN 'limit' END,
+                    CASE WHEN k.project_id IS NOT NULL THEN 'key_project' END,
+                    CASE WHEN b.expires_at IS NOT NULL THEN 'grant_end' END], NULL)
+                THEN s.version ELSE 0 END,
+           s.state, coalesce(l.is_limited, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
            CASE WHEN asked.group_list IS NOT NULL THEN (
                SELECT jsonb_agg(g) FROM (
@@ -1308,6 +1340,9 @@ BEGIN
         WHERE s.subject_type = coalesce(k.subject_type, asked.subject_type)
           AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
     LEFT JOIN LATERAL (
+        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
+        WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
+    LEFT JOIN LATERAL (
         SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.project_role_bindings b
@@ -1320,17 +1355,28 @@ GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 
 
 -- COMMIT =============================================================================================
-
--- The request path's write. It confirms what each decision rests on, and writes the rows of those
--- that stand, in one transaction. `statuses` has one of these for each event:
 --
---   recorded        its row is written as it was sent
---   stale           its cached facts have changed, or its `holds_until` has passed; there is no row
---   limit_recorded  its subject is past a limit, and the row says so
---   limit_counted   the same, but the window has had its rows
+-- The request path's one write.
+
+-- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
 --
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
 -- `change_stamp`, and is NULL when nothing did.
+--
+-- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
+-- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
+-- object with a field for each condition that is settled in the subject's turn, as a limit is.
+--
+-- `statuses` has one of these for each event:
+--
+--   recorded         its row is written as it was sent
+--   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
+--   limit_recorded   its subject is past a limit, and the row says so
+--   limit_counted    the same, but the window has had its rows
+--   granted:ID       it has used up this approval, and the row says `allowed`
+--   denied:ID        this approval was denied, and the row says so
+--   pending:ID       it waits for this approval
+--   opened:ID        the same, and the approval is new
 CREATE FUNCTION ql3.record_events_v2(known_stamp bigint, has_durable_storage boolean, event_ids uuid[],
     request_ids text[], operation_ids text[], project_ids text[], subject_types text[], subject_ids text[],
     authentication_ids text[], outcomes text[], reason_codes text[], project_versions integer[],
@@ -1343,11 +1389,11 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_c
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    has_limits CONSTANT boolean := true = ANY (limited_flags);
+    takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
+    further jsonb;
+    conditions jsonb[];
     dated timestamptz;
     moment timestamptz;
-    limited record;
-    place integer;
     rows_due integer := events;
     written bigint;
 BEGIN
@@ -1362,12 +1408,14 @@ BEGIN
 
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
-    IF has_limits THEN
-        INSERT INTO ql3.limit_usage (subject_type, subject_id)
-        SELECT DISTINCT e.subject_type, e.subject_id
-        FROM unnest(subject_types, subject_ids, limited_flags) e (subject_type, subject_id, is_limited)
-        WHERE e.is_limited ORDER BY 1, 2
-        ON CONFLICT (subject_type, subject_id) DO UPDATE SET counted_at = DEFAULT WHERE false;
+    statuses := array_fill('recorded'::text, ARRAY[events]);
+    IF takes_turns THEN
+        further := details_texts[events + 1];
+        conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
+        INSERT INTO ql3.turns
+        SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
+        WHERE limited_flags[i] OR conditions[i] IS NOT NULL ORDER BY 1
+        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
     END IF;
     -- The time is audit_time(), written out so that one query serves for both.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
@@ -1381,7 +1429,6 @@ BEGIN
           AND c.number <= (SELECT k.number FROM ql3.fact_changes k WHERE k.stamp = change_stamp ORDER BY k.number DESC LIMIT 1);
     END IF;
 
-    statuses := array_fill('recorded'::text, ARRAY[events]);
     IF changed IS NOT NULL OR moment >= ANY (holds_until) THEN
         FOR i IN 1..events LOOP
             IF moment >= holds_until[i] OR (cached_flags[i] AND changed &&
@@ -1393,38 +1440,55 @@ BEGIN
         END LOOP;
     END IF;
 
-    IF has_limits THEN
-        retry_afters := array_fill(NULL::float8, ARRAY[events]);
-        FOR limited IN
-            WITH counted AS MATERIALIZED (
-                SELECT asked.*, ql3.count_against_limits(
-                    (SELECT u FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (asked.subject_type, asked.subject_id)),
-                    (SELECT ARRAY[l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month] FROM ql3.limits l
-                     WHERE (l.subject_type, l.subject_id) = (asked.subject_type, asked.subject_id) ORDER BY l.version DESC LIMIT 1),
-                    cardinality(asked.places), moment) AS tally
-                FROM (SELECT subject_types[i] AS subject_type, subject_ids[i] AS subject_id, array_agg(i ORDER BY i) AS places
-                      FROM generate_series(1, events) i WHERE limited_flags[i] AND statuses[i] = 'recorded' GROUP BY 1, 2) asked
-            ), stored AS (
-                UPDATE ql3.limit_usage u
-                SET counted_at = (c.tally).counted_at, admitted = (c.tally).counts, refusal_rows = (c.tally).refusals
-                FROM counted c
-                WHERE (u.subject_type, u.subject_id) = (c.subject_type, c.subject_id) AND (c.tally).admitted + (c.tally).refusal_rows > 0
-            )
-            SELECT c.places, (c.tally).* FROM counted c WHERE (c.tally).admitted < cardinality(c.places)
-        LOOP
-            FOR i IN limited.admitted + 1..cardinality(limited.places) LOOP
-                place := limited.places[i];
-                retry_afters[place] := limited.retry_after;
-                IF i <= limited.admitted + limited.refusal_rows THEN
-                    statuses[place] := 'limit_recorded';
-                    outcomes[place] := 'denied';
-                    reason_codes[place] := 'limit_reached';
-                ELSE
-                    statuses[place] := 'limit_counted';
-                    rows_due := rows_due - 1;
+    IF takes_turns THEN
+        DECLARE
+            places integer[];
+            place integer;
+            approval record;
+            tally ql3.limit_tally;
+        BEGIN
+            retry_afters := array_fill(NULL::float8, ARRAY[events]);
+            -- A subject's events that only count are settled together. One with conditions is settled alone, and sees
+            -- what those before it did. Nothing is spent until every step has let it pass.
+            FOR places IN
+                SELECT array_agg(i ORDER BY i) FROM generate_series(1, events) i
+                WHERE statuses[i] = 'recorded' AND (limited_flags[i] OR conditions[i] IS NOT NULL)
+                GROUP BY subject_types[i], subject_ids[i], CASE WHEN conditions[i] IS NOT NULL THEN i END ORDER BY min(i)
+            LOOP
+                place := places[1];
+                IF conditions[place] ? 'approval' THEN
+                    approval := ql3.find_or_open_approval(
+                        event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
+                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
+                    CONTINUE WHEN approval.state IS NULL;
+                    statuses[place] := approval.state || ':' || approval.id;
+                    details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
+                    CONTINUE WHEN approval.state IN ('pending', 'opened');
+                    outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
+                    reason_codes[place] := 'approval_' || approval.state;
+                    CONTINUE WHEN approval.state <> 'granted';
+                END IF;
+
+                IF limited_flags[place] THEN
+                    tally := ql3.spend_limit(subject_types[place], subject_ids[place], cardinality(places), moment);
+                    FOR i IN tally.admitted + 1..cardinality(places) LOOP
+                        retry_afters[places[i]] := tally.retry_after;
+                        IF i <= tally.admitted + tally.refusal_rows THEN
+                            statuses[places[i]] := 'limit_recorded';
+                            outcomes[places[i]] := 'denied';
+                            reason_codes[places[i]] := 'limit_reached';
+                        ELSE
+                            statuses[places[i]] := 'limit_counted';
+                            rows_due := rows_due - 1;
+                        END IF;
+                    END LOOP;
+                END IF;
+
+                IF statuses[place] ^@ 'granted:' THEN
+                    UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
                 END IF;
             END LOOP;
-        END LOOP;
+        END;
     END IF;
 
     INSERT INTO ql3.security_audit_events (
@@ -1433,7 +1497,7 @@ BEGIN
     SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
-    FROM generate_series(1, events) i WHERE statuses[i] IN ('recorded', 'limit_recorded');
+    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted');
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
@@ -1442,6 +1506,12 @@ BEGIN
 END
 $$;
 GRANT EXECUTE TO tollbook_runtime;
+
+-- Commits that count or spend something of one subject, named TYPE:ID, take turns by locking its row here.
+CREATE TABLE ql3.turns (
+    holder text COLLATE "C" NOT NULL,
+    PRIMARY KEY (holder)
+);
 
 
 -- REVIEWS ============================================================================================
@@ -1476,6 +1546,8 @@ GRANT SELECT TO tollbook_admin, tollbook_auditor;
 --
 -- Requests that wait for a person's approval. They hold arguments, so they are kept apart from the
 -- audit, where only administrators can read them, and not for long.
+--
+-- The commit's steps for a request that needs an approval. Each runs in the turn of the subject that asks.
 
 CREATE TABLE ql3.approvals (
     approval_id uuid NOT NULL,
@@ -1499,6 +1571,10 @@ CREATE TABLE ql3.approvals (
     -- When the webhook is next to be tried. NULL once it has been told.
     notify_at timestamptz,
     notify_attempts integer NOT NULL DEFAULT 0,
+    -- An approval's `digest` goes into the audit and the ledger, whose readers must not be able to test a guess at the
+    -- request against it. So it covers a random salt too, which stays here with the request. One that can no longer be
+    -- used needs none.
+    salt bytea,
     PRIMARY KEY (approval_id),
     CHECK (octet_length(digest) = 32),
     CONSTRAINT is_small CHECK ((octet_length((((method || host) || target) || headers) || COALESCE(tool,
@@ -1545,77 +1621,6 @@ BEGIN
 END
 $$;
 
--- Held requests take turns on this empty table. Ordinary requests and administrators never wait for it.
-CREATE TABLE ql3.approval_lock ();
-
--- Writes the row of one request that needs an approval, and uses the approval up or opens one, in
--- one transaction. `status` and `retry_after` are those of record_events_v2. `state` is granted,
--- denied or pending, or NULL where the subject has too many pending already.
-CREATE FUNCTION ql3.record_held_event(has_durable_storage boolean, event_id uuid, request_id text, operation text,
-    project text, subject_type text, subject_id text, authentication text, held_reason text, project_version integer,
-    binding_version integer, details text, holds_until timestamptz, is_limited boolean, request_digest bytea,
-    method text, host text, target text, headers text, tool text, body bytea, lifetime_seconds double precision,
-    OUT status text, OUT retry_after double precision, OUT id uuid, OUT state text, OUT is_new boolean)
-RETURNS record
-LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
-AS $$
-DECLARE
-    max_pending CONSTANT integer := 20;
-    max_kept CONSTANT integer := 200;
-    asker CONSTANT text := subject_type || ':' || subject_id;
-    moment timestamptz;
-    approver text;
-    ends timestamptz;
-    noted jsonb := coalesce(details, '{}');
-BEGIN
-    LOCK TABLE ql3.approval_lock IN EXCLUSIVE MODE;
-    moment := clock_timestamp();
-    SELECT a.approval_id, coalesce(d.state, 'pending'), d.decided_by, coalesce(d.decided_at, a.requested_at) + a.lifetime
-    INTO id, state, approver, ends
-    FROM ql3.approvals a LEFT JOIN ql3.approval_decisions d USING (approval_id)
-    WHERE a.subject = asker AND a.digest = request_digest AND a.used_by IS NULL
-      AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
-    ORDER BY d.state NULLS LAST LIMIT 1;
-
-    is_new := id IS NULL AND max_pending > (
-        SELECT count(*) FROM ql3.approvals a LEFT JOIN ql3.approval_decisions d USING (approval_id)
-        WHERE a.subject = asker AND d.state IS NULL AND moment < a.requested_at + a.lifetime);
-    IF is_new THEN
-        -- An approval has the id of the audit row of the request that opened it.
-        id := event_id;
-        state := 'pending';
-    END IF;
-    IF id IS NOT NULL THEN
-        noted := noted || jsonb_build_object('approval', jsonb_strip_nulls(
-            jsonb_build_object('id', id, 'approver', approver, 'digest', encode(request_digest, 'hex'))));
-    END IF;
-
-    SELECT r.statuses[1], r.retry_afters[1] INTO status, retry_after FROM ql3.record_events_v2(
-        (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1), has_durable_storage,
-        ARRAY[event_id], ARRAY[request_id], ARRAY[operation], ARRAY[project],
-        ARRAY[subject_type], ARRAY[subject_id], ARRAY[authentication],
-        ARRAY[CASE state WHEN 'granted' THEN 'allowed' WHEN 'denied' THEN 'denied' ELSE 'approval_required' END],
-        ARRAY[CASE WHEN state IN ('granted', 'denied') THEN 'approval_' || state ELSE held_reason END],
-        ARRAY[project_version], ARRAY[binding_version], '{true}', ARRAY[nullif(noted, '{}')::text],
-        '{false}', ARRAY[least(holds_until, ends)], ARRAY[is_limited AND coalesce(state = 'granted', false)]) r;
-
-    IF status = 'recorded' AND state = 'granted' THEN
-        UPDATE ql3.approvals a SET used_by = event_id WHERE a.approval_id = id;
-    ELSIF status = 'recorded' AND is_new THEN
-        INSERT INTO ql3.approvals VALUES (
-            id, request_digest, asker, authentication, project, operation, method, host, target, headers, tool, body,
-            moment, make_interval(secs => lifetime_seconds), NULL, moment);
-        DELETE FROM ql3.approvals a WHERE a.approval_id IN (
-            SELECT o.approval_id FROM ql3.approvals o LEFT JOIN ql3.approval_decisions d USING (approval_id)
-            WHERE o.subject = asker
-            ORDER BY o.used_by IS NULL AND moment < coalesce(d.decided_at, o.requested_at) + o.lifetime DESC,
-                     o.requested_at DESC
-            OFFSET max_kept);
-    END IF;
-END
-$$;
-GRANT EXECUTE TO tollbook_runtime;
-
 -- The gates' housekeeping. It drops old approvals, notes those that the webhook has been told of,
 -- and hands out up to `wanted` that it is yet to be told of, each to one gate at a time.
 CREATE FUNCTION ql3.tend_approvals(delivered uuid[], wanted integer)
@@ -1637,6 +1642,57 @@ AS $$
     RETURNING approval_id, subject, project_id, operation_id, requested_at + lifetime;
 $$;
 GRANT EXECUTE TO tollbook_runtime;
+
+-- A subject keeps 200 approvals. Read from the newest, the scan ends before the deleted ones, which an old snapshot
+-- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it is used or expired.
+CREATE FUNCTION ql3.kept_approvals(asker text, moment timestamptz)
+RETURNS TABLE(id uuid, digest bytea, salt bytea, requested_at timestamptz, state text, approver text)
+LANGUAGE sql STABLE
+AS $$
+    SELECT a.approval_id, a.digest, a.salt, a.requested_at,
+           CASE WHEN a.used_by IS NULL AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
+                THEN coalesce(d.state, 'pending') END,
+           d.decided_by
+    FROM (SELECT * FROM ql3.approvals a WHERE a.subject BETWEEN asker AND asker
+          ORDER BY a.subject DESC, a.requested_at DESC LIMIT 200) a
+    LEFT JOIN LATERAL (
+        SELECT * FROM ql3.approval_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
+$$;
+
+-- Finds the approval that fits a request, or opens one with the id of the request's audit row. `state` is granted,
+-- denied, pending or opened, or NULL where the subject has too many pending. `noted` is the row's `details.approval`.
+CREATE FUNCTION ql3.find_or_open_approval(event_id uuid, asker text, authentication text, project text, operation text,
+    asked jsonb, moment timestamptz, OUT id uuid, OUT state text, OUT noted jsonb)
+RETURNS record
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
+AS $$
+DECLARE
+    max_pending CONSTANT integer := 20;
+    max_kept CONSTANT integer := 200;
+    request_digest CONSTANT bytea := decode(asked ->> 'digest', 'hex');
+    recorded_digest bytea;
+    approver text;
+BEGIN
+    SELECT k.id, k.state, k.approver, k.digest INTO id, state, approver, recorded_digest FROM ql3.kept_approvals(asker, moment) k
+    WHERE k.digest = sha256(k.salt || request_digest) AND k.state IS NOT NULL ORDER BY k.state LIMIT 1;
+    IF NOT FOUND THEN
+        IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
+            RETURN;
+        END IF;
+        DELETE FROM ql3.approvals a WHERE a.approval_id = (
+            SELECT k.id FROM ql3.kept_approvals(asker, moment) k ORDER BY k.state IS NULL, k.requested_at DESC OFFSET max_kept - 1);
+        INSERT INTO ql3.approvals (
+            approval_id, digest, salt, subject, authentication_id, project_id, operation_id,
+            method, host, target, headers, tool, body, requested_at, lifetime, notify_at)
+        SELECT event_id, sha256(salt || request_digest), salt, asker, authentication, project, operation,
+               asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool',
+               decode(asked ->> 'body', 'base64'), moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment
+        FROM uuid_send(gen_random_uuid()) salt
+        RETURNING approval_id, 'opened', digest INTO id, state, recorded_digest;
+    END IF;
+    noted := jsonb_strip_nulls(jsonb_build_object('id', id, 'approver', approver, 'digest', encode(recorded_digest, 'hex')));
+END
+$$;
 
 
 -- SEAL AGE ===========================================================================================
