@@ -56,6 +56,9 @@ fn mistake(error: &Error, text: &str) -> Mistakes {
     if let Some((number, _)) = so_far.filter(|(_, line)| has_false_space(line)).last() {
         message += &format!("; line {number} has a non-breaking space (U+00A0) where YAML needs a plain one");
     }
+    if text.trim_start().starts_with("```") {
+        message += "; the text is in a Markdown code fence, so remove the lines that start with ```";
+    }
     let mut mistakes = Mistakes::default();
     mistakes.add(at, message);
     mistakes

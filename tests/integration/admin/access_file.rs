@@ -132,4 +132,6 @@ limits:
         assert!(report.contains(expected), "{expected}\n{report}");
     }
     assert!(tollbook(&["access", "apply", "-"]).await.failure(1).contains("version: 1"));
+    let pasted = tollbook(&["access", "plan", "-"]).stdin(format!("```yaml\n{FILE}```\n")).await;
+    assert!(pasted.failure(1).contains("Markdown code fence"));
 }

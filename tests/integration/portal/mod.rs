@@ -1,5 +1,6 @@
 //! The portal's API, through Envoy and the gate, and on its own port.
 
+mod access_files;
 mod approvals;
 mod authority;
 mod delegation;
