@@ -9,6 +9,7 @@ mod retention_floor;
 mod roles;
 mod samples;
 mod schema_file;
+mod stricter_defaults;
 
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
