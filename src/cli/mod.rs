@@ -4,6 +4,7 @@ mod access;
 mod admin_api;
 mod approval;
 mod audit;
+mod bootstrap;
 mod completions;
 #[cfg(feature = "demo")]
 mod demo;
@@ -54,6 +55,7 @@ enum Command {
     Serve(serve::Args),
     #[cfg(feature = "demo")]
     Demo(demo::Args),
+    Bootstrap(bootstrap::Args),
     Migrate(migrate::Args),
     Pepper(pepper::Args),
     Project(project::Args),
@@ -81,6 +83,7 @@ impl Command {
             Self::Serve(args) => args.run().await,
             #[cfg(feature = "demo")]
             Self::Demo(args) => args.run().await,
+            Self::Bootstrap(args) => args.run().await,
             Self::Migrate(args) => args.run().await,
             Self::Pepper(args) => args.run().await,
             Self::Project(args) => args.run().await,

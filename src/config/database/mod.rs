@@ -81,6 +81,11 @@ impl DatabaseSettings {
         Ok(settings)
     }
 
+    /// From the URL alone, whatever the variables say. Errors blame `source`.
+    pub fn from_url(url: &str, source: &str) -> Result<Self, SettingError> {
+        Self::read(&Parameters::read(url, source, |_| Ok(None))?)
+    }
+
     fn read(parameters: &Parameters) -> Result<Self, SettingError> {
         let mut shared = parameters.for_driver()?;
         if let Some(password) = parameters.get("password") {

@@ -61,6 +61,15 @@ pub struct Migrated {
 
 /// After an error, closing the connection rolls back.
 pub async fn migrate(transaction: &Client, floor: Option<RetentionFloor>) -> Result<Migrated, MigrateError> {
+    migrate_as(transaction, None, floor).await
+}
+
+/// If there is no schema yet, `role` will own it, and not the session's own.
+pub async fn migrate_as(
+    transaction: &Client,
+    role: Option<&str>,
+    floor: Option<RetentionFloor>,
+) -> Result<Migrated, MigrateError> {
     // What a second migrator reads after waiting for the lock must include what the first one did.
     transaction.batch_execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}")).await?;
     transaction.batch_execute(include_str!("sql/begin_migration.sql")).await?;
@@ -73,8 +82,8 @@ pub async fn migrate(transaction: &Client, floor: Option<RetentionFloor>) -> Res
     let applied = find_pending(transaction).await?;
     let gate_logins = if owner.is_some() { ready_logins(transaction).await? } else { Vec::new() };
     // Migrate as the owner. Otherwise a superuser would own the new objects, and functions would run with its rights.
-    if let Some(owner) = owner.filter(|_| !applied.is_empty()) {
-        transaction.query_typed("SELECT set_config('role', $1, true)", &[(&owner.name, Type::TEXT)]).await?;
+    if let Some(owner) = owner.as_ref().map(|owner| owner.name.as_str()).or(role).filter(|_| !applied.is_empty()) {
+        transaction.query_typed("SELECT set_config('role', $1, true)", &[(&owner, Type::TEXT)]).await?;
     }
     for migration in applied {
         apply(transaction, migration).await?;

@@ -1,5 +1,6 @@
 //! The schema, its roles, and what `serve` demands of them.
 
+mod bootstrap;
 mod constraints;
 mod ledger;
 mod migrations;
