@@ -135,7 +135,7 @@ routes:
     new(&postgres, Owner, "migrate").await.success();
     let newer = Gate::start(&variables).await;
 
-    assert_eq!((status(&older, "/drop").await, status(&newer, "/drop").await), (403, 403));
+    assert_eq!((status(&older, "/drop").await, status(&newer, "/drop").await), (503, 403));
     assert_eq!(status(&older, "/read").await, 200);
     new(&postgres, Admin, "limit set api_app:ci 1/mo").await.success();
     assert_eq!(status(&newer, "/read").await, 200);
