@@ -9,11 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
+use super::AdminError;
 use super::roles::Terms;
 use super::session::Session;
-use super::{AdminError, subjects};
-use crate::authn::{Authenticator, PresentedCredential};
-use crate::domain::facts::{FactQuery, Facts, SubjectState};
+use crate::authn::{Authenticator, PresentedCredential, check_subject};
+use crate::domain::facts::{Caller as Asker, FactQuery, Facts};
 use crate::domain::identity::Identity;
 use crate::domain::reason::Reason;
 use crate::domain::subject::{Subject, SubjectType};
@@ -71,12 +71,17 @@ impl Caller {
                 Ok((Subject::new(SubjectType::System, &id)?, "admin:cli", None))
             }
             Self::Api(client) => {
-                let asking: Vec<_> = on_behalf_of.into_iter().chain([&client]).collect();
-                let found = subjects::among(session, &asking).await?;
-                match found.iter().find(|found| found.state == SubjectState::Disabled) {
-                    Some(found) => Err(AdminError::Forbidden(format!("{} is disabled", found.subject))),
-                    None => Ok((client, "admin:api", None)),
+                for subject in on_behalf_of.into_iter().chain([&client]) {
+                    let query = FactQuery {
+                        caller: Asker::Subject(subject.clone()),
+                        groups: Default::default(),
+                        project: None,
+                    };
+                    if check_subject(&session.facts_for(query).await?).is_err() {
+                        return Err(AdminError::Forbidden(format!("{subject} is disabled")));
+                    }
                 }
+                Ok((client, "admin:api", None))
             }
             Self::Portal(request, authenticator) => {
                 let evaluated = timeout(EVALUATION_TIMEOUT, evaluate(&request, &authenticator, &mut session)).await;
@@ -95,7 +100,13 @@ impl Caller {
 
 impl FactSource for &Session {
     async fn facts(&mut self, query: FactQuery, _: &PresentedCredential) -> Result<Facts, Reason> {
-        let found = self.bounded(lookup::in_transaction(self.client(), query)).await;
-        found.ok().flatten().ok_or(Reason::DatabaseUnavailable)
+        self.facts_for(query).await.map_err(|_| Reason::DatabaseUnavailable)
+    }
+}
+
+impl Session {
+    async fn facts_for(&self, query: FactQuery) -> Result<Facts, AdminError> {
+        let found = self.bounded(lookup::in_transaction(self.client(), query)).await?;
+        found.ok_or_else(|| AdminError::Failed("the lookup gave no row".into()))
     }
 }
