@@ -67,7 +67,7 @@ static_resources:
                       rules:
                         action: DENY
                         policies:
-                          too_many_headers:
+                          tollbook_too_many_headers:
                             permissions: [{ any: true }]
                             principals: [{ any: true }]
                             condition:
@@ -78,7 +78,7 @@ static_resources:
                                       function: size
                                       args: [{ select_expr: { operand: &request { ident_expr: { name: request } }, field: headers } }]
                                   - const_expr: { int64_value: 107 }
-                          headers_too_large:
+                          tollbook_headers_too_large:
                             permissions: [{ any: true }]
                             principals: [{ any: true }]
                             condition:
@@ -141,7 +141,10 @@ static_resources:
                           name: envoy.access_loggers.extension_filters.cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                            expression: response.code_details == 'ext_authz_error'
+                            # A gRPC-Web client reads the status only if there is no JSON.
+                            expression: >-
+                              response.code_details == 'ext_authz_error' && !('content-type' in request.headers
+                              && request.headers['content-type'].startsWith('application/grpc-web'))
                       body: { inline_string: '{"error":"audit_unavailable"}' }
                       body_format_override: &as-json
                         content_type: application/json
@@ -161,7 +164,7 @@ static_resources:
                           name: envoy.access_loggers.extension_filters.cel
                           typed_config:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                            expression: response.code_details.startsWith('rbac_access_denied')
+                            expression: response.code_details.startsWith('rbac_access_denied_matched_policy[tollbook_')
                       status_code: 431
                       body: { inline_string: Request Header Fields Too Large }
 

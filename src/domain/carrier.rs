@@ -7,6 +7,7 @@ use serde::Serialize;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use super::api_key::ApiKey;
 use super::bearer;
 use super::headers::Headers;
 use super::secret::Secret;
@@ -23,6 +24,10 @@ pub const STAND_IN_PROTOCOL: &str = "tollbook";
 pub enum Carrier {
     Bearer,
     Basic,
+    /// Another scheme of `Authorization`, such as `Token`, in lower case.
+    Scheme(String),
+    /// An `Authorization` header with no scheme.
+    Bare,
     /// By its name, in lower case.
     Header(String),
     WebsocketProtocol,
@@ -88,7 +93,11 @@ impl Carriers {
         let text = || str::from_utf8(value).map_err(|_| Offered::Unreadable);
         if name == AUTHORIZATION {
             let is_repeated = std::mem::replace(&mut found.has_authorization, true);
-            if self.has(&Carrier::Bearer) || self.has(&Carrier::Basic) {
+            if self
+                .0
+                .iter()
+                .any(|it| matches!(it, Carrier::Bearer | Carrier::Basic | Carrier::Scheme(_) | Carrier::Bare))
+            {
                 return if is_repeated { Err(Offered::Unreadable) } else { self.read_authorization(text()?, found) };
             }
         } else if name == WEBSOCKET_PROTOCOL && self.has(&Carrier::WebsocketProtocol) {
@@ -107,8 +116,11 @@ impl Carriers {
         if scheme.eq_ignore_ascii_case("bearer") && self.has(&Carrier::Bearer) {
             found.add(bearer::from_authorization(value).map_err(|_| Offered::Unreadable)?.as_bytes())
         } else if scheme.eq_ignore_ascii_case("basic") && self.has(&Carrier::Basic) {
-            let pair = decode(rest.trim_ascii_start())?;
-            found.add(pair.splitn(2, |byte| *byte == b':').nth(1).ok_or(Offered::Unreadable)?)
+            found.add(in_basic(&decode(rest.trim_ascii_start())?).ok_or(Offered::Unreadable)?.as_bytes())
+        } else if self.0.iter().any(|it| matches!(it, Carrier::Scheme(ours) if scheme.eq_ignore_ascii_case(ours))) {
+            found.add(rest.trim_ascii_start().as_bytes())
+        } else if rest.is_empty() && self.has(&Carrier::Bare) {
+            found.add(scheme.as_bytes())
         } else {
             Err(Offered::OtherScheme)
         }
@@ -140,6 +152,8 @@ impl fmt::Display for Carrier {
         match self {
             Self::Bearer => f.write_str("`Authorization: Bearer TOKEN`"),
             Self::Basic => f.write_str("the token as the password of `Authorization: Basic`"),
+            Self::Scheme(name) => write!(f, "`Authorization: {name} TOKEN`"),
+            Self::Bare => f.write_str("`Authorization: TOKEN`"),
             Self::Header(name) => write!(f, "`{name}: TOKEN`"),
             Self::WebsocketProtocol => write!(f, "the subprotocol `{TOKEN_PROTOCOL_PREFIX}BASE64URL-OF-TOKEN`"),
             Self::Peer => f.write_str("no credential, over mutual TLS with a SPIFFE id"),
@@ -197,6 +211,13 @@ impl Subprotocols {
         }
         parted
     }
+}
+
+/// The password, or the user name where Git's libraries put a token there. A key's id may itself hold a colon.
+fn in_basic(pair: &[u8]) -> Option<&str> {
+    let pair = str::from_utf8(pair).ok()?;
+    let name = pair.strip_suffix(':').or_else(|| pair.strip_suffix(":x-oauth-basic"));
+    name.filter(|name| !name.contains(':') || ApiKey::parse(name).is_some()).or(Some(pair.split_once(':')?.1))
 }
 
 fn entries(list: &str) -> impl Iterator<Item = &str> {

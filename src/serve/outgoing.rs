@@ -16,7 +16,7 @@ use super::proto::{
     CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, Metadata, OkHttpResponse, Status,
 };
 use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
-use crate::domain::headers::Headers;
+use crate::domain::headers::{Headers, strip_like};
 use crate::domain::identity_field::IdentityField::{self, EventId, SubjectId};
 use crate::gate::{Answer, Handling, Refusal};
 use crate::registry::Route;
@@ -98,6 +98,16 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         429 => Code::ResourceExhausted,
         _ => Code::Unavailable,
     };
+    if let Some(kind) = sent.text("content-type").and_then(|kind| strip_like(kind, "application/grpc")) {
+        // Left to itself, a proxy turns 429 into UNAVAILABLE, which clients retry.
+        let for_client = if code == Code::NotFound { Code::Unimplemented } else { code };
+        headers.push(("grpc-status", i32::from(for_client).to_string()));
+        // No proxy translates for gRPC-Web, whose clients take an answer of headers alone.
+        if kind.starts_with("-web") {
+            headers.push(("grpc-message", error.to_owned()));
+            return deny(code, 200, &headers, String::new(), event_id);
+        }
+    }
     let for_mcp = handling.reply_to.as_ref().and_then(|to| Some(to.refuse(http_status, &mcp_refusal::words(refusal)?)));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
@@ -112,7 +122,8 @@ fn deny(
     event_id: Option<&str>,
 ) -> CheckResponse {
     let mut text = Text::new();
-    let usual = [("content-type", "application/json"), ("cache-control", "no-store")];
+    let kind = (!body.is_empty()).then_some(("content-type", "application/json"));
+    let usual = kind.into_iter().chain([("cache-control", "no-store")]);
     let headers = headers.iter().map(|(name, value)| (*name, value.as_str())).chain(usual);
     let headers = headers.chain(event_id.map(|id| (EventId.header(), id)));
     let headers = headers.map(|(name, value)| text.header(name, value)).collect();

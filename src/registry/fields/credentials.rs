@@ -9,18 +9,19 @@ use serde_saphyr::Spanned;
 use super::{Field, Scope};
 use crate::domain::carrier::{Carrier, Carriers};
 use crate::domain::headers;
+use crate::domain::identifier::is_token;
 use crate::registry::mapping::mapping;
 use crate::registry::mistake::Mistakes;
 
 const MAX_CARRIERS: usize = 8;
-const CHOICES: &str = "bearer, basic, websocket_protocol, peer or {header: NAME}";
+const CHOICES: &str = "bearer, basic, bare, websocket_protocol, peer, {header: NAME} or {scheme: NAME}";
 
-mapping!(HeaderEntry, "an entry of `credentials`" { header: String, });
+mapping!(NamedEntry, "an entry of `credentials`" { header: String, scheme: String, });
 
 #[derive(Clone)]
 pub enum CarrierEntry {
     Word(String),
-    Header(Box<HeaderEntry>),
+    Named(Box<NamedEntry>),
 }
 
 impl Field for Carriers {
@@ -50,24 +51,34 @@ fn carrier(entry: &Spanned<CarrierEntry>, mistakes: &mut Mistakes) -> Option<Car
             "bearer" => Some(Carrier::Bearer),
             "basic" => Some(Carrier::Basic),
             "websocket_protocol" => Some(Carrier::WebsocketProtocol),
+            "bare" => Some(Carrier::Bare),
             "peer" => Some(Carrier::Peer),
             _ => None,
         },
-        CarrierEntry::Header(fields) => match &fields.header {
-            Some(name) => {
-                fields.report_unknown_fields(mistakes);
-                return mistakes.check(name, header_name).map(Carrier::Header);
+        CarrierEntry::Named(fields) => {
+            fields.report_unknown_fields(mistakes);
+            match (&fields.header, &fields.scheme) {
+                (Some(name), None) => return mistakes.check(name, header_name).map(Carrier::Header),
+                (None, Some(name)) => return mistakes.check(name, scheme_name).map(Carrier::Scheme),
+                _ => None,
             }
-            None => None,
-        },
+        }
     };
     known.or_else(|| mistakes.instead(entry.referenced, format!("an entry of `credentials` is {CHOICES}")))
+}
+
+fn scheme_name(text: &str) -> Result<String, String> {
+    match text.to_ascii_lowercase() {
+        word if word == "bearer" || word == "basic" => Err(format!("write just `{word}`")),
+        name if is_token(&name, 32) => Ok(name),
+        _ => Err("a scheme is the one word before the token, such as Token or ApiKey".to_owned()),
+    }
 }
 
 fn header_name(text: &str) -> Result<String, String> {
     let name = headers::check_name(text)?;
     if headers::has_another_job(&name) {
-        Err("this header has another job; name one such as x-api-key, or use `bearer` or `basic`".to_owned())
+        Err("this header has another job; name one such as x-api-key, or for `authorization` use `bearer`, `basic`, `bare` or `scheme`".to_owned())
     } else {
         Ok(name)
     }
@@ -93,6 +104,6 @@ impl<'de> Visitor<'de> for CarrierVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<CarrierEntry, A::Error> {
-        Box::deserialize(MapAccessDeserializer::new(map)).map(CarrierEntry::Header)
+        Box::deserialize(MapAccessDeserializer::new(map)).map(CarrierEntry::Named)
     }
 }

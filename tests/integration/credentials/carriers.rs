@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use super::*;
 
 const PROTOCOLS: &str = "sec-websocket-protocol";
-const ALL: &str = "credentials: [bearer, {header: X-Api-Key}, basic, websocket_protocol]";
+const ALL: &str = "credentials: [bearer, {header: X-Api-Key}, basic, websocket_protocol, {scheme: Token}, bare]";
 
 type Sent<'a> = &'a [(&'a str, &'a str)];
 
@@ -22,7 +22,9 @@ async fn a_credential_counts_only_where_its_route_looks_and_never_reaches_the_ba
     let (bearer, password) = (format!("Bearer {key}"), basic(&format!("git:{key}")));
     let entry = format!("tollbook.bearer.{}", BASE64_URL_SAFE_NO_PAD.encode(&key));
     let (with_chat, alone) = (format!("chat, {entry}, v2"), format!("tollbook, {entry}"));
-    let (as_user, no_colon) = (basic(&format!("{other}:")), basic(&other));
+    let (as_user, no_colon) = (basic(&format!("{key}:")), basic(&other));
+    let (as_github, token, api_key) =
+        (basic(&format!("{other}:x-oauth-basic")), format!("token {key}"), format!("ApiKey {key}"));
     let cases: &[(&str, Sent<'_>, &str)] = &[
         ("/any", &[("authorization", &bearer)], "200 role_grant"),
         ("/any", &[("x-api-key", &key)], "200 role_grant"),
@@ -34,7 +36,14 @@ async fn a_credential_counts_only_where_its_route_looks_and_never_reaches_the_ba
         ("/any", &[("authorization", &bearer), ("x-api-key", &other)], "401 credentials_conflict"),
         ("/any", &[("x-api-key", &key), ("x-api-key", "wrong")], "401 credentials_conflict"),
         ("/any", &[("x-api-key", &other), (PROTOCOLS, &alone)], "401 credentials_conflict"),
-        ("/any", &[("authorization", &as_user)], "401 credential_malformed"),
+        ("/any", &[("authorization", &as_user)], "200 role_grant"),
+        ("/any", &[("authorization", &as_github)], "200 role_grant"),
+        ("/any", &[("authorization", &token)], "200 role_grant"),
+        ("/any", &[("authorization", &key)], "200 role_grant"),
+        ("/any", &[("authorization", &api_key)], "401 credential_malformed"),
+        ("/any", &[("authorization", "Token")], "401 credential_malformed"),
+        ("/plain", &[("authorization", &token)], "401 credential_malformed"),
+        ("/plain", &[("authorization", &key)], "401 credential_malformed"),
         ("/any", &[("authorization", &no_colon)], "401 credential_malformed"),
         ("/any", &[("authorization", "Basic !"), ("x-api-key", &key)], "401 credential_malformed"),
         ("/any", &[(PROTOCOLS, "chat")], "401 credential_missing"),
@@ -72,6 +81,8 @@ async fn the_fields_are_checked_and_listed() {
     for (fields, problem) in [
         ("credentials: []", "lists 1 to 8"),
         ("credentials: [cookie]", "is bearer, basic"),
+        ("credentials: [{scheme: Bearer}]", "write just `bearer`"),
+        ("credentials: [{scheme: 'Token KEY'}]", "one word"),
         ("credentials: [peer, peer]", "there twice"),
         ("credentials: [{header: Host}]", "another job"),
         ("credentials: [{header: x_tollbook_role}]", "another job"),

@@ -58,3 +58,33 @@ async fn behind_a_load_balancer_each_client_has_its_own_budget_and_address() {
         assert_eq!(stack.postgres.value::<String>(source, &[&event_id]).await, other);
     }
 }
+
+#[tokio::test]
+async fn a_grpc_client_gets_the_true_status_natively_and_from_a_browser() {
+    let routes = registry(&[&format!("call, method: POST, cors_origins: ['{APP}']")]);
+    let stack = Stack::builder().routes(&routes).start().await;
+    let sidecar = sidecar(&stack, |_| {}).await;
+    let (limited, unbound) = (viewers_key(&stack, "ci").await, stack.issue_key("api_app:unbound").await);
+    stack.admin(&["limit", "set", "api_app:ci", "0/d"]).await;
+    let call = async |envoy: &Envoy, kind: &str, path: &str, key: &str| {
+        let request = http_client().http2_prior_knowledge().build().unwrap().post(envoy.url(path));
+        request.bearer_auth(key).header("content-type", kind).header("origin", APP).reply().await
+    };
+    for envoy in [&stack.envoy, &sidecar.http] {
+        for kind in ["application/grpc", "application/grpc-web+proto", "application/grpc-web-text"] {
+            for (path, key, code) in
+                [("/call", &*limited, "8"), ("/call", &unbound, "7"), ("/call", "bad", "16"), ("/no", "", "12")]
+            {
+                let reply = call(envoy, kind, path, key).await;
+                assert_eq!((reply.status, reply.header("grpc-status"), &*reply.body), (200, Some(code), ""), "{kind}");
+                assert_ne!(reply.header("content-type"), Some("application/json"));
+            }
+        }
+    }
+    let refused = call(&stack.envoy, "application/grpc-web-text", "/call", &unbound).await;
+    assert!(refused.header("access-control-expose-headers").unwrap().contains("grpc-status, grpc-message"));
+    stack.gate.kill().await;
+    let outage = call(&stack.envoy, "application/grpc-web-text", "/call", &unbound).await;
+    assert_eq!((outage.status, outage.header("content-type")), (503, None));
+    stack.get("/call", &unbound).await.assert_refused(503, "audit_unavailable");
+}

@@ -62,3 +62,15 @@ async fn behind_a_load_balancer_the_log_has_the_client_and_not_what_the_client_c
     assert_eq!(line["source"], "192.0.2.1");
     assert_ne!(line["request_id"], "chosen");
 }
+
+#[tokio::test]
+async fn a_denial_by_the_users_own_rbac_filter_is_a_403() {
+    let policy = serde_json::json!({"permissions": [{"any": true}], "principals": [{"any": true}]});
+    let filter = serde_json::json!({"name": "own", "typed_config": {
+        "@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC",
+        "rules": {"action": "DENY", "policies": {"everyone": policy}},
+    }});
+    let stack = Stack::builder()
+        .patch_envoy(|it| it.connection_manager()["http_filters"].as_array_mut().unwrap().insert(1, filter));
+    assert_eq!(stack.start().await.get(USAGE, STATIC_TOKEN).await.status, 403);
+}
