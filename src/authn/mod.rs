@@ -45,7 +45,7 @@ impl Principal {
     /// A token must have been issued for an MCP server's resource. A key or a peer names none.
     pub fn for_resource(self, resource: Option<&Resource>) -> Result<Self, Rejection> {
         match self.token.as_ref().zip(resource) {
-            Some((token, resource)) if !token.has_audience(resource.as_str()) => {
+            Some((token, resource)) if !token.has_audience(resource.audience()) => {
                 Err(Reason::TokenAudienceMismatch.into())
             }
             _ => Ok(self),

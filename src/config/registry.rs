@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{SettingError, env, portal};
+use super::{SettingError, env, oidc, portal};
 use crate::registry::{Files, Registry};
 
 const VARIABLE: &str = "TOLLBOOK_ROUTES";
@@ -47,7 +47,14 @@ pub fn is_watched() -> Result<bool, SettingError> {
     Ok(is_watched)
 }
 
-/// A token's `iss` and audience must pick one issuer, the console's included.
+/// A token's `iss` and audience must pick one issuer, the console's included, and an MCP resource must have one.
 pub fn check_against_env(registry: &Registry) -> Result<(), SettingError> {
-    super::oidc::check_against_console(registry.issuers())
+    oidc::check_against_console(registry.issuers())?;
+    let issuers = oidc::all_issuers(oidc::OidcSettings::from_env().ok().flatten().as_ref(), registry.issuers());
+    let faults = registry.routes().iter().filter_map(|route| {
+        Some(format!("route {}: {}", route.operation, route.mcp_resource()?.lacks_issuer(&issuers)?))
+    });
+    Some(faults.collect::<Vec<_>>().join("\n"))
+        .filter(|all| !all.is_empty())
+        .map_or(Ok(()), |all| Err(SettingError::new(VARIABLE, all)))
 }

@@ -53,7 +53,16 @@ impl Issuer {
     }
 
     pub fn has_audience(&self, audience: &str) -> bool {
-        self.audiences.iter().any(|ours| ours == audience)
+        self.audiences.iter().any(|ours| is_same_audience(ours, audience))
+    }
+
+    /// A CI system or a cluster issues tokens to programs, and has no page to send a person to.
+    pub fn signs_people_in(&self) -> bool {
+        self.subject_type != SubjectType::ApiApp && self.url.starts_with("https://")
+    }
+
+    pub fn is_entra_v2(&self) -> bool {
+        self.url.starts_with("https://login.microsoftonline.") && self.url.ends_with("/v2.0")
     }
 
     /// Why the two issuers cannot both be configured. Names keep subjects apart, and a token's `iss` and
@@ -93,6 +102,13 @@ pub enum TokenKind {
     /// Access and workload tokens: `aud` holds one of the audiences or, where there is no `aud`,
     /// `client_id` is one. `azp` names the calling client and is not checked.
     Access,
+}
+
+/// Clients and issuers differ on whether a URL with no path ends in a slash. Any other audience is exact.
+pub fn is_same_audience(one: &str, other: &str) -> bool {
+    let is_origin = |text: &str| text.split_once("://").is_some_and(|(_, host)| !host.contains('/'));
+    let adds_slash = |short: &str, long: &str| long.strip_suffix('/') == Some(short) && is_origin(short);
+    one == other || adds_slash(one, other) || adds_slash(other, one)
 }
 
 /// An absolute https URL with no query, fragment or user info.

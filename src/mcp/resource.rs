@@ -7,7 +7,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::domain::Invalid;
-use crate::domain::issuer::Issuer;
+use crate::domain::issuer::{Issuer, is_same_audience};
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -18,6 +18,9 @@ pub struct Resource {
     text: String,
     #[serde(skip)]
     url: Url,
+    /// What tokens have in `aud` instead, where their issuer does not put the URL there.
+    #[serde(skip)]
+    audience: Option<String>,
 }
 
 impl FromStr for Resource {
@@ -25,10 +28,10 @@ impl FromStr for Resource {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // Clients compare it as text, after they have normalized their own.
-        let is_normal = |url: &Url| url.origin().ascii_serialization() + url.path() == text;
+        let is_normal = |url: &Url| is_same_audience(&(url.origin().ascii_serialization() + url.path()), text);
         match Url::parse(text) {
             Ok(url) if matches!(url.scheme(), "https" | "http") && is_normal(&url) => {
-                Ok(Self { text: text.to_owned(), url })
+                Ok(Self { text: text.to_owned(), url, audience: None })
             }
             _ => Err(Invalid::new(
                 "`resource` is the server's URL as clients call it, such as https://db.example.com/mcp, \
@@ -43,6 +46,14 @@ impl Resource {
         &self.text
     }
 
+    pub fn with_audience(self, audience: Option<String>) -> Self {
+        Self { audience, ..self }
+    }
+
+    pub fn audience(&self) -> &str {
+        self.audience.as_deref().unwrap_or(&self.text)
+    }
+
     pub fn path(&self) -> &str {
         self.url.path()
     }
@@ -54,11 +65,25 @@ impl Resource {
 
     /// The issuers whose tokens can be for this resource.
     pub fn issuers<'a>(&'a self, all: &'a [Issuer]) -> impl Iterator<Item = &'a Issuer> {
-        all.iter().filter(|issuer| issuer.has_audience(&self.text))
+        all.iter().filter(|issuer| issuer.has_audience(self.audience()))
+    }
+
+    /// Why no token could be good for this resource, with the fix.
+    pub fn lacks_issuer(&self, all: &[Issuer]) -> Option<String> {
+        let fix = match self.issuers(all).find(|it| self.audience.is_some() || !it.is_entra_v2()) {
+            Some(_) => return None,
+            None if self.issuers(all).next().is_some() => {
+                "Entra ID puts the application's client id in `aud`; give that as `audience` in the route's `mcp`"
+            }
+            None => "add it to an issuer's `audiences`, or remove `resource` if callers use keys",
+        };
+        Some(format!("no issuer's tokens can be for {}, so no client could sign in: {fix}", self.audience()))
     }
 
     pub fn metadata(&self, issuers: &[Issuer], scopes: &[String]) -> String {
-        let servers: Vec<_> = self.issuers(issuers).map(|issuer| &issuer.url).collect();
+        // Clients send their user to the first.
+        let servers: Vec<_> =
+            self.issuers(issuers).filter(|issuer| issuer.signs_people_in()).map(|issuer| &issuer.url).collect();
         let mut metadata =
             json!({"resource": self.text, "authorization_servers": servers, "bearer_methods_supported": ["header"]});
         if let Some(fields) = metadata.as_object_mut().filter(|_| !scopes.is_empty()) {

@@ -11,7 +11,7 @@ use super::{audience, claims, groups};
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
 use crate::domain::identity::Standing;
-use crate::domain::issuer::Issuer;
+use crate::domain::issuer::{Issuer, is_same_audience};
 use crate::domain::reason::Reason;
 
 const MAX_CLAIMS: usize = 256;
@@ -66,9 +66,8 @@ impl VerifiedToken {
         self.claims.get(name).map(AsRef::as_ref)
     }
 
-    /// Whether `aud` holds exactly this.
     pub fn has_audience(&self, audience: &str) -> bool {
-        self.audiences.iter().any(|listed| **listed == *audience)
+        self.audiences.iter().any(|listed| is_same_audience(listed, audience))
     }
 
     /// An estimate of the memory that its strings take.

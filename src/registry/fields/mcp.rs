@@ -19,6 +19,7 @@ const OTHER_TOOLS: &str = "*";
 
 mapping!(McpEntry, "`mcp`" {
     resource: String,
+    audience: String,
     scopes: Vec<Text>,
     tools: HashMap<Text, Text>,
     resources: String,
@@ -26,10 +27,12 @@ mapping!(McpEntry, "`mcp`" {
     methods: HashMap<Text, Text>,
 });
 
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Serialize)]
 pub struct McpRules {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<Resource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audience: Option<String>,
     /// Those that a client should ask the issuer for. They grant nothing here.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
@@ -43,7 +46,7 @@ pub struct McpRules {
 }
 
 /// A permission, which is shown by its name.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Needs(pub Permission);
 
 impl Serialize for Needs {
@@ -104,8 +107,14 @@ impl Field for Option<McpRules> {
             ),
         }
         let scopes = items(&entry.scopes).iter().map(|name| name.value.clone()).collect();
+        if let Some(audience) = entry.audience.as_ref().filter(|_| entry.resource.is_none()) {
+            scope.mistakes.add(audience.referenced, "`audience` stands in for `resource` in tokens; add `resource`");
+        }
+        let audience = entry.audience.as_ref().map(|text| text.value.clone());
+        let resource = entry.resource.as_ref().and_then(|text| resource(text, scope));
         Some(McpRules {
-            resource: entry.resource.as_ref().and_then(|text| resource(text, scope)),
+            resource: resource.map(|resource| resource.with_audience(audience.clone())),
+            audience,
             scopes,
             tools: listed(&entry.tools, scope, |name| name == OTHER_TOOLS),
             resources: entry.resources.as_ref().and_then(|name| scope.permission(name)).map(Needs),

@@ -74,9 +74,7 @@ impl Effect {
 pub fn import(text: &str, options: &Options) -> Result<Import, String> {
     let (mut tools, mut notes, mut has_more) = (BTreeMap::new(), Vec::new(), false);
     for page in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
-        let page = page.map_err(|error| {
-            format!("it is not JSON ({error}); of an event stream, keep the data with `sed -n 's/^data: //p'`")
-        })?;
+        let page = page.map_err(|error| not_json(text, &error))?;
         let listing = Listing::deserialize(page.get("result").unwrap_or(&page))
             .map_err(|_| "it is no result of tools/list, which has a list of `tools`, each with a `name`")?;
         has_more = listing.next_cursor.is_some();
@@ -95,6 +93,12 @@ pub fn import(text: &str, options: &Options) -> Result<Import, String> {
     if tools.is_empty() {
         return Err("it names no tool that a registry can list".to_owned());
     }
+    if let Some(resource) = &options.resource {
+        notes.push(format!(
+            "Add an issuer that has {} among its `audiences`, or the registry is refused.",
+            resource.as_str()
+        ));
+    }
     if has_more {
         notes
             .push("The list has a `nextCursor`. Add the further pages to the file, or their tools are refused.".into());
@@ -103,6 +107,23 @@ pub fn import(text: &str, options: &Options) -> Result<Import, String> {
     Registry::parse(&registry)
         .map_err(|mistakes| format!("the draft would not load: {}", mistakes.report(Path::new("draft"))))?;
     Ok(Import { registry, tool_count: tools.len(), notes })
+}
+
+/// Names the cause, by what the parser stopped at.
+fn not_json(text: &str, error: &serde_json::Error) -> String {
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let stopped_at = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let has_line = |start: &str| text.lines().any(|line| line.trim_start().starts_with(start));
+    let fix = if has_line("```") || has_line("~~~") {
+        "it is in a Markdown fence, so keep only the lines inside that"
+    } else if has_line("data:") {
+        "of an event stream, keep the data with `sed -n 's/^data: //p'`"
+    } else if stopped_at.starts_with(['/', '#']) {
+        "JSON has no comments, so remove that one"
+    } else {
+        "save the server's answer to tools/list as it came"
+    };
+    format!("it is not JSON ({error}); {fix}")
 }
 
 fn render(tools: &BTreeMap<String, Effect>, Options { operation, project, resource }: &Options) -> String {
@@ -154,7 +175,13 @@ mod tests {
 
     #[test]
     fn anything_else_is_named() {
-        for (text, cause) in [("data: {}", "event stream"), (r#"{"error":{}}"#, "no result"), ("", "no tool")] {
+        for (text, cause) in [
+            ("data: {}", "event stream"),
+            ("Here:\n```json\n{}\n```", "Markdown fence"),
+            ("{\n  // all\n}", "no comments"),
+            (r#"{"error":{}}"#, "no result"),
+            ("", "no tool"),
+        ] {
             assert!(drafted(text).err().unwrap().contains(cause), "{text}");
         }
     }

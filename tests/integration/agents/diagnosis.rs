@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved() {
     let (postgres, files) = (Postgres::start().await, scratch());
-    let routes = files.write("routes.yaml", ROUTES.replace("prompts: db.read", "resource: https://db.example.com/mcp"));
+    let routes = files.write("routes.yaml", ROUTES);
     let run = async |words: &str| {
         let command = tollbook(&words.split(' ').collect::<Vec<_>>())
             .env("TOLLBOOK_DATABASE_URL", postgres.url(Role::Admin))
@@ -28,8 +28,9 @@ async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved()
         let told = run(&format!("explain {request} --as agent:bot")).await;
         assert!(told.contains(expected), "{request}\n{told}");
     }
+    files.write("routes.yaml", ROUTES.replace("prompts: db.read", "resource: https://db.example.com/mcp"));
     let report = run("doctor").await;
-    assert!(report.contains("no issuer has https://db.example.com/mcp among its audiences"), "{report}");
+    assert!(report.contains("no issuer's tokens can be for https://db.example.com/mcp"), "{report}");
 }
 
 #[tokio::test]

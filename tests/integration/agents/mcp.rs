@@ -81,7 +81,8 @@ async fn an_approval_binds_the_tool_and_its_arguments_and_nothing_else_of_the_me
 #[tokio::test]
 async fn in_shadow_mode_the_metadata_path_opens_no_way_around_another_route() {
     let routes = ROUTES.replace("prompts: db.read", "resource: https://db.example.com/mcp\n    mode: shadow")
-        + "  - {operation: rest, method: GET, path: '/{*rest}', permission: db.read}";
+        + "  - {operation: rest, method: GET, path: '/{*rest}', permission: db.read}\n"
+        + "issuers: [{name: mcp, url: 'https://127.0.0.1:1', audiences: ['https://db.example.com/mcp']}]";
     let stack = Stack::builder().routes(&routes).start().await;
     let reply = stack.envoy.get_anonymously("/.well-known/oauth-protected-resource/mcp").await;
     reply.assert_refused(401, "authentication_required");
@@ -116,5 +117,52 @@ async fn a_token_must_be_for_the_resource_and_a_star_covers_no_lookalike() {
     assert_eq!(verdict(&stack, &token, call("a")).await, "200 db:tools.call role_grant");
     for lookalike in ["Drop_Table", "drop_table ", "drop-table", "*"] {
         assert_eq!(verdict(&stack, &token, call(lookalike)).await, "200 db:tools.call mcp_call_unlisted");
+    }
+}
+
+#[tokio::test]
+async fn a_resource_takes_its_own_audience_or_either_slash_and_advertises_only_where_people_sign_in() {
+    let (people, ci) = (TestIssuer::start().await, TestIssuer::start().await);
+    let issuer = |name: &str, it: &TestIssuer, more: &str| {
+        format!("{{name: {name}, url: '{}', ca_file: '{}', tokens: access, {more}}}", it.url, it.ca_file)
+    };
+    let routes = format!(
+        "version: 1
+permissions: {{read: {{role: viewer, read_only: true}}}}
+defaults: {{permission: read, project: default}}
+issuers: [{}, {}]
+routes:
+  - {{operation: root, path: /, mcp: {{resource: 'https://db.example.com'}}}}
+  - {{operation: entra, path: /mcp, mcp: {{resource: 'https://db.example.com/mcp', audience: client-id}}}}",
+        issuer("ci", &ci, "subject_type: api_app, audiences: ['https://db.example.com']"),
+        issuer("mcp", &people, "audiences: ['https://db.example.com/', client-id]"),
+    );
+    let stack = Stack::builder().routes(&routes).start().await;
+    stack.grant("default", "user:mcp:ada", "viewer").await;
+    for (path, audience, status) in [
+        ("/", "https://db.example.com", 200),
+        ("/", "https://db.example.com/", 200),
+        ("/", "client-id", 401),
+        ("/mcp", "client-id", 200),
+        ("/mcp", "https://db.example.com", 401),
+    ] {
+        assert_eq!(
+            stack.get(path, &people.token_with("ada", json!({"aud": audience}))).await.status,
+            status,
+            "{path} {audience}"
+        );
+    }
+    for path in ["", "/mcp"] {
+        let metadata =
+            stack.envoy.get_anonymously(&format!("/.well-known/oauth-protected-resource{path}")).await.json();
+        assert_eq!(metadata["authorization_servers"], json!([people.url]));
+    }
+
+    let entra = "https://login.microsoftonline.com/tenant/v2.0";
+    let listed = routes.replace(&people.url, entra).replace("client-id]", "'https://db.example.com/mcp']");
+    for (routes, fix) in [(&routes, "add it to an issuer's `audiences`"), (&listed, "Entra ID puts")] {
+        let file = stack.files.write("unserved.yaml", routes.replace(", audience: client-id", ""));
+        let refusal = tollbook(&["routes", "check", &file]).await.failure(3);
+        assert!(refusal.contains("route entra: no issuer's tokens") && refusal.contains(fix), "{refusal}");
     }
 }

@@ -77,6 +77,7 @@ async fn a_service_that_no_file_has_sees_no_route_unless_no_file_has_any() {
     let teams = scratch();
     let rest = "version: 1
 permissions: { read: { role: viewer } }
+issuers: [{ name: mcp, url: 'https://127.0.0.1:1', audiences: ['https://a.test/mcp'] }]
 routes:
   - { operation: open, method: GET, path: /open, access: public }
   - { operation: tools, method: POST, path: /mcp, permission: read, project: default,

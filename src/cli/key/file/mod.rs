@@ -104,7 +104,7 @@ fn table<'t>(
         let mut rows = rows(text, delimiter);
         // Past any title.
         if let Some((line, names)) = rows.find(|(_, cells)| cells.iter().filter(|cell| !cell.is_empty()).count() > 1)
-            && names.iter().any(|name| column(name) == Ok(Column::CredentialId))
+            && names.iter().any(|name| column(name).is_ok())
         {
             return Ok((header(&names, options).map_err(|problem| format!("line {line}: {problem}"))?, rows));
         }
@@ -136,6 +136,12 @@ fn plain(name: &str) -> String {
 /// An unknown column is refused: ignoring a misspelt `state` would bring revoked keys back.
 fn header(names: &StringRecord, options: &Options) -> Result<Header, String> {
     let mut header = Header::new();
+    if !names.iter().any(|name| column(name) == Ok(Column::CredentialId)) {
+        return Err(
+            "the header has no credential_id column; add one with each key's id, or rename the one that holds it"
+                .into(),
+        );
+    }
     for (position, name) in (1..).zip(names) {
         let heading = if name.is_empty() {
             Heading::Unnamed

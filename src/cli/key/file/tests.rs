@@ -88,6 +88,7 @@ fn a_problem_is_named_with_its_line_and_no_digest() {
         (format!("{tokens}\nk1,user:a,ql3c_{DIGEST},never"), "line 2: token: it starts with ql3c_"),
         (format!("{tokens}\nsk_1,user:a,sk_1,never"), "line 2: credential_id: it is the token"),
         (good.clone(), "the file must start with a header"),
+        (format!("id,subject,secret_digest,expires_at\n{good}"), "line 1: the header has no credential_id column"),
         (HEADER.into(), "the file has a header but no keys"),
     ] {
         let problems = parse(&text, &options()).err().unwrap().concat();

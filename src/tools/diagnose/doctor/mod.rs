@@ -60,7 +60,7 @@ pub async fn examine(sample_token: Option<&Secret>) -> Report {
     findings.extend(credentials::check(&settings));
     findings.extend(backends::check(&settings));
     findings.extend(letter_case::check(&settings));
-    findings.extend(agents::check(&settings, &issuers));
+    findings.extend(agents::check(&settings));
     findings.extend(of_database);
     findings.extend(of_issuers.into_iter().chain(of_sample).flatten());
 

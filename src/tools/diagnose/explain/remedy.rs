@@ -55,8 +55,8 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             }
         }),
         Reason::TokenAudienceMismatch if case.request.resolved.route.mcp_resource().is_some() => Fix::new(format!(
-            "ask the issuer for a token for the resource {}, and list that in the issuer's `audiences`",
-            case.request.resolved.route.mcp_resource()?.as_str()
+            "ask the issuer for a token whose `aud` is {}; if it can only put another there, give that as `audience` in `mcp`",
+            case.request.resolved.route.mcp_resource()?.audience()
         )),
         Reason::TokenMalformed
         | Reason::TokenIssuerUnknown
