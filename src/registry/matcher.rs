@@ -162,7 +162,9 @@ impl<'a> Matcher<'a> {
             return Ok(());
         }
         for (method, is_preflight) in self.methods() {
-            let known = exact.filter(|it| it.is_preflight == is_preflight);
+            let known = exact.filter(|it| {
+                it.is_preflight == is_preflight && (method != Method::Upgrade || it.route.method.contains(method))
+            });
             let at = |index| self.match_at(index, is_preflight, path.into());
             let ours = self.site.find_folded(method, path, known.map(|it| it.index)).into_iter().filter_map(at);
             let ours = ours.filter(|it| known.is_none_or(|known| !is_plainly_closer(known, it)));
@@ -188,8 +190,9 @@ impl<'a> Matcher<'a> {
     /// comes first, or two headers would be enough to get past its permission.
     fn methods(&self) -> impl Iterator<Item = (Method, bool)> {
         let preflight_for = self.request.preflight_for.filter(|_| self.request.method == Method::Options.as_str());
-        let names = [(Some(self.request.method), false), (preflight_for, true)];
-        names.into_iter().filter_map(|(name, is_preflight)| Some((name?.parse().ok()?, is_preflight)))
+        let parse = |name: &str| name.parse().unwrap_or(Method::Any);
+        let (own, preflight) = (parse(self.request.method), preflight_for.map(|name| (parse(name), true)));
+        [(own, false)].into_iter().chain((own == Method::Upgrade).then_some((Method::Get, false))).chain(preflight)
     }
 
     fn match_at<'p>(&self, index: RouteIndex, is_preflight: bool, path: Cow<'p, str>) -> Option<Match<'a, 'p>> {

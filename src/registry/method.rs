@@ -30,6 +30,10 @@ vocabulary!(Method, "a method" {
     Lock = "LOCK",
     Unlock = "UNLOCK",
     Report = "REPORT",
+    /// Every method but TRACE, which repeats a request's headers. For a request, one that is not listed here.
+    Any = "ANY",
+    /// A GET that asks to switch protocols, as a WebSocket's handshake does.
+    Upgrade = "UPGRADE",
 });
 
 /// One method or several, and never none.
@@ -55,10 +59,14 @@ impl Methods {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Method> {
-        self.0.iter().copied()
+        Method::ALL.iter().copied().filter(|method| self.contains(*method))
     }
 
     pub fn contains(&self, method: Method) -> bool {
+        self.states(method) || (self.states(Method::Any) && !matches!(method, Method::Trace | Method::Upgrade))
+    }
+
+    pub(super) fn states(&self, method: Method) -> bool {
         self.0.contains(&method)
     }
 }
@@ -71,7 +79,7 @@ impl From<Method> for Methods {
 
 impl fmt::Display for Methods {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.iter().map(Method::as_str).collect::<Vec<_>>().join(","))
+        f.pad(&self.0.iter().copied().map(Method::as_str).collect::<Vec<_>>().join(","))
     }
 }
 

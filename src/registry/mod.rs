@@ -61,6 +61,7 @@ pub struct Registry {
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct RequestLine<'a> {
+    /// `UPGRADE` for a GET that asks to switch protocols.
     pub method: &'a str,
     /// As sent, with its port.
     pub host: &'a str,
@@ -98,6 +99,8 @@ impl Resolved {
     }
 }
 
+const WEAKER_UPGRADE: &str = "the path's UPGRADE route asks less than its GET route, or has another project";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unrouted {
     /// Says why, without repeating any of the request.
@@ -121,6 +124,17 @@ impl Registry {
         }
         let project = found.route.project_in(&found.path).map_err(Unrouted::Invalid)?;
         let (route, is_preflight) = (Arc::clone(found.route), found.is_preflight);
+        // A backend may ignore the upgrade, and answer the request as a plain GET.
+        if request.method == Method::Upgrade.as_str() && route.method.contains(Method::Upgrade) {
+            match self.resolve_supposing(&RequestLine { method: "GET", ..*request }, supposed) {
+                Ok(plain)
+                    if route.is_as_strict_as(&plain.route)
+                        && plain.project.iter().all(|it| Some(it) == project.as_ref()) => {}
+                Ok(_) => return Err(Unrouted::Invalid(WEAKER_UPGRADE)),
+                Err(Unrouted::NotFound) => {}
+                Err(invalid) => return Err(invalid),
+            }
+        }
         Ok(Resolved { route, project, is_preflight, path: found.path.into_owned() })
     }
 

@@ -22,6 +22,7 @@ const ESCAPED_BY_CLIENTS: &AsciiSet = &CONTROLS.add(b' ');
 pub struct Pattern {
     text: String,
     segments: Vec<Segment>,
+    is_prefix: bool,
 }
 
 /// Literals and suffixes are decoded.
@@ -84,6 +85,17 @@ impl Pattern {
         })
     }
 
+    /// A final `{**rest}` may stand for nothing, so its route also has the path before it, with and without a slash.
+    pub(super) fn prefixes(&self) -> Vec<Self> {
+        let Some((before, _)) = self.text.rsplit_once("/{**") else { return Vec::new() };
+        let parsed = [before, &format!("{before}/")].map(|text| text.parse().ok());
+        parsed.into_iter().flatten().map(|prefix| Self { is_prefix: true, ..prefix }).collect()
+    }
+
+    pub fn is_prefix(&self) -> bool {
+        self.is_prefix
+    }
+
     pub fn has_final_slash(&self) -> bool {
         self.segments.len() > 1 && self.text.ends_with('/')
     }
@@ -124,7 +136,10 @@ impl FromStr for Pattern {
             }
             names.push(name);
         }
-        Ok(Self { text: text.to_owned(), segments })
+        if text.rsplit_once('/').is_some_and(|(before, _)| before.contains("/{**")) {
+            return Err(Invalid::new("`{**rest}` can only end a path; before that, write `{*name}`"));
+        }
+        Ok(Self { text: text.to_owned(), segments, is_prefix: false })
     }
 }
 
@@ -137,7 +152,7 @@ fn segment(text: &str) -> Result<Segment, Invalid> {
             _ => literal(text).map(Segment::Literal),
         };
     };
-    match name.strip_prefix('*') {
+    match name.strip_prefix("**").or(name.strip_prefix('*')) {
         Some(name) if suffix.is_empty() => Ok(Segment::Rest { name: parameter_name(name)? }),
         Some(_) => Err(Invalid::new("nothing can follow `{*rest}` in its segment")),
         None => Ok(Segment::Parameter { name: parameter_name(name)?, suffix: literal(suffix)? }),

@@ -10,12 +10,13 @@ use super::fields::mcp::McpRules;
 use super::fields::path_allows::PathAllows;
 use super::method::{Method, Methods};
 use super::pattern::Pattern;
+use crate::domain::access::Permission;
 use crate::domain::carrier::Carriers;
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::requirement::Access;
 use crate::mcp::resource::Resource;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Route {
     pub operation: OperationId,
     /// The service that the route's file names.
@@ -55,7 +56,8 @@ impl Route {
 
     /// A GET route serves HEAD too.
     pub fn serves(&self, method: Method) -> bool {
-        self.method.contains(method) || (method == Method::Head && self.method.contains(Method::Get))
+        self.method.contains(method)
+            || (matches!(method, Method::Head | Method::Upgrade) && self.method.contains(Method::Get))
     }
 
     /// Whether the two admit the same callers, and tell the backend the same of them. The project is compared apart,
@@ -84,6 +86,22 @@ impl Route {
         (access, query, mcp, credentials, backend)
             == (&other.access, &other.query, &other.mcp, &other.credentials, &other.backend)
             && (*forward_authorization, *shadow) == (other.forward_authorization, other.shadow)
+    }
+
+    /// Whether everyone whom this route admits could also call `other`, with no approval.
+    pub(super) fn is_as_strict_as(&self, other: &Self) -> bool {
+        let is_enough = |ours: &Permission, theirs: &Permission| {
+            ours.lowest_role >= theirs.lowest_role && (theirs.read_only || !ours.read_only) && theirs.approval.is_none()
+        };
+        match (&self.access, &other.access) {
+            (_, Access::Public) => true,
+            _ if other.mcp.is_some() || (self.shadow && !other.shadow) => false,
+            (Access::Protected(ours), Access::Protected(theirs)) => {
+                ours == theirs
+                    || ours.only_permission().zip(theirs.only_permission()).is_some_and(|(a, b)| is_enough(a, b))
+            }
+            (Access::Public, _) => false,
+        }
     }
 
     pub fn mcp_resource(&self) -> Option<&Resource> {

@@ -48,6 +48,17 @@ impl Table {
         path: &Pattern,
         route: RouteIndex,
     ) -> Result<(), Conflict> {
+        self.register(host, method, path, route, false)
+    }
+
+    pub(super) fn register(
+        &mut self,
+        host: Option<&str>,
+        method: Method,
+        path: &Pattern,
+        route: RouteIndex,
+        by_any_method: bool,
+    ) -> Result<(), Conflict> {
         self.has_final_slash |= path.has_final_slash();
         self.has_capitals |= path.segments().iter().any(|segment| match segment {
             Segment::Literal(text) | Segment::Parameter { suffix: text, .. } => fold(text) != *text,
@@ -58,11 +69,15 @@ impl Table {
             Some((host, None)) => self.by_host.entry(host.to_owned()).or_default(),
             None => &mut self.any_host,
         };
-        // A GET route serves HEAD too. That tree holds every GET route, so any conflict shows there.
-        if method == Method::Get {
-            trees.entry(Method::Head).or_default().insert(path.segments(), route, Registration::Implied)?;
+        let how = Registration { is_prefix: path.is_prefix(), by_any_method, by_get: false };
+        if method == Method::Get && !by_any_method {
+            trees.entry(Method::Head).or_default().insert(
+                path.segments(),
+                route,
+                Registration { by_get: true, ..how },
+            )?;
         }
-        trees.entry(method).or_default().insert(path.segments(), route, Registration::Stated)
+        trees.entry(method).or_default().insert(path.segments(), route, how)
     }
 }
 

@@ -11,8 +11,7 @@ pub type RouteIndex = usize;
 
 #[derive(Default)]
 pub struct Tree {
-    stated: Option<RouteIndex>,
-    implied: Option<RouteIndex>,
+    route: Option<(Registration, RouteIndex)>,
     literals: HashMap<String, Tree>,
     /// Sorted by the suffix read backwards. None ends another, so at most one fits a segment.
     suffixed: Vec<Suffixed>,
@@ -34,11 +33,14 @@ struct Suffixed {
     tree: Tree,
 }
 
-/// A GET route implies a HEAD route, which gives way to one that is stated for the same path.
-#[derive(Clone, Copy)]
-pub enum Registration {
-    Stated,
-    Implied,
+/// How a route came to have a method and a path. Of two with the same ones, the lesser is kept.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Registration {
+    /// The path is what comes before a `{**rest}`.
+    pub is_prefix: bool,
+    pub by_any_method: bool,
+    /// A GET route serves HEAD too.
+    pub by_get: bool,
 }
 
 /// Each variant holds the route that was there first.
@@ -103,7 +105,7 @@ impl Tree {
     }
 
     fn route(&self) -> Option<RouteIndex> {
-        self.stated.or(self.implied)
+        self.route.map(|(_, route)| route)
     }
 
     /// A conflict leaves the tree as it was.
@@ -114,10 +116,12 @@ impl Tree {
         registration: Registration,
     ) -> Result<(), Conflict> {
         let Some((segment, tail)) = segments.split_first() else {
-            return match registration {
-                Registration::Stated => fill(&mut self.stated, route),
-                Registration::Implied => fill(&mut self.implied, route),
-            };
+            match self.route {
+                Some((same, other)) if same == registration => return Err(Conflict::SameRequests(other)),
+                Some((closer, _)) if closer < registration => {}
+                _ => self.route = Some((registration, route)),
+            }
+            return Ok(());
         };
         self.note_capitals(segment);
         let child = match segment {
@@ -175,14 +179,4 @@ impl Tree {
 
 fn first_segment(path: &str) -> (&str, Option<&str>) {
     path.split_once('/').map_or((path, None), |(segment, tail)| (segment, Some(tail)))
-}
-
-fn fill(slot: &mut Option<RouteIndex>, route: RouteIndex) -> Result<(), Conflict> {
-    match slot {
-        Some(other) => Err(Conflict::SameRequests(*other)),
-        None => {
-            *slot = Some(route);
-            Ok(())
-        }
-    }
 }

@@ -58,7 +58,7 @@ impl<'p> Assembly<'p> {
         for (name, entry) in file.permissions.iter().flat_map(|declared| &declared.value) {
             checker.declare(name, entry);
         }
-        let routes: Vec<_> = items(&file.routes).iter().take(room).filter_map(|entry| checker.route(entry)).collect();
+        let routes: Vec<_> = items(&file.routes).iter().take(room).flat_map(|entry| checker.routes(entry)).collect();
 
         let Checker { mistakes, permissions, .. } = checker;
         let permissions: Vec<_> = permissions.into_values().flatten().collect();
@@ -110,6 +110,17 @@ impl<'f> Checker<'f, '_> {
         if self.permissions.insert(&key.value, permission).is_some() {
             self.mistakes.add(key.referenced, format!("{} is declared twice; remove one", quoted(&key.value)));
         }
+    }
+
+    fn routes(&mut self, located: &Spanned<RouteEntry>) -> Vec<Route> {
+        let Some(route) = self.route(located) else { return Vec::new() };
+        let prefixes: Vec<_> = route.path.prefixes().into_iter().map(|path| Route { path, ..route.clone() }).collect();
+        for Route { host, method, path, .. } in &prefixes {
+            let (index, at) = (self.assembly.routes.len(), located.referenced);
+            self.assembly.routes.push(Place { file: self.file, line: at.line() });
+            self.place(index, host.as_deref(), method, path, &Spanned::new(path.to_string(), at, at));
+        }
+        [route].into_iter().chain(prefixes).collect()
     }
 
     fn route(&mut self, located: &Spanned<RouteEntry>) -> Option<Route> {
@@ -266,7 +277,9 @@ impl<'f> Checker<'f, '_> {
 
     fn place(&mut self, index: RouteIndex, host: Option<&str>, methods: &Methods, path: &Pattern, text: &Text) {
         let table = self.assembly.registry.services.table_mut(self.service.as_deref());
-        let conflict = methods.iter().find_map(|method| Some((method, table.insert(host, method, path, index).err()?)));
+        let conflict = methods.iter().find_map(|method| {
+            Some((method, table.register(host, method, path, index, !methods.states(method)).err()?))
+        });
         let Some((method, conflict)) = conflict else { return };
         let (other, problem) = match conflict {
             Conflict::SameRequests(other) => (other, "matches the same requests as"),

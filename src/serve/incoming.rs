@@ -13,7 +13,7 @@ use crate::domain::client_address;
 use crate::domain::content::Body;
 use crate::domain::headers::Headers;
 use crate::gate::Call;
-use crate::registry::RequestLine;
+use crate::registry::{Method, RequestLine};
 
 /// What is kept of a `CheckRequest` while it is decided. It holds no `Bytes`, which would keep the whole message.
 pub struct Incoming {
@@ -97,7 +97,13 @@ fn read_http(http: HttpRequest) -> Option<(Http, Headers)> {
     let is_preflight = http.method == "OPTIONS" && headers.all("origin").next().is_some();
     let preflight_for =
         is_preflight.then(|| headers.text("access-control-request-method")).flatten().map(str::to_owned);
-    Some((Http { method: http.method, host: http.host, target, preflight_for }, headers))
+    let method = match http.method.as_str() {
+        "GET" if headers.all("upgrade").next().is_some() => Method::Upgrade.to_string(),
+        // Only the gate gives a request this name.
+        "UPGRADE" => return None,
+        _ => http.method,
+    };
+    Some((Http { method, host: http.host, target, preflight_for }, headers))
 }
 
 fn peer_address(peer: &Peer) -> Option<IpAddr> {

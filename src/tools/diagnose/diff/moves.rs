@@ -61,9 +61,18 @@ impl Move {
     }
 
     pub fn requests(&self) -> String {
-        let is_implied = |method: &&Method| **method == Method::Head && self.methods.contains(&Method::Get);
-        let methods: Vec<_> = self.methods.iter().filter(|it| !is_implied(it)).map(|it| it.as_str()).collect();
-        format!("{} {}", methods.join(","), samples::shown(&self.sample))
+        let has = |method| self.methods.contains(&method);
+        let is_implied = |method| matches!(method, Method::Head | Method::Upgrade) && has(method) == has(Method::Get);
+        // Beside ANY, it is shorter to name those that are left out.
+        let named = Method::ALL.iter().copied().filter(|it| has(*it) != has(Method::Any) && !is_implied(*it));
+        let named =
+            named.filter(|it| has(*it) || *it != Method::Trace).map(Method::as_str).collect::<Vec<_>>().join(",");
+        let any = match has(Method::Any) {
+            true if named.is_empty() => "ANY",
+            true => "ANY but ",
+            false => "",
+        };
+        format!("{any}{named} {}", samples::shown(&self.sample))
     }
 }
 

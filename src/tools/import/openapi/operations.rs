@@ -26,6 +26,12 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Whether it opens a socket, through which anything may be sent. Kubernetes marks `exec` in its own way.
+    pub fn upgrades(&self) -> bool {
+        self.fields.get("responses").is_some_and(|responses| responses.get("101").is_some())
+            || self.fields.text("x-kubernetes-action").as_deref() == Some("connect")
+    }
+
     /// The path's parameters whose values, the description says, hold slashes.
     pub fn multi_segment(&self, documents: &Documents<'_>) -> Vec<String> {
         let lists = [&self.path_item, &self.fields].map(|scope| scope.node("parameters"));

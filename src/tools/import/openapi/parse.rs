@@ -14,13 +14,18 @@ use crate::support::terminal::{printable, quoted};
 
 /// Only schemas and examples nest deeper, and serde_json stops at 128.
 const MAX_DEPTH: usize = 64;
-const BODIES: [&str; 2] = ["responses", "requestBody"];
 const DATA: [&str; 8] =
     ["schema", "schemas", "definitions", "example", "examples", "responses", "requestBody", "requestBodies"];
 
 pub fn parse(text: &str, file: &Path) -> Result<Value, String> {
     // Bundlers point `$ref`s at the first use of a schema, which may be in a body.
-    let tree = Tree { depth: 0, keeps_bodies: text.contains("#/paths/"), is_operation: false, is_data: false };
+    let tree = Tree {
+        depth: 0,
+        keeps_bodies: text.contains("#/paths/"),
+        is_operation: false,
+        is_responses: false,
+        is_data: false,
+    };
     let as_yaml = || yaml::parse_loosely(text, tree).map_err(|mistakes| mistakes.report(file));
     if !looks_like_json(text) {
         return as_yaml();
@@ -66,6 +71,7 @@ struct Tree {
     depth: usize,
     keeps_bodies: bool,
     is_operation: bool,
+    is_responses: bool,
     /// Inside a schema or an example.
     is_data: bool,
 }
@@ -73,7 +79,8 @@ struct Tree {
 impl Tree {
     fn under(self, key: &str) -> Self {
         let is_operation = key.len() <= "options".len() && key.to_ascii_uppercase().parse::<Method>().is_ok();
-        Self { depth: self.depth + 1, is_operation, is_data: self.is_data || DATA.contains(&key), ..self }
+        let is_responses = self.is_operation && key == "responses";
+        Self { depth: self.depth + 1, is_operation, is_responses, is_data: self.is_data || DATA.contains(&key), ..self }
     }
 }
 
@@ -155,8 +162,10 @@ impl<'de> Visitor<'de> for Tree {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key_seed(Key { tree: self, earlier: &map })? {
-            if self.is_operation && !self.keeps_bodies && BODIES.contains(&key.as_str()) {
+            // A response's status is kept, since 101 marks a socket.
+            if !self.keeps_bodies && (self.is_responses || (self.is_operation && key == "requestBody")) {
                 entries.next_value::<IgnoredAny>()?;
+                map.insert(key, Value::Null);
             } else {
                 let value = entries.next_value_seed(self.under(&key))?;
                 map.insert(key, value);

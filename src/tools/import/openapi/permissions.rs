@@ -73,8 +73,8 @@ impl Permissions {
     }
 
     pub fn demand_of(&mut self, operation: &Operation, notes: &mut Notes) -> Result<Demand, String> {
-        let is_safe =
-            matches!(operation.method, Method::Get | Method::Head | Method::Options | Method::Trace | Method::Query);
+        let is_safe = !operation.upgrades()
+            && matches!(operation.method, Method::Get | Method::Head | Method::Options | Method::Trace | Method::Query);
         let demand = Self::stated(operation, is_safe).map_err(|why| format!("{}: {why}", quoted(&operation.label)))?;
         if let Some(name) = &demand.permission {
             self.guess_unless_declared(name, is_safe, notes);

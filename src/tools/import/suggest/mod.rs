@@ -2,6 +2,7 @@
 //!
 //! Anyone can send a request, so a suggestion is never public, and never lets a reader write.
 
+mod files;
 mod paths;
 #[cfg(test)]
 mod tests;
@@ -55,6 +56,7 @@ pub fn suggest<'a>(registry: &Registry, kinds: impl IntoIterator<Item = (&'a Unr
         let routes = routes_of(&seen.service);
         paths::adopt_parameters(seen, &routes);
     }
+    files::fold(&mut all);
     paths::fold_names(&mut all);
 
     let mut merged = BTreeMap::<Key, Vec<Seen>>::new();

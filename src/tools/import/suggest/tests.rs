@@ -101,3 +101,32 @@ fn a_path_that_is_refused_for_its_letter_case_needs_the_allowance() {
     let note = "GET /Search needs `path_allows: [letter_case]` on page, if the backend minds case";
     assert_eq!((suggestions.routes, Vec::from_iter(suggestions.notes)), (0, vec![note.to_owned()]));
 }
+
+#[test]
+fn a_session_in_a_web_tool_makes_few_routes_and_its_socket_is_no_read() {
+    let lines = suggested(&[
+        "GET /favicon.ico",
+        "GET /static/lab/main.js",
+        "GET /static/lab/8c1f2a9b.js",
+        "GET /static/favicons/favicon.ico",
+        "GET /api/contents/Untitled.ipynb",
+        "GET /api/contents/work/notes.md",
+        "PUT /api/contents/Untitled.ipynb",
+        "GET /api/contents/Untitled.ipynb/checkpoints",
+        "GET /api/users.list",
+        "UPGRADE /api/kernels/17/channels",
+    ]);
+    let routes = lines.lines.iter().filter_map(|line| line.split_once("method: ")?.1.split(", project").next());
+    assert_eq!(
+        routes.collect::<Vec<_>>(),
+        [
+            r#"GET, path: "/api/contents/{*rest}", permission: read"#,
+            r#"PUT, path: "/api/contents/{*rest}", permission: refund"#,
+            r#"GET, path: "/api/contents/{id}/checkpoints", permission: read"#,
+            r#"UPGRADE, path: "/api/kernels/{id}/channels", permission: refund"#,
+            r#"GET, path: "/api/users.list", permission: read"#,
+            r#"GET, path: "/favicon.ico", permission: read"#,
+            r#"GET, path: "/static/{*rest}", permission: read"#,
+        ]
+    );
+}

@@ -182,3 +182,14 @@ fn routes_that_only_letter_case_tells_apart_are_noted() {
     api.assert_notes(&["add --letter-case:\n  GET /pages/DRAFTS (see /pages/drafts)"]);
     with(&Options { letter_case: true, ..options() }, body).assert_reach(&[("GET /pages/DRAFTS", "page")]);
 }
+
+#[test]
+fn an_operation_that_opens_a_socket_is_no_read() {
+    let text = "openapi: 3.0.0
+paths:
+  /a: {get: {responses: {101: {}}}}
+  /b: {get: {x-kubernetes-action: connect}}
+  /c: {get: {responses: {200: {}}}}";
+    let demands = try_files(&[("api", text)], &options()).unwrap().demands();
+    assert_eq!(demands, ["GET api.write operator", "GET api.write operator", "GET api.read viewer read-only"]);
+}
