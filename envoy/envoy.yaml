@@ -105,7 +105,10 @@ static_resources:
                       failure_mode_allow: false
                       status_on_error: { code: ServiceUnavailable }
                       grpc_service:
-                        envoy_grpc: { cluster_name: tollbook }
+                        envoy_grpc:
+                          cluster_name: tollbook
+                          # In a mesh, Envoy's own sidecar picks the server by this name.
+                          authority: ${tollbook.authority}
                         # Longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT), so that the
                         # gate says why it failed. Envoy's default is 200ms.
                         timeout: ${check_timeout}
@@ -119,6 +122,8 @@ static_resources:
                           retry_back_off:
                             base_interval: 0.01s
                             max_interval: ${check_timeout}
+                  # Mends the redirects of a backend that has another name or path than clients use.
+                  - ${backend_filters...}
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -127,8 +132,8 @@ static_resources:
                 route_config:
                   max_direct_response_body_size_bytes: 1048576
                   ignore_port_in_host_matching: true
-                  # One for each service, which tells the gate the service's name, and one for every
-                  # other host. Their routes have no timeout, since the default of 15s would cut an
+                  # The host and the path's prefix pick a backend, and tell the gate its service's
+                  # name. The routes have no timeout, since the default of 15s would cut an
                   # export or a stream short. One that is silent for five minutes is still closed.
                   virtual_hosts:
                     - ${virtual_hosts...}
@@ -179,7 +184,7 @@ static_resources:
                           request_id: "%REQ(x-request-id)%"
                           source: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
                           method: "%REQ(:method)%"
-                          path: "%PATH(NQ:PATH)%"
+                          path: "%PATH(NQ:ORIG_OR_PATH)%"
                           status: "%RESPONSE_CODE%"
                           detail: "%RESPONSE_CODE_DETAILS%"
                           duration_ms: "%DURATION%"
@@ -198,7 +203,8 @@ static_resources:
           explicit_http_config: { http2_protocol_options: {} }
       # A gate that is told to stop reports NOT_SERVING for some seconds (TOLLBOOK_DRAIN) first.
       health_checks:
-        - grpc_health_check: {}
+        - grpc_health_check:
+            authority: ${tollbook.authority}
           interval: 1s
           no_traffic_interval: 1s
           timeout: 2s

@@ -10,7 +10,7 @@ use crate::config::{self, SettingError};
 use crate::domain::client_address::MAX_TRUSTED_HOPS;
 use crate::registry::Registry;
 use crate::tools::envoy_config::{
-    Backends, EnvoyConfig, GateTls, KeyPairFiles, ServiceBackend, ServiceHost, Site, Upstream,
+    Backend, BackendCa, Backends, EnvoyConfig, ForService, GateTls, HostName, KeyPairFiles, Prefix, Site, Upstream,
 };
 
 /// Write a configuration for Envoy, and the files of the console and the portal
@@ -21,9 +21,10 @@ use crate::tools::envoy_config::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  tollbook envoy-config --listen 0.0.0.0:8080 --authz 127.0.0.1:9191 --api-backend api:8080 --out proxy
+  tollbook envoy-config --listen 0.0.0.0:8080 --authz 127.0.0.1:9191 --api-backend http://api:8080 --out proxy
   tollbook envoy-config --listen 0.0.0.0:8080 --authz 127.0.0.1:9191 --out proxy \\
-    --backend orders=orders:8080 --backend billing=billing:8080 --host billing=pay.example.com
+    --backend orders=http://orders:8080 --prefix orders=/orders \\
+    --backend billing=https://billing.internal --host billing=pay.example.com
   envoy -c proxy/envoy.yaml")]
 pub struct Args {
     /// Where Envoy takes requests
@@ -32,18 +33,21 @@ pub struct Args {
     /// The gate's gRPC port; repeat it for each replica
     #[arg(long, value_name = "HOST:PORT", required = true)]
     authz: Vec<Upstream>,
-    /// The backend for the routes that belong to no service
-    #[arg(long, value_name = "HOST:PORT", required_unless_present_any = ["backend", "portal"])]
-    api_backend: Option<Upstream>,
+    /// The backend for the routes that belong to no service. As HOST:PORT, it is sent the client's Host
+    #[arg(long, value_name = "URL", required_unless_present_any = ["backend", "portal"])]
+    api_backend: Option<Backend>,
     /// Another backend for those of them under /v1alpha1/
-    #[arg(long, value_name = "HOST:PORT")]
-    usage_backend: Option<Upstream>,
+    #[arg(long, value_name = "URL")]
+    usage_backend: Option<Backend>,
     /// The backend of one of the registry's services; repeat it for each
-    #[arg(long, value_name = "SERVICE=HOST:PORT")]
-    backend: Vec<ServiceBackend>,
-    /// A name by which clients call a service; may be repeated [default: SERVICE and SERVICE.*]
+    #[arg(long, value_name = "SERVICE=URL")]
+    backend: Vec<ForService<Backend>>,
+    /// A name by which clients call a service; may be repeated [default: SERVICE and SERVICE.*; with --prefix, any]
     #[arg(long, value_name = "SERVICE=NAME", requires = "backend")]
-    host: Vec<ServiceHost>,
+    host: Vec<ForService<HostName>>,
+    /// How the paths of a service's routes start. Its backend gets the path of its URL there instead
+    #[arg(long, value_name = "SERVICE=/PATH", requires = "backend")]
+    prefix: Vec<ForService<Prefix>>,
     /// Whether Envoy serves the console at /ui/ [default: if the registry has its routes]
     #[arg(long, value_name = "BOOL")]
     console: Option<bool>,
@@ -69,6 +73,9 @@ pub struct Args {
     /// The key of --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "TLS")]
     tls_key: Option<PathBuf>,
+    /// Trust this CA for https backends, or for one service's; may be repeated [default: the system's]
+    #[arg(long, value_name = "[SERVICE=]FILE", help_heading = "TLS")]
+    backend_ca: Vec<BackendCa>,
     /// Reach the gate over TLS; its certificate must come from this CA and name an --authz host
     #[arg(long, value_name = "FILE", help_heading = "TLS")]
     authz_ca: Option<PathBuf>,
@@ -90,6 +97,8 @@ impl Args {
             portal,
             services: self.backend,
             hosts: self.host,
+            prefixes: self.prefix,
+            authorities: self.backend_ca,
         };
         let registry = registry()?;
         let mut warnings = backends.mismatches(&registry);
@@ -124,7 +133,7 @@ impl Args {
                 "The portal is at /tollbook/, once `serve` has TOLLBOOK_PORTAL_LISTEN and `tollbook portal` runs.",
             );
         }
-        config.sites.iter().filter_map(Site::describe_service).for_each(output::say);
+        config.sites.iter().flat_map(Site::describe_services).for_each(output::say);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use url::Url;
 use crate::domain::Invalid;
 use crate::domain::issuer::{Issuer, is_same_audience};
 
-const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
+pub const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
 /// The URL at which clients reach the server. Tokens for it have this in `aud`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

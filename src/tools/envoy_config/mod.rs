@@ -1,13 +1,17 @@
 //! Writes Envoy's configuration, from the template `envoy/envoy.yaml`, and the pages' files.
 
+mod backend;
 mod backends;
 mod bodies;
+mod mount;
 mod pages;
+mod prefix;
 mod site;
 mod template;
 mod tls;
 mod upstream;
 
+use std::collections::HashSet;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{self, Path, PathBuf};
@@ -16,7 +20,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-pub use self::backends::{Backends, ServiceBackend, ServiceHost};
+pub use self::backend::Backend;
+pub use self::backends::{BackendCa, Backends, ForService, HostName};
+pub use self::prefix::Prefix;
 pub use self::site::Site;
 pub use self::tls::{GateTls, KeyPairFiles};
 pub use self::upstream::Upstream;
@@ -63,7 +69,12 @@ impl EnvoyConfig {
 
     fn render(&self, directory: &Path) -> Result<String> {
         let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
-        let buffers = self.sites.iter().any(|site| !site.body_rules.is_empty());
+        let mounts = || self.sites.iter().flat_map(Site::mounts);
+        let buffers = mounts().any(|mount| !mount.body_rules.is_empty());
+        let redirects = mounts().any(|mount| mount.mends_redirects()).then(mount::redirects_filter);
+        let mut clusters = self.sites.iter().map(Site::clusters).collect::<Result<Vec<_>>>()?.concat();
+        let mut seen = HashSet::new();
+        clusters.retain(|cluster| seen.insert(cluster.to_string()));
         let virtual_hosts = self.sites.iter().map(|site| site.virtual_host(directory, self.oidc.as_ref(), buffers));
         let values = [
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
@@ -73,10 +84,12 @@ impl EnvoyConfig {
             ("check_timeout", format!("{}s", check_timeout.as_secs_f64().ceil()).into()),
             ("virtual_hosts", virtual_hosts.collect::<Result<_>>()?),
             ("buffering", buffers.then(bodies::buffering).into()),
+            ("backend_filters", redirects.into_iter().collect()),
+            ("tollbook.authority", self.gates.first().map(Upstream::to_string).into()),
             ("tollbook.discovery", upstream::discovery(&self.gates).into()),
             ("tollbook.endpoints", upstream::endpoints("tollbook", &self.gates)),
             ("tollbook.tls", self.gate_tls.as_ref().map(|tls| tls::for_gates(tls, &self.gates)).transpose()?.into()),
-            ("backend_clusters", self.sites.iter().flat_map(Site::clusters).collect()),
+            ("backend_clusters", clusters.into()),
         ];
         template::fill(TEMPLATE, &values)
     }
@@ -89,8 +102,8 @@ fn with_field(mut object: Value, name: &str, value: Value) -> Value {
     object
 }
 
-/// A route's `response_headers_to_add`.
-fn response_headers(headers: &[(&str, &str)]) -> Value {
+/// A route's `request_headers_to_add` or `response_headers_to_add`.
+fn overwritten_headers(headers: &[(&str, &str)]) -> Value {
     let header = |(key, value): &(&str, &str)| json!({ "header": { "key": key, "value": value }, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD" });
     headers.iter().map(header).collect()
 }

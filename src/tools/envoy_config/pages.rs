@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{file, response_headers};
+use super::{file, overwritten_headers};
 use crate::config::SettingError;
 use crate::config::oidc::OidcSettings;
 use crate::registry::Route;
@@ -71,7 +71,7 @@ impl Page {
 }
 
 fn direct_response(path: &str, response: Value, headers: &[(&str, &str)]) -> Value {
-    json!({ "match": { "path": path }, "direct_response": response, "response_headers_to_add": response_headers(headers) })
+    json!({ "match": { "path": path }, "direct_response": response, "response_headers_to_add": overwritten_headers(headers) })
 }
 
 /// The page may reach the issuer only where browser login is on.

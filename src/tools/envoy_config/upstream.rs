@@ -1,5 +1,6 @@
 //! The addresses that Envoy connects to.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::slice;
@@ -26,10 +27,15 @@ impl Upstream {
 
     /// A cluster that reaches this backend over HTTP/1.1.
     pub(super) fn cluster(&self, name: &str) -> Value {
+        // A server on `localhost` may listen on either loopback address, and this has Envoy try both.
+        let (discovery, family) = match self.host.as_str() {
+            "localhost" => ("LOGICAL_DNS", "ALL"),
+            _ => (discovery(slice::from_ref(self)), "V4_PREFERRED"),
+        };
         json!({
             "name": name,
-            "type": discovery(slice::from_ref(self)),
-            "dns_lookup_family": "V4_PREFERRED",
+            "type": discovery,
+            "dns_lookup_family": family,
             "load_assignment": endpoints(name, slice::from_ref(self)),
             "connect_timeout": "5s",
         })
@@ -48,6 +54,13 @@ impl Upstream {
 impl From<SocketAddr> for Upstream {
     fn from(address: SocketAddr) -> Self {
         Self { host: address.ip().to_string(), is_name: false, port: address.port() }
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port, .. } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
     }
 }
 

@@ -149,7 +149,13 @@ async fn bad_input_is_named_and_nothing_is_written() {
     assert!(error.contains("TOLLBOOK_OIDC_ISSUER"), "{error}");
 
     for (args, code, expected) in [
-        (&["--backend", "orders:8080"][..], 2, "SERVICE=HOST:PORT"),
+        (&["--backend", "orders:8080"][..], 2, "SERVICE="),
+        (&["--backend", "a=http://me:secret@a"], 2, "no login"),
+        (&["--backend", "a=http://a/mcp"], 1, "leave /mcp out"),
+        (&["--backend", "a=http://a", "--prefix", "a=/a/../b"], 2, "like /orders"),
+        (&["--backend", "a=http://a", "--prefix", "a=/tollbook"], 1, "another --prefix"),
+        (&["--backend", "a=http://a", "--prefix", "a=/a"], 1, "`service: a`"),
+        (&["--backend", "a=http://a", "--backend-ca", "a=ca.pem"], 1, "not an https URL"),
         (&["--backend", "a=a:1", "--host", "a=https://a.test"], 2, "no scheme"),
         (&["--backend", "a=a:1", "--host", "b=b.test"], 1, "add --backend b="),
         (&["--backend", "a=a:1", "--backend", "a=a:2"], 1, "`a` twice"),

@@ -26,6 +26,7 @@ mod http;
 mod issuer;
 #[path = "../../../src/demo/local/mod.rs"]
 pub mod local;
+mod nginx;
 mod postgres;
 mod stack;
 mod waiting;
@@ -42,6 +43,7 @@ pub use self::http::*;
 pub use self::issuer::*;
 pub use self::local::port::Port;
 pub use self::local::process::{Process, Scratch};
+pub use self::nginx::*;
 pub use self::postgres::*;
 pub use self::stack::*;
 pub use self::waiting::*;
