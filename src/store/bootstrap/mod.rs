@@ -129,7 +129,11 @@ async fn make_database(server: &Client, installation: &Installation) -> Result<(
     }
     take_turn(server).await?;
     if !ask(server, "SELECT datallowconn FROM pg_database WHERE datname = $1", &database).await? {
-        let open = format!("REVOKE ALL ON DATABASE {name} FROM PUBLIC; ALTER DATABASE {name} ALLOW_CONNECTIONS true");
+        let logins = Vec::from_iter(Login::ALL.iter().map(|&login| quoted(&installation.login(login)))).join(", ");
+        let open = format!(
+            "REVOKE ALL ON DATABASE {name} FROM PUBLIC; GRANT CONNECT ON DATABASE {name} TO {logins}; \
+             ALTER DATABASE {name} ALLOW_CONNECTIONS true"
+        );
         server.batch_execute(&open).await?;
     }
     Ok(server.batch_execute("COMMIT").await?)
@@ -168,9 +172,8 @@ async fn set_passwords(
     take_turn(database).await?;
     let mut is_in_use = false;
     for &login in Login::ALL {
-        let (name, role) = (installation.database(), installation.login(login));
+        let role = installation.login(login);
         is_in_use |= ask(database, "SELECT rolcanlogin FROM pg_roles WHERE rolname = $1", &role).await?;
-        database.batch_execute(&format!("GRANT CONNECT ON DATABASE {} TO {}", quoted(&name), quoted(&role))).await?;
     }
     let mut made = None;
     if !is_in_use || passwords == Passwords::Replace {
