@@ -11,27 +11,33 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# One login for each workload. `urlKey` holds a libpq URL. Add `passwordKey` for a password that is
-# kept apart from it: that file is read again for each new connection.
+# The `--name` that `tollbook bootstrap` was given. Secrets are by default INSTALLATION-runtime and so on.
+installation: tollbook
+
+# One login for each workload. `secret` names its Secret, in which `urlKey` holds a libpq URL. Add `passwordKey`
+# for a password that is kept apart from it: that file is read again for each new connection.
 database:
-  runtime: {secret: tollbook-runtime, urlKey: url}      # the gate
-  owner: {secret: tollbook-owner, urlKey: url}          # the migration Job
-  archivist: {secret: tollbook-archivist, urlKey: url}  # the maintenance CronJob
-  admin: {secret: tollbook-admin, urlKey: url}          # the portal, the admin API and the one-off pod
-  auditor: {secret: tollbook-auditor, urlKey: url}      # the exporter and the verify CronJob
+  runtime: {urlKey: url}    # the gate
+  owner: {urlKey: url}      # the migration Job
+  archivist: {urlKey: url}  # the maintenance CronJob
+  admin: {urlKey: url}      # the portal, the admin API and the one-off pod
+  auditor: {urlKey: url}    # the exporter and the verify CronJob
+
+# For Secrets that hold no URL, but `username` and `password` (or a login's `usernameKey` and `passwordKey`).
+# databaseUrl: postgres://pg-rw:5432/tollbook?sslmode=require
 
 # Containers that start first and stop last in every pod that has a login, such as a cloud's SQL proxy.
 databaseProxy:
   containers: []
   volumes: []
 
-# A ConfigMap of PEM files, mounted at /etc/tollbook/ca beside each login: name them in a URL's
-# `sslrootcert`, in `oidc.caFile` or in the registry.
+# A ConfigMap of PEM files, mounted at /etc/tollbook/ca: name them in a URL's
+# `sslrootcert`, in a `caFile` or in the registry.
 # caConfigMap: tollbook-ca
 
 # The gate reads these once, at start. At least one of them, or `oidc`, is needed.
 credentials:
-  pepper: {secret: tollbook-pepper, key: pepper}  # null turns API keys off
+  pepper: {key: pepper}  # in INSTALLATION-pepper, or in `secret`; null turns API keys off
   # token: {secret: tollbook-tokens, key: token}
   # previousToken: {secret: tollbook-tokens, key: previous}
   # policyWriteToken: {secret: tollbook-tokens, key: policy-write}
@@ -143,7 +149,7 @@ istio:
   #   namespace: shop
   #   at: sidecar             # or gateway, or waypoint
   #   selector: {app: api}    # a sidecar or a gateway
-  #   targetRefs: [{kind: Service, name: api}]  # a waypoint (Service or Gateway) or a gateway (Gateway)
+  #   targetRefs: [{kind: Gateway, name: waypoint}]  # a waypoint, with all that uses it, or a gateway
   #   hosts: [api.example.com]  # a gateway only; HTTP for other hosts goes unchecked
   #   # Plain TCP and TLS passthrough are cut off on every port that is checked, whatever `hosts` says.
   #   # Ports are the pod's at a sidecar or a gateway, and the Service's at a waypoint.
@@ -165,14 +171,19 @@ envoyGateway:
   #   service: orders        # the registry's service whose routes decide
   #   sendBodies: true       # for MCP and approvals; Envoy Gateway then refuses a body over 64 KiB
   #   recomputeRoute: false  # keeps the route that the client's own headers picked, forged ones included
+  #   merge: false           # replaces the Gateway's policies on these routes, and does not add to them
+  #   keepTimeout: true      # no BackendTrafficPolicy, which lifts the 15 seconds from MCP routes
 
 # An Envoy that enforces in front of its backends, and serves the console if the registry has it.
 frontEnvoy:
   enabled: false
-  # apiBackend: api.console.svc.cluster.local:8080      # for the routes of no service
-  # usageBackend: usage.console.svc.cluster.local:8080  # for those of them under /v1alpha1/
+  # A backend is an http or https URL, or HOST:PORT to send it the client's Host.
+  # apiBackend: http://api.console.svc.cluster.local:8080      # for the routes of no service
+  # usageBackend: http://usage.console.svc.cluster.local:8080  # for those of them under /v1alpha1/
   # services:
-  #   orders: {backend: "orders.shop.svc.cluster.local:8080", hosts: [shop.example.com]}
+  #   orders: {backend: "http://orders.shop.svc.cluster.local:8080", hosts: [shop.example.com]}
+  #   search: {backend: "https://search.internal", prefix: /search, caFile: /etc/tollbook/ca/search.pem}
+  # caFile: /etc/tollbook/ca/backends.pem  # from caConfigMap, for other https backends; default: the image's CAs
   # With gate.tls: a Secret with ca.crt, and with tls.crt and tls.key if the gate demands them. Envoy
   # reads it at start, and expects the gate's certificate to name the Service in full.
   # gateTlsSecret: tollbook-envoy-tls

@@ -1,5 +1,5 @@
-# Ambient mode: the Service's waypoint asks the gate. Traffic to a pod's own address skips a waypoint,
-# so the backend takes only the waypoint's.
+# Ambient mode: a waypoint asks the gate about all that uses it. Traffic to a pod's own address skips a
+# waypoint, so the backend takes only the waypoint's.
 
 routes:
   version: 1
@@ -17,7 +17,7 @@ istio:
     - name: orders
       namespace: shop
       at: waypoint
-      targetRefs: [{kind: Service, name: orders}]
+      targetRefs: [{kind: Gateway, name: waypoint}]
   callers: [cluster.local/ns/shop/sa/waypoint]
 
 backends:

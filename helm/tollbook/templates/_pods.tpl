@@ -6,6 +6,9 @@
 {{- if and (has (last .) (list "migrate" "maintain" "verify" "cli")) (not $root.Values.jobs.meshSidecar) -}}
 {{- $_ := set $labels "sidecar.istio.io/inject" "false" -}}
 {{- end -}}
+{{- if and (eq (last .) "envoy") (include "tollbook.keepsClientsHost" $root) -}}
+{{- $_ := set $labels "sidecar.istio.io/inject" "false" -}}
+{{- end -}}
 {{- if and (eq (last .) "gate") $root.Values.istio.enabled -}}
 {{- /* A check that passed through an enforcing waypoint would itself be checked. */ -}}
 {{- $_ := set $labels "istio.io/use-waypoint" "none" -}}

@@ -5,6 +5,7 @@
 {{- include "tollbook.refuse.sharedLogins" . -}}
 {{- include "tollbook.refuse.secondHop" . -}}
 {{- include "tollbook.refuse.checkingTheGate" . -}}
+{{- include "tollbook.refuse.waypoints" . -}}
 {{- include "tollbook.refuse.idlePolicies" . -}}
 {{- include "tollbook.refuse.splitGroups" . -}}
 {{- include "tollbook.refuse.unknownServices" . -}}
@@ -39,6 +40,11 @@
     {{- fail (printf "the portal's Envoy could not call the gate: add cluster.local%s, with your trust domain, to istio.callers" $envoy) -}}
   {{- end -}}
 {{- end -}}
+{{- range $role, $login := .database -}}
+{{- if and $login.usernameKey (not $.Values.databaseUrl) -}}
+  {{- fail (printf "database.%s.usernameKey is for a Secret with no URL: set databaseUrl too" $role) -}}
+{{- end -}}
+{{- end -}}
 {{- if eq (int .gate.port) (int .gate.opsPort) -}}
   {{- fail "gate.port and gate.opsPort must differ" -}}
 {{- end -}}
@@ -63,8 +69,9 @@
 
 {{- define "tollbook.refuse.sharedLogins" -}}
 {{- $seen := dict -}}
-{{- range $role, $login := .Values.database -}}
-{{- $place := print $login.secret "/" $login.urlKey -}}
+{{- range $role, $_ := .Values.database -}}
+{{- $login := include "tollbook.login" (list $ $role) | fromYaml -}}
+{{- $place := print $login.secret "/" ($login.usernameKey | default $login.urlKey) -}}
 {{- with get $seen $place -}}
   {{- fail (printf "database.%s and database.%s name the same login: give each role a login of its own" . $role) -}}
 {{- end -}}
@@ -92,12 +99,24 @@
 {{- range $key, $value := $entry.selector -}}
   {{- if not (or (has $key $onAnyPod) (eq (get $labels $key) $value)) }}{{ $selectsTheGate = false }}{{ end -}}
 {{- end -}}
-{{- if and (eq $entry.namespace $.Release.Namespace) (has (dict "kind" "Service" "name" (include "tollbook.fullname" $)) ($entry.targetRefs | default list)) -}}
-  {{- $selectsTheGate = true -}}
-{{- end -}}
 {{- if $selectsTheGate -}}
-  {{- fail (printf "%q could select the gate itself: name the backend by a label or a Service that only it has" $entry.name) -}}
+  {{- fail (printf "%q could select the gate itself: name the backend by a label that only it has" $entry.name) -}}
 {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.waypoints" -}}
+{{- $onlyWaypoints := and .Values.istio.targets (not .Values.envoyGateway.enabled) (not .Values.frontEnvoy.enabled) -}}
+{{- range $target := .Values.istio.targets -}}
+{{- $onlyWaypoints = and $onlyWaypoints (eq .at "waypoint") -}}
+{{- range .targetRefs -}}
+{{- if eq .kind "Service" -}}
+  {{- fail (printf "%q checks one Service at a waypoint, which lets any other Service with the same pods through unchecked: name the waypoint itself, as {kind: Gateway, name: waypoint}, and give services that are not to be checked another waypoint" $target.name) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- with and $onlyWaypoints (include "tollbook.needPrincipals" .) -}}
+  {{- fail (printf "a waypoint tells the gate neither the caller's nor the backend's identity, so `peer` and `destinations` cannot work (%s): enforce at sidecars, or use another credential and tell routes apart by `host`" .) -}}
 {{- end -}}
 {{- end -}}
 

@@ -31,3 +31,30 @@
 {{- define "tollbook.routesVolume" -}}
 - {name: routes, configMap: {name: {{ (first .).Values.routesConfigMap | default (include "tollbook.name" .) | quote }}}}
 {{- end -}}
+
+{{/* The registry's routes, as a list, each with its file's defaults, `service` and `destinations`. */}}
+{{- define "tollbook.routes" -}}
+{{- $routes := list -}}
+{{- range $text := include "tollbook.routeFiles" . | fromYaml -}}
+  {{- $file := fromYaml $text -}}
+  {{- $shared := kindIs "map" $file.defaults | ternary $file.defaults dict -}}
+  {{- range kindIs "slice" $file.routes | ternary $file.routes list -}}
+    {{- if kindIs "map" . }}{{ $routes = append $routes (merge (pick $file "service" "destinations") . $shared) }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- toYaml $routes -}}
+{{- end -}}
+
+{{/* Where clients ask for the metadata of the MCP server with this `resource`. */}}
+{{- define "tollbook.metadataPath" -}}
+/.well-known/oauth-protected-resource{{ (urlParse .).path | trimSuffix "/" }}
+{{- end -}}
+
+{{/* The operations that need what a waypoint never sends: the caller's identity in the mesh, or the backend's. */}}
+{{- define "tollbook.needPrincipals" -}}
+{{- $operations := list -}}
+{{- range include "tollbook.routes" . | fromYamlArray -}}
+  {{- if or .destinations (contains "\"peer\"" (toJson .credentials)) }}{{ $operations = append $operations .operation }}{{ end -}}
+{{- end -}}
+{{- join ", " $operations -}}
+{{- end -}}

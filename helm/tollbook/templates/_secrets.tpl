@@ -5,20 +5,40 @@ mount uses subPath, so a renewed certificate or password arrives without a resta
 Each template is called with (list $ "COMPONENT").
 */}}
 
+{{/* Called with (list $ "SUFFIX"): the name that `tollbook bootstrap` gives a Secret. */}}
+{{- define "tollbook.bootstrapped" -}}
+{{ (first .).Values.installation | default "tollbook" }}-{{ last . }}
+{{- end -}}
+
+{{/* Called with (list $ "ROLE"): its Secret, with either a `urlKey` or a `usernameKey`. */}}
+{{- define "tollbook.login" -}}
+{{- $values := (first .).Values -}}
+{{- $login := get $values.database (last .) | required (printf "a pod needs the login database.%s: set it" (last .)) -}}
+{{- $login = merge (dict) $login (dict "secret" (include "tollbook.bootstrapped" .)) -}}
+{{- if $values.databaseUrl -}}
+  {{- $login = merge (omit $login "urlKey") (dict "usernameKey" "username" "passwordKey" "password") -}}
+{{- end -}}
+{{- toYaml $login -}}
+{{- end -}}
+
+{{- define "tollbook.role" -}}
+{{ get (dict "gate" "runtime" "migrate" "owner" "maintain" "archivist" "admin" "admin" "cli" "admin" "portal" "admin" "verify" "auditor" "export" "auditor") (last .) }}
+{{- end -}}
+
 {{/* A map from each variable to the Secret and key that its file holds. */}}
 {{- define "tollbook.secretFiles" -}}
 {{- $values := (first .).Values -}}
 {{- $component := last . -}}
-{{- $role := get (dict "gate" "runtime" "migrate" "owner" "maintain" "archivist" "admin" "admin" "cli" "admin" "portal" "admin" "verify" "auditor" "export" "auditor") $component -}}
-{{- $login := get $values.database $role | required (printf "the %s pod needs a login: set database.%s" $component $role) -}}
-{{- $files := dict "TOLLBOOK_DATABASE_URL_FILE" (dict "secret" $login.secret "key" $login.urlKey) -}}
-{{- with $login.passwordKey -}}
-  {{- $_ := set $files "TOLLBOOK_DATABASE_PASSWORD_FILE" (dict "secret" $login.secret "key" .) -}}
+{{- $role := include "tollbook.role" . -}}
+{{- $login := include "tollbook.login" (list (first .) $role) | fromYaml -}}
+{{- $files := dict -}}
+{{- range $variable, $key := dict "TOLLBOOK_DATABASE_URL_FILE" $login.urlKey "TOLLBOOK_DATABASE_PASSWORD_FILE" $login.passwordKey -}}
+  {{- if $key }}{{ $_ := set $files $variable (dict "secret" $login.secret "key" $key) }}{{ end -}}
 {{- end -}}
 
 {{- $credentials := dict -}}
-{{- if has $role (list "runtime" "admin") -}}
-  {{- $_ := set $credentials "PEPPER" $values.credentials.pepper -}}
+{{- with and (has $role (list "runtime" "admin")) $values.credentials.pepper -}}
+  {{- $_ := set $credentials "PEPPER" (merge (dict) . (dict "secret" (include "tollbook.bootstrapped" (list (first $) "pepper")))) -}}
 {{- end -}}
 {{- if eq $component "gate" -}}
   {{- $_ := set $credentials "TOKEN" $values.credentials.token -}}
@@ -44,6 +64,12 @@ Each template is called with (list $ "COMPONENT").
 {{- end -}}
 
 {{- define "tollbook.secretEnv" -}}
+{{- with (first .).Values.databaseUrl }}
+{{- /* The password never joins the URL, so it may hold any character. */}}
+{{- $login := include "tollbook.login" (list (first $) (include "tollbook.role" $)) | fromYaml }}
+- {name: TOLLBOOK_DATABASE_URL, value: {{ quote . }}}
+- {name: PGUSER, valueFrom: {secretKeyRef: {name: {{ quote $login.secret }}, key: {{ quote $login.usernameKey }}}}}
+{{- end }}
 {{- range $variable, $_ := include "tollbook.secretFiles" . | fromYaml }}
 - {name: {{ $variable }}, value: /etc/tollbook/secrets/{{ include "tollbook.secretFileName" $variable }}}
 {{- if and (eq $variable "TOLLBOOK_PEPPER_FILE") (first $).Values.credentials.importedKeyPattern }}

@@ -1,15 +1,53 @@
+{{- /* Called with a target's `targetRefs`. */ -}}
+{{- define "tollbook.gatewayRefs" -}}
+{{- range . }}
+- {group: gateway.networking.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}{{ with .sectionName }}, sectionName: {{ quote . }}{{ end }}}
+{{- end }}
+{{- end -}}
+
 {{- $otherNamespaces := list }}
-{{- range .Values.envoyGateway.targets }}
+{{- range $target := .Values.envoyGateway.targets }}
 {{- $otherNamespaces = without (append $otherNamespaces .namespace | uniq) $.Release.Namespace }}
+{{- /* Unless it is merged, a route's policy replaces its Gateway's. Envoy Gateway merges no other kind. */}}
+{{- $merges := dig "merge" true . }}
+{{- range .targetRefs }}{{ $merges = and $merges (ne .kind "Gateway") }}{{ end }}
+{{- $hasMcp := $.Values.routesConfigMap }}
+{{- $resources := list }}
+{{- range include "tollbook.routes" $ | fromYamlArray }}
+  {{- if and $target.sendBodies (kindIs "map" .mcp) (eq (.service | default "" | toString) ($target.service | default "")) }}
+    {{- $hasMcp = true }}
+    {{- $resources = append $resources .mcp.resource | compact }}
+  {{- end }}
+{{- end }}
+{{- $checked := .targetRefs }}
+{{- range include "tollbook.metadataRoutes" (list $ . $resources) | fromYaml }}
+{{- $checked = append $checked (dict "kind" .kind "name" .metadata.name) }}
+---
+{{ toYaml . }}
+{{- end }}
+{{- if and .sendBodies $hasMcp (not .keepTimeout) }}
+---
+{{- /* Envoy's default of 15 seconds would cut off a slow tool, and every stream. */}}
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+metadata: {{- include "tollbook.policyMetadata" (list $ . "streams") | nindent 2 }}
+spec:
+  targetRefs: {{- include "tollbook.gatewayRefs" .targetRefs | trim | nindent 4 }}
+  {{- if $merges }}
+  mergeType: StrategicMerge
+  {{- end }}
+  timeout:
+    http: {requestTimeout: 0s}
+{{- end }}
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: SecurityPolicy
 metadata: {{- include "tollbook.policyMetadata" (list $ . "check") | nindent 2 }}
 spec:
-  targetRefs:
-    {{- range .targetRefs }}
-    - {group: gateway.networking.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}{{ with .sectionName }}, sectionName: {{ quote . }}{{ end }}}
-    {{- end }}
+  targetRefs: {{- include "tollbook.gatewayRefs" $checked | trim | nindent 4 }}
+  {{- if $merges }}
+  mergeType: StrategicMerge
+  {{- end }}
   extAuth:
     failOpen: false
     timeout: {{ include "tollbook.proxyTimeout" $ }}

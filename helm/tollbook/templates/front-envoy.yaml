@@ -31,13 +31,22 @@ spec:
             {{- end }}
             {{- if $envoy.enabled }}
             {{- with $envoy.usageBackend }}
-            - {{ print "--usage-backend=" . | quote }}
+            - {{ print "--usage-backend=" (include "tollbook.backend" (list $ .)) | quote }}
             {{- end }}
             {{- with $envoy.apiBackend }}
-            - {{ print "--api-backend=" . | quote }}
+            - {{ print "--api-backend=" (include "tollbook.backend" (list $ .)) | quote }}
+            {{- end }}
+            {{- with $envoy.caFile }}
+            - {{ print "--backend-ca=" . | quote }}
             {{- end }}
             {{- range $name, $service := $envoy.services }}
-            - {{ printf "--backend=%s=%s" $name $service.backend | quote }}
+            - {{ printf "--backend=%s=%s" $name (include "tollbook.backend" (list $ $service.backend)) | quote }}
+            {{- with $service.prefix }}
+            - {{ printf "--prefix=%s=%s" $name . | quote }}
+            {{- end }}
+            {{- with $service.caFile }}
+            - {{ printf "--backend-ca=%s=%s" $name . | quote }}
+            {{- end }}
             {{- range $service.hosts }}
             - {{ printf "--host=%s=%s" $name . | quote }}
             {{- end }}
@@ -82,12 +91,18 @@ spec:
             preStop: {sleep: {seconds: 15}}
           volumeMounts:
             - {name: config, mountPath: /etc/envoy, readOnly: true}
+            {{- if .Values.caConfigMap }}
+            - {name: ca, mountPath: /etc/tollbook/ca, readOnly: true}
+            {{- end }}
             {{- if $envoy.gateTlsSecret }}
             - {name: gate-tls, mountPath: /etc/tollbook/gate-tls, readOnly: true}
             {{- end }}
       volumes:
         - {name: config, emptyDir: {sizeLimit: 16Mi}}
         {{- if $routes }}{{ include "tollbook.routesVolume" (list . "gate") | nindent 8 }}{{ end }}
+        {{- with .Values.caConfigMap }}
+        - {name: ca, configMap: {name: {{ quote . }}}}
+        {{- end }}
         {{- with $envoy.gateTlsSecret }}
         - name: gate-tls
           projected:

@@ -12,7 +12,7 @@ spec:
   {{- with $target.targetRefs }}
   targetRefs:
     {{- range . }}
-    - {group: {{ eq .kind "Service" | ternary "" "gateway.networking.k8s.io" | quote }}, kind: {{ .kind }}, name: {{ quote .name }}}
+    - {group: gateway.networking.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
     {{- end }}
   {{- end }}
   action: CUSTOM
@@ -51,6 +51,25 @@ spec:
 {{- end }}
 ---
 {{ include "tollbook.customPolicy" (list $ . "check" $provider $operation) }}
+{{- if eq .at "sidecar" }}
+---
+{{- /*
+ztunnel drops a CUSTOM policy, so an ambient pod would be open. At a sidecar this rule matches no real request. ztunnel
+leaves its method out, and so refuses every connection. It skips a rule with nothing left, so a port is always named.
+*/}}
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {{- include "tollbook.policyMetadata" (list $ . "needs-sidecar") | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- toYaml .selector | nindent 6 }}
+  action: DENY
+  rules:
+    - to:
+        - operation:
+            methods: [TOLLBOOK-NEEDS-A-SIDECAR]
+            notPorts: {{ $operation.notPorts | default (list "15021") | toJson }}
+{{- end }}
 {{- end }}
 
 {{- /* These two are DENY policies, because any other ALLOW policy would widen an ALLOW. */}}

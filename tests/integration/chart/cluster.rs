@@ -17,9 +17,11 @@ use crate::support::{eventually, eventually_some, free_port, http_client, tool};
 pub const ISTIO_CRD: &str = "TOLLBOOK_TEST_ISTIO_CRD";
 
 /// Group, version, kind and plural of each custom resource that the chart makes. Istio's is first.
-const CUSTOM_RESOURCES: [[&str; 4]; 5] = [
+const CUSTOM_RESOURCES: [[&str; 4]; 7] = [
     ["security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies"],
     ["gateway.envoyproxy.io", "v1alpha1", "SecurityPolicy", "securitypolicies"],
+    ["gateway.envoyproxy.io", "v1alpha1", "BackendTrafficPolicy", "backendtrafficpolicies"],
+    ["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"],
     ["gateway.networking.k8s.io", "v1beta1", "ReferenceGrant", "referencegrants"],
     ["monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors"],
     ["monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules"],

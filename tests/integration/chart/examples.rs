@@ -23,6 +23,7 @@ async fn every_example_installs_without_a_warning() {
 
     istio_variants(&cluster).await;
     envoy_gateway(&cluster).await;
+    mcp_at_envoy_gateway(&cluster).await;
     console(&cluster).await;
 }
 
@@ -43,6 +44,11 @@ async fn istio_variants(cluster: &Cluster) {
 
     switch_to(cluster, "istio").await;
     assert_eq!(policy(cluster, "shop/tollbook-orders-check").await, custom("selector", orders.clone(), json!({})));
+    // ztunnel would skip a rule that had nothing but the method.
+    let rules =
+        json!([{ "to": [{ "operation": { "methods": ["TOLLBOOK-NEEDS-A-SIDECAR"], "notPorts": ["15021"] } }] }]);
+    let closed_if_ambient = json!({ "selector": orders, "action": "DENY", "rules": rules });
+    assert_eq!(policy(cluster, "shop/tollbook-orders-needs-sidecar").await, closed_if_ambient);
     let callers = policy(cluster, "tollbook/tollbook-callers").await;
     assert_eq!(callers["action"], "DENY");
     assert_eq!(callers["selector"]["matchLabels"]["app.kubernetes.io/component"], "gate");
@@ -57,8 +63,8 @@ async fn istio_variants(cluster: &Cluster) {
     assert_eq!(policy(cluster, "istio-system/tollbook-ingress-check").await, custom("selector", gateway, rule));
 
     switch_to(cluster, "istio-waypoint").await;
-    let service = json!([{ "group": "", "kind": "Service", "name": "orders" }]);
-    assert_eq!(policy(cluster, "shop/tollbook-orders-check").await, custom("targetRefs", service, json!({})));
+    let waypoint = json!([{ "group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "waypoint" }]);
+    assert_eq!(policy(cluster, "shop/tollbook-orders-check").await, custom("targetRefs", waypoint, json!({})));
     let rules = json!([{ "from": only("cluster.local/ns/shop/sa/waypoint") }]);
     let closed = json!({ "selector": orders, "action": "DENY", "rules": rules });
     assert_eq!(policy(cluster, "shop/tollbook-orders-only-proxy").await, closed);
@@ -79,6 +85,46 @@ async fn envoy_gateway(cluster: &Cluster) {
     let network = cluster.object("networking.k8s.io/v1", "networkpolicies", "tollbook").await;
     let rules: Vec<_> = items(&network["spec"]["ingress"]).collect();
     assert_eq!((rules.len(), text(&rules[0]["ports"][0]["port"])), (1, "grpc"));
+}
+
+async fn mcp_at_envoy_gateway(cluster: &Cluster) {
+    let routes = "/apis/gateway.networking.k8s.io/v1/namespaces/shop/httproutes";
+    let (gateway, backend) = (json!([{ "name": "edge", "namespace": "edge" }]), json!([{ "name": "db", "port": 80 }]));
+    let rule = json!({ "matches": [{ "path": { "value": "/mcp" } }], "backendRefs": backend });
+    let theirs = json!({
+        "apiVersion": "gateway.networking.k8s.io/v1",
+        "kind": "HTTPRoute",
+        "metadata": { "name": "db" },
+        "spec": { "parentRefs": gateway, "hostnames": ["*.shop.test"], "rules": [rule] },
+    });
+    cluster.create(routes, theirs).await;
+    let values = "
+routes:
+  version: 1
+  routes:
+    - {operation: db, path: /mcp, mcp: {resource: 'https://db.shop.test/mcp'}}
+    - {operation: other, host: other.test, path: /mcp, mcp: {resource: 'https://other.test/mcp'}}
+keepPolicies: false
+envoyGateway:
+  enabled: true
+  targets: [{name: db, namespace: shop, targetRefs: [{kind: HTTPRoute, name: db}], sendBodies: true}]";
+    let args = ["--no-hooks", "-f", &cluster.helm.files.write("mcp.yaml", values)];
+    let notes = without_warning(&cluster.helm.release("upgrade", &args).await);
+    assert!(notes.contains("other.test/.well-known/oauth-protected-resource/mcp"), "{notes}");
+
+    let policy = async |plural: &str, name: &str| {
+        cluster.get(&format!("/apis/gateway.envoyproxy.io/v1alpha1/namespaces/shop/{plural}/{name}")).await["spec"]
+            .take()
+    };
+    let check = policy("securitypolicies", "tollbook-db-check").await;
+    let [_, added] = items(&check["targetRefs"]).collect::<Vec<_>>()[..] else { panic!("{check}") };
+    let path = json!({ "type": "Exact", "value": "/.well-known/oauth-protected-resource/mcp" });
+    let rule = json!({ "matches": [{ "method": "GET", "path": path }], "backendRefs": backend });
+    let expected = json!({ "parentRefs": gateway, "hostnames": ["db.shop.test"], "rules": [rule] });
+    assert_eq!(cluster.get(&format!("{routes}/{}", text(&added["name"]))).await["spec"], expected);
+    let streams = policy("backendtrafficpolicies", "tollbook-db-streams").await;
+    assert_eq!(streams["timeout"]["http"]["requestTimeout"], "0s");
+    assert_eq!([&check["mergeType"], &streams["mergeType"]], ["StrategicMerge"; 2]);
 }
 
 /// Runs every pod of the example that turns the most on.

@@ -32,7 +32,13 @@ impl Pod {
 
     /// Fails unless everything that the pod refers to is on the cluster by now.
     pub async fn new(cluster: &Cluster, template: &Value) -> Self {
-        let spec = template["spec"].clone();
+        let mut spec = template["spec"].clone();
+        for variable in spec["containers"][0]["env"].as_array_mut().into_iter().flatten() {
+            if let Some(source) = variable.pointer("/valueFrom/secretKeyRef").cloned() {
+                variable["value"] =
+                    String::from_utf8(secret(cluster, &source["name"], &source["key"]).await).unwrap().into();
+            }
+        }
         cluster.object("v1", "serviceaccounts", text(&spec["serviceAccountName"])).await;
         let volumes = scratch();
         for volume in items(&spec["volumes"]) {
@@ -144,10 +150,13 @@ async fn fill(cluster: &Cluster, volume: &Value, directory: &Path) {
         }
     }
     for source in items(&volume["projected"]["sources"]) {
-        let secret = cluster.object("v1", "secrets", text(&source["secret"]["name"])).await;
         for item in items(&source["secret"]["items"]) {
-            let contents = BASE64_STANDARD.decode(text(&secret["data"][text(&item["key"])])).unwrap();
+            let contents = secret(cluster, &source["secret"]["name"], &item["key"]).await;
             fs::write(directory.join(text(&item["path"])), contents).unwrap();
         }
     }
+}
+
+async fn secret(cluster: &Cluster, name: &Value, key: &Value) -> Vec<u8> {
+    BASE64_STANDARD.decode(text(&cluster.object("v1", "secrets", text(name)).await["data"][text(key)])).unwrap()
 }

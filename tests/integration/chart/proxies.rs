@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::helm::{Helm, example, items, provider_entries};
+use super::helm::{Helm, example, items, provider_entries, text};
 
 fn gateway(fields: &str) -> String {
     let target = format!("name: a, namespace: edge, at: gateway, selector: {{app: a}}, hosts: [a.test], {fields}");
@@ -56,6 +56,7 @@ envoyGateway:
       targetRefs: [{kind: HTTPRoute, name: a, sectionName: mcp}]
       service: db
       sendBodies: true
+      merge: false
       recomputeRoute: false";
     let chart = Helm::offline().template_of(values, &[]).await;
     let policy = &chart.get("SecurityPolicy", "tollbook-a-check")["spec"];
@@ -64,6 +65,31 @@ envoyGateway:
     assert_eq!(policy["extAuth"]["contextExtensions"], extensions);
     assert_eq!(policy["extAuth"]["bodyToExtAuth"], json!({ "maxRequestBytes": 65536 }));
     assert_eq!(policy["extAuth"]["recomputeRoute"], false);
+    assert!(policy["mergeType"].is_null());
+}
+
+#[tokio::test]
+async fn the_front_envoy_never_has_both_a_sidecar_and_the_clients_host() {
+    let helm = Helm::offline();
+    for (istio, backend, given, is_injected) in [
+        ("{}", "a:80", "a:80", false),
+        ("{enabled: true, ambient: true}", "a:80", "a:80", false),
+        ("{enabled: true}", "a:80", "http://a:80", true),
+        ("{}", "https://a", "https://a", true),
+    ] {
+        let service = format!("{{backend: '{backend}', prefix: /a, caFile: /etc/tollbook/ca/a.pem}}");
+        let values =
+            format!("caConfigMap: roots\nistio: {istio}\nfrontEnvoy: {{enabled: true, services: {{a: {service}}}}}");
+        let chart = helm.template_of(&values, &[]).await;
+        let pod = &chart.get("Deployment", "tollbook-envoy")["spec"]["template"];
+        assert_eq!(pod["metadata"]["labels"]["sidecar.istio.io/inject"] != "false", is_injected, "{values}");
+        let args = items(&pod["spec"]["initContainers"][0]["args"]).map(text).collect::<Vec<_>>().join(" ");
+        assert!(
+            args.contains(&format!("--backend=a={given} --prefix=a=/a --backend-ca=a=/etc/tollbook/ca/a.pem")),
+            "{args}"
+        );
+        assert!(items(&pod["spec"]["containers"][0]["volumeMounts"]).any(|it| it["mountPath"] == "/etc/tollbook/ca"));
+    }
 }
 
 #[tokio::test]

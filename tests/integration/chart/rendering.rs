@@ -32,6 +32,7 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
     let target =
         |fields: &str| format!("istio: {{enabled: true, targets: [{{name: a, namespace: tollbook, {fields}}}]}}");
     let sidecar = target("at: sidecar, selector: {app: a}");
+    let waypoint = target("at: waypoint, targetRefs: [{kind: Gateway, name: a}]");
     let front = "frontEnvoy: {enabled: true, usageBackend: 'a:80', apiBackend: 'a:80'}";
     let backend = "{name: a, namespace: shop, selector: {app: a}";
     let cases: &[(&str, &str)] = &[
@@ -85,7 +86,15 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
         (&target("at: waypoint, selector: {app: a}"), "targetRefs"),
         (&target("at: sidecar, selector: {app.kubernetes.io/name: tollbook}"), "the gate itself"),
         (&target("at: sidecar, selector: {security.istio.io/tlsMode: istio}"), "the gate itself"),
-        (&target("at: waypoint, targetRefs: [{kind: Service, name: tollbook}]"), "the gate itself"),
+        (&target("at: waypoint, targetRefs: [{kind: Service, name: a}]"), "name the waypoint itself"),
+        (&format!("{waypoint}\nroutes: {{version: 1, destinations: [a], routes: [operation: b]}}"), "cannot work (b)"),
+        (
+            &format!("{waypoint}\nroutes: {{version: 1, defaults: {{credentials: [peer]}}, routes: [operation: b]}}"),
+            "cannot work (b)",
+        ),
+        ("databaseUrl: postgres://me:secret@db/tollbook", "/databaseUrl"),
+        ("databaseUrl: postgres://db/tollbook?password=secret", "/databaseUrl"),
+        ("database: {admin: {usernameKey: user}}", "set databaseUrl"),
         (&format!("{sidecar}\npods: {{labels: {{app: a}}}}"), "the gate itself"),
         (&format!("backends: [{backend}}}]"), "who may reach it"),
         (&format!("backends: [{backend}, principals: [a/ns/a/sa/a]}}]"), "istio.enabled"),
