@@ -74,7 +74,7 @@ enum Command {
     Portal(portal::Args),
     AdminApi(admin_api::Args),
     Completions(completions::Args),
-    EnvoyConfig(envoy_config::Args),
+    EnvoyConfig(Box<envoy_config::Args>),
 }
 
 impl Command {
