@@ -9,7 +9,9 @@ use super::keys::{self, KeyRecord, KeyWithUse};
 use super::roles::GrantStatus;
 use super::{AdminError, projects, session};
 use crate::audit::event::Period;
-use crate::audit::query::uses::{self, Count, Dimension};
+use crate::audit::filter::Filter;
+use crate::audit::query::usage::{self, Count, Dimension};
+use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose, archived};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
@@ -142,17 +144,21 @@ pub async fn largest_usage(audit: &Audit, query: UsageQuery, limit: Option<u16>)
     let until = query.until.unwrap_or(now);
     let since = query.since.or_else(|| start_of_month_before(until)).unwrap_or(until);
     let period = searched(Some(since), None, until)?;
-    let items =
-        uses::count_admitted(audit, period, &query.by, query.project.as_ref(), query.subject.as_ref(), limit).await?;
-    // Asked afterwards, since rows may be retired at any time.
-    if let Some(retired) = archived::until(audit, Some(since)).await? {
+    let filter = Filter { project: query.project, subject: query.subject, ..Filter::during(period) };
+    let answer = usage::count(audit, filter, &query.by, limit.map(|limit| i64::from(limit) + 1)).await?;
+    if let Some(retired) = answer.archived_until {
         return Err(AdminError::Refused(format!(
             "the rows from before {retired} are in archives, so these counts would be too low; \
              start the period there, and count the rest from the archives"
         )));
     }
-    let notes = (until > now).then(|| "the period has not ended, so these counts may still grow".to_owned());
-    Ok(Review { period, items, notes: notes.into_iter().collect() })
+    let (mut items, mut notes) = (answer.found, answer.gaps);
+    notes.extend((until > now).then(|| "the period has not ended, so these counts may still grow".to_owned()));
+    if let Some(limit) = limit.map(usize::from).filter(|limit| items.len() > *limit) {
+        items.truncate(limit);
+        notes.push(format!("these are only the largest {limit} counts; `tollbook usage` has them all"));
+    }
+    Ok(Review { period, items, notes })
 }
 
 /// A period that ends on the first of a month covers the month before.

@@ -23,6 +23,7 @@ pub const MATCHING: &str = include_str!("sql/matching.sql");
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Filter {
     pub period: Period,
+    /// Its requests and changes, and refusals that name it.
     pub subject: Option<Subject>,
     pub project: Option<ProjectId>,
     pub operation: Option<OperationId>,

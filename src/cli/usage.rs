@@ -5,14 +5,14 @@ use super::manage::{failure, one_of};
 use super::review::{self, Columns, Format, FormatOptions};
 use crate::admin::reviews::{self, UsageQuery};
 use crate::admin::when::Past;
-use crate::audit::query::uses::Dimension;
+use crate::audit::query::usage::Dimension;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
 use crate::store::pg::connect::Target;
 
 /// Count admitted requests exactly, for billing
 ///
-/// A login in tollbook_auditor may run it too.
+/// Requests to the portal are not counted. A login in tollbook_auditor may run it too.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

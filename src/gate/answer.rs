@@ -41,8 +41,15 @@ impl Answer {
             Ok(Recorded::OverLimit { event_id, retry_after }) => {
                 Self::Refused(Refusal::LimitReached { retry_after }, event_id)
             }
+            Ok(Recorded::PastBudget { pending: Some(approval_id), .. }) => Refusal::Held { approval_id }.into(),
+            Ok(Recorded::PastBudget { pending: None, reason }) => Self::without_row(reason),
             Ok(Recorded::Allowed(_) | Recorded::Stale) | Err(Unavailable) => Refusal::AuditUnavailable.into(),
         }
+    }
+
+    /// The refusal that a row with this reason would have brought.
+    pub(super) fn without_row(reason: Reason) -> Self {
+        Refusal::for_reason(reason).unwrap_or(Refusal::AuditUnavailable).into()
     }
 
     pub fn event_id(&self) -> Option<Uuid> {

@@ -1,15 +1,127 @@
-//! Keeps bad credentials from filling the audit.
+//! Keeps refusals from filling the audit. One that is past its budget gets no row, and is only counted.
+//! An admission spends nothing, and always gets its row.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-const WINDOW: Duration = Duration::from_secs(60);
+use super::Gate;
+use super::answer::Refusal;
+use super::check::Check;
+use crate::authn::Rejection;
+use crate::domain::audit::Actor;
+use crate::domain::facts::Facts;
+use crate::domain::policy::Decision;
+use crate::domain::reason::{Outcome, Reason};
 
-pub struct FailureBudget<Source> {
+const WINDOW: Duration = Duration::from_secs(60);
+/// How many kinds of refusal are remembered. Past that, the window begins anew.
+const MAX_KINDS: usize = 50_000;
+
+/// They are apart, so that noise of one kind cannot hide another.
+pub struct Budgets {
+    /// Many clients ask without a credential first, to learn how to sign in.
+    missing: FailureBudget<Option<IpAddr>>,
+    rejected: FailureBudget<Option<IpAddr>>,
+    unavailable: FailureBudget<Option<IpAddr>>,
+    /// By issuer, since an issuer can make any number of subjects.
+    unknown_subjects: FailureBudget<String>,
+    known_subjects: RepeatBudget,
+}
+
+impl Budgets {
+    pub fn new(per_source: u32, total: u32) -> Self {
+        Self {
+            missing: FailureBudget::new(per_source, total),
+            rejected: FailureBudget::new(per_source, total),
+            unavailable: FailureBudget::new(per_source, total),
+            unknown_subjects: FailureBudget::new(per_source, u32::MAX),
+            known_subjects: RepeatBudget::new(per_source),
+        }
+    }
+}
+
+impl Gate {
+    /// Takes a row for a failed authentication, or says what to answer without one.
+    pub(super) fn spend_on_rejection(&self, check: &Check, rejection: &Rejection) -> Result<(), Refusal> {
+        let (budgets, source, now) = (&self.budgets, check.call.source, Instant::now());
+        if rejection.reason == Reason::CredentialMissing {
+            return budgets.missing.spend(source, now).map_err(|_| Refusal::AuthenticationRequired);
+        }
+        if rejection.reason.outcome() != Outcome::AuthenticationRejected {
+            return budgets.unavailable.spend(source, now).map_err(|_| {
+                // No write is tried now, so the last one may be from before an outage.
+                let could_record = self.audit.is_recording() && self.database.is_usable();
+                if could_record { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
+            });
+        }
+        let kind = (&check.resolved.project, check.operation(), rejection.reason);
+        let spent = match &rejection.proven {
+            Some(identity) => budgets.known_subjects.spend(identity, kind, now),
+            None => budgets.rejected.spend(source, now),
+        };
+        spent.map_err(|retry_after| Refusal::TooManyFailures { retry_after })
+    }
+
+    /// Takes a row for a caller whom the policy refused or held. The answer is the same without one.
+    pub(super) fn spend_on_refusal(&self, check: &Check, actor: &Actor, decision: &Decision, facts: &Facts) -> bool {
+        let now = Instant::now();
+        let spent = if matches!(facts.subject, Ok(Some(_))) || decision.grant().is_some() {
+            let kind = (&check.resolved.project, check.operation(), decision.reason());
+            self.budgets.known_subjects.spend((&actor.subject, actor.key_id()), kind, now)
+        } else {
+            let issuer = actor.subject.id().split(':').next().unwrap_or_default();
+            self.budgets.unknown_subjects.spend(issuer.to_owned(), now)
+        };
+        spent.is_ok()
+    }
+}
+
+/// A budget for each caller, with no total, so that none can use up another's. Once it is spent, a caller has as
+/// many rows again for refusals unlike its earlier ones.
+struct RepeatBudget {
+    per_caller: u32,
+    hasher: RandomState,
+    window: Mutex<Option<Repeats>>,
+}
+
+struct Repeats {
+    ends: Instant,
+    /// A caller is added only with a kind, so [`MAX_KINDS`] bounds this table too.
+    spent_by: HashMap<u64, u32>,
+    kinds: HashSet<u64>,
+}
+
+impl RepeatBudget {
+    fn new(per_caller: u32) -> Self {
+        Self { per_caller, hasher: RandomState::new(), window: Mutex::new(None) }
+    }
+
+    fn spend(&self, caller: impl Hash, kind: impl Hash, now: Instant) -> Result<(), Duration> {
+        let caller = self.hasher.hash_one(caller);
+        let kind = self.hasher.hash_one((caller, kind));
+        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        window.take_if(|window| window.ends <= now || window.kinds.len() >= MAX_KINDS);
+        let window = window.get_or_insert_with(|| Repeats {
+            ends: now + WINDOW,
+            spent_by: HashMap::new(),
+            kinds: HashSet::new(),
+        });
+        let spent = window.spent_by.entry(caller).or_default();
+        if *spent >= self.per_caller * if window.kinds.contains(&kind) { 1 } else { 2 } {
+            return Err(window.ends - now);
+        }
+        *spent += 1;
+        window.kinds.insert(kind);
+        Ok(())
+    }
+}
+
+struct FailureBudget<Source> {
     per_source: u32,
     total: u32,
     window: Mutex<Option<Window<Source>>>,
@@ -24,12 +136,12 @@ struct Window<Source> {
 }
 
 impl<Source: Hash + Eq> FailureBudget<Source> {
-    pub fn new(per_source: u32, total: u32) -> Self {
+    fn new(per_source: u32, total: u32) -> Self {
         Self { per_source, total, window: Mutex::new(None) }
     }
 
     /// Takes one row from the budget, or says how long it is until there is more.
-    pub fn spend(&self, source: Source, now: Instant) -> Result<(), Duration> {
+    fn spend(&self, source: Source, now: Instant) -> Result<(), Duration> {
         let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
         window.take_if(|window| window.ends <= now);
         let window = window.get_or_insert_with(|| Window { ends: now + WINDOW, spent: 0, spent_by: HashMap::new() });
@@ -47,8 +159,6 @@ impl<Source: Hash + Eq> FailureBudget<Source> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::IpAddr;
-
     use super::*;
 
     fn source(number: u32) -> Option<IpAddr> {
@@ -65,6 +175,18 @@ mod tests {
         }
         assert_eq!(budget.spend(source(2), later), Ok(()));
         assert_eq!(budget.spend(source(1), start + WINDOW), Ok(()));
+    }
+
+    #[test]
+    fn a_callers_repeats_stop_first_and_then_its_new_kinds_and_nobody_elses() {
+        let (budget, now) = (RepeatBudget::new(3), Instant::now());
+        let rows = |caller, kinds: &[u32]| kinds.iter().filter(|kind| budget.spend(caller, kind, now).is_ok()).count();
+        assert_eq!([rows("noisy", &[0; 10]), rows("noisy", &[1, 1, 0]), rows("noisy", &[2, 3, 4, 5])], [3, 1, 2]);
+        assert_eq!(rows("quiet", &[0]), 1);
+        assert_eq!(budget.spend("noisy", 0, now + WINDOW), Ok(()));
+
+        assert!((0..2 * MAX_KINDS).all(|caller| budget.spend(caller, 0, now).is_ok()));
+        assert!(budget.window.lock().unwrap().as_ref().unwrap().spent_by.len() <= MAX_KINDS);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::Rules;
 use super::request::Request;
+use super::unrecorded::Unwritten;
 use crate::authn::{Principal, Rejection};
 use crate::domain::audit::{AuditEvent, Versions};
 use crate::domain::details::Details;
@@ -22,6 +23,7 @@ pub(super) struct Check {
     pub rules: Arc<Rules>,
     pub enforced: bool,
     pub check_timeout: Duration,
+    pub unwritten: Unwritten,
 }
 
 impl Deref for Check {
@@ -52,12 +54,15 @@ impl Check {
         let claims = self.resolved.route.audit.claims.iter();
         event.details.claims = claims.filter_map(|name| Some((name, principal.token()?.claim(name)?))).collect();
         event.details.group = decision.grant().and_then(|grant| grant.group.clone());
-        AuditEvent { actor: Some(principal.identity().actor.clone()), versions: decision.versions(), ..event }
+        (event.actor, event.versions) = (Some(principal.identity().actor.clone()), decision.versions());
+        self.unwritten.note(&event);
+        event
     }
 
     pub fn rejected(&self, rejection: Rejection) -> AuditEvent {
         let mut event = self.event(rejection.reason);
         event.details.refused = rejection.proven.filter(|_| self.resolved.route.audit.refused_identity);
+        self.unwritten.note(&event);
         event
     }
 

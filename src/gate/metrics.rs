@@ -16,13 +16,17 @@ type Label = [(&'static str, &'static str); 1];
 const SECONDS: [f64; 14] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
 
 /// Present from the start, so that `increase()` sees each one's first step.
-const UNAUDITED_CAUSES: [&str; 8] = [
+const UNAUDITED_CAUSES: [&str; 12] = [
     "public",
     "invalid_request",
     "route_not_found",
+    "authentication_required",
     "authentication_rate_limited",
+    "forbidden",
+    "approval_required",
     "rate_limited",
     "authentication_unavailable",
+    "authorization_unavailable",
     "audit_unavailable",
     "overloaded",
 ];

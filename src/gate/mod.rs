@@ -15,9 +15,8 @@ mod pipeline;
 mod recording;
 mod replace;
 mod request;
-mod shadow;
+mod unrecorded;
 
-use std::net::IpAddr;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -25,7 +24,7 @@ use tokio::sync::{Notify, Semaphore};
 
 pub use answer::{Admission, Answer, Refusal};
 use backend_credentials::{BackendCredentials, UnusableFile};
-use budget::FailureBudget;
+use budget::Budgets;
 use check::Check;
 use fact_cache::FactCache;
 use metrics::{AdmissionMetrics, Stage};
@@ -34,19 +33,16 @@ pub use request::{Call, Request};
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
-use crate::domain::details::RefusedIdentity;
 use crate::domain::secret::Secret;
-use crate::domain::unrecorded::Unrecorded;
 use crate::mcp::reply::ReplyTo;
 use crate::registry::fields::backend::BackendOptions;
-use crate::registry::{Registry, RequestLine, Route};
+use crate::registry::{Registry, RequestLine, Route, Unrouted};
 use crate::store::audit_log::AuditLog;
 use crate::store::changes::Changes;
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::database::Database;
-use crate::store::shadow_tally::ShadowTally;
-use crate::support::terminal;
+use crate::store::tally::Tally;
 use crate::support::throttle::Throttle;
 
 /// The registry, and an authenticator that trusts its issuers.
@@ -92,13 +88,11 @@ pub struct Gate {
     cache: FactCache,
     lookup: FactLookup,
     audit: AuditLog,
-    shadow_tally: ShadowTally,
+    tally: Tally,
     metrics: AdmissionMetrics,
     in_flight: Arc<Semaphore>,
     over_limit: OverLimit,
-    rejected_budget: FailureBudget<Option<IpAddr>>,
-    proven_budget: FailureBudget<RefusedIdentity>,
-    unavailable_budget: FailureBudget<Option<IpAddr>>,
+    budgets: Budgets,
     unrouted_log: Throttle,
     body_log: Throttle,
     approval_opened: Notify,
@@ -120,14 +114,12 @@ impl Gate {
             cache: FactCache::new(changes.clone()),
             lookup: FactLookup::start(database.clone(), store_metrics),
             audit: AuditLog::start(database.clone(), changes, store_metrics),
-            shadow_tally: ShadowTally::new(database.clone()),
+            tally: Tally::new(database.clone()),
             database,
             metrics,
             in_flight: Arc::new(Semaphore::new(settings.max_in_flight as usize)),
             over_limit: OverLimit::new(),
-            rejected_budget: FailureBudget::new(failures_per_source, failures_total),
-            proven_budget: FailureBudget::new(failures_per_source, failures_total),
-            unavailable_budget: FailureBudget::new(failures_per_source, failures_total),
+            budgets: Budgets::new(failures_per_source, failures_total),
             unrouted_log: Throttle::every(Duration::from_secs(1)),
             body_log: Throttle::every(Duration::from_millis(100)),
             approval_opened: Notify::new(),
@@ -143,14 +135,13 @@ impl Gate {
         let rules = self.rules();
         let (answer, mut handling) = match &line {
             Some(line) => self.route_and_answer(&rules, line, call).await,
-            None => (Refusal::InvalidRequest.into(), self.handling(None)),
+            None => self.refuse_unrouted(&rules.registry, None, Unrouted::Invalid("the check has no HTTP attributes")),
         };
         handling.mapped_headers = line.iter().flat_map(|line| rules.registry.mapped_headers(line)).cloned().collect();
         if let (Answer::Admitted(_), Some(route)) = (&answer, &handling.route) {
             handling.backend_credential = rules.backend_credentials.for_route(route);
         }
         self.metrics.count_if_unaudited(&answer);
-        self.count_if_unrecorded(&rules.registry, line.as_ref(), &answer, &handling);
         (answer, handling)
     }
 
@@ -165,30 +156,27 @@ impl Gate {
         }
         let resolved = match rules.registry.resolve(line) {
             Ok(resolved) => resolved,
-            // A route that refused the request may be in shadow mode.
-            Err(unrouted) => {
-                if let Some(name) = rules.registry.unknown_service(line).filter(|_| self.unrouted_log.is_due()) {
-                    let service = terminal::printable(name, 128);
-                    tracing::warn!(service, "{}; add that file, or correct the proxy", Unrecorded::NO_SERVICE);
-                }
-                return (Refusal::for_unrouted(unrouted).0.into(), self.handling(rules.registry.route_for(line)));
-            }
+            Err(unrouted) => return self.refuse_unrouted(&rules.registry, Some(line), unrouted),
         };
         let handling = self.handling(Some(resolved.route.clone()));
         if resolved.requirement().is_none() {
             return (Answer::Public, handling);
         }
         let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
-            return (Refusal::Overloaded.into(), handling);
+            return (self.shed(&resolved.route, resolved.project.as_ref(), handling.enforced), handling);
         };
         call.body.is_buffered |= self.settings.bodies_buffered;
         let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
         let request = Request::new(resolved, line, call);
-        let (gate, check) = (self.clone(), Box::new(Check { request, rules: rules.clone(), enforced, check_timeout }));
+        let (gate, check) = (
+            self.clone(),
+            Box::new(Check { request, rules: rules.clone(), enforced, check_timeout, unwritten: Default::default() }),
+        );
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let answered = tokio::spawn(async move {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
+            gate.count_if_unrecorded(&check, &answer);
             drop(slot);
             (answer, check.intent().and_then(|intent| intent.reply_to.clone()))
         });
@@ -215,7 +203,7 @@ impl Gate {
     /// Waits for the last audit writes, each of which has a deadline.
     pub async fn finish(&self) {
         drop(self.in_flight.acquire_many(self.settings.max_in_flight).await);
-        self.shadow_tally.finish().await;
+        self.tally.finish().await;
     }
 }
 

@@ -10,7 +10,7 @@ use super::check::Check;
 use super::evaluate::{Evaluated, evaluate};
 use super::fact_source::{CacheOrLookup, Found, Origin};
 use crate::authn::Rejection;
-use crate::domain::reason::{Outcome, Reason};
+use crate::domain::reason::Reason;
 use crate::store::audit_log::{Conditions, Recorded, Write};
 
 /// Once from the cache, once from a lookup, and once more if a key or a grant ends just then.
@@ -44,15 +44,21 @@ impl Gate {
             let subject = &principal.identity().actor.subject;
 
             let approval = self.approvable(request, &decision);
-            let is_limited = facts.is_limited && (allows || approval.is_some());
-            let conditions = Conditions { cached, until: decision.until(), is_limited, approval };
+            let event = request.decided(&principal, &decision);
+            let actor = &principal.identity().actor;
+            let is_past_budget = !allows && !self.spend_on_refusal(request, actor, &decision, &facts);
+            // Only the commit knows whether a held request has been approved.
+            if is_past_budget && approval.is_none() {
+                return Ok(Answer::without_row(decision.reason()));
+            }
+            let is_limited = request.is_limited(&facts) && (allows || approval.is_some());
+            let conditions = Conditions { cached, until: decision.until(), is_limited, approval, is_past_budget };
             if conditions.is_limited
                 && let Some(retry_after) = self.over_limit.retry_after(subject)
             {
                 return Ok(Refusal::LimitReached { retry_after }.into());
             }
-            let write = Box::new(Write { event: request.decided(&principal, &decision), conditions });
-            let recorded = self.record(request, write, &term).await;
+            let recorded = self.record(request, Box::new(Write { event, conditions }), &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
                 self.cache.insert(key, subject, &query, &facts, position);
             }
@@ -71,28 +77,11 @@ impl Gate {
     }
 
     async fn reject(&self, request: &Check, rejection: Rejection) -> Answer {
-        if let Err(refusal) = self.spend_budget(request, &rejection) {
+        let (spent, event) = (self.spend_on_rejection(request, &rejection), request.rejected(rejection));
+        if let Err(refusal) = spent {
             return refusal.into();
         }
-        let write = Box::new(Write { event: request.rejected(rejection), conditions: Conditions::default() });
+        let write = Box::new(Write { event, conditions: Conditions::default() });
         Answer::refusing(self.record(request, write, &self.database.term()).await)
-    }
-
-    /// Only a failure spends any, so a good credential is never refused for its neighbours' sake.
-    fn spend_budget(&self, request: &Check, rejection: &Rejection) -> Result<(), Refusal> {
-        let (source, now) = (request.call.source, Instant::now());
-        if rejection.reason.outcome() != Outcome::AuthenticationRejected {
-            return self.unavailable_budget.spend(source, now).map_err(|_| {
-                // No write is tried now, so the last one may be from before an outage.
-                let could_record = self.audit.is_recording() && self.database.is_usable();
-                if could_record { Refusal::AuthenticationUnavailable } else { Refusal::AuditUnavailable }
-            });
-        }
-        // Noise from an address must not hide that a leaked key is being tried.
-        let spent = match &rejection.proven {
-            Some(identity) => self.proven_budget.spend(identity.clone(), now),
-            None => self.rejected_budget.spend(source, now),
-        };
-        spent.map_err(|retry_after| Refusal::TooManyFailures { retry_after })
     }
 }

@@ -16,7 +16,7 @@ use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
 use crate::domain::policy::{self, Action, Decision};
 use crate::domain::requirement::{Access, Requirement};
-use crate::registry::{RequestLine, Resolved};
+use crate::registry::{RequestLine, Resolved, portal};
 
 /// What a request brings beyond its request line.
 pub struct Call {
@@ -83,6 +83,11 @@ impl Request {
             (Some(Intent { requirement, .. }), _) | (None, Access::Protected(requirement)) => requirement,
             (None, Access::Public) => Requirement::NOBODY,
         }
+    }
+
+    /// The portal is free, so that a subject whose limit is spent can still revoke a leaked key.
+    pub fn is_limited(&self, facts: &Facts) -> bool {
+        facts.is_limited && portal::endpoint(&self.resolved.route).is_none()
     }
 
     pub fn decide(&self, caller: &Identity, facts: &Facts) -> Decision {

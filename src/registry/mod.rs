@@ -140,9 +140,15 @@ impl Registry {
 
     /// The route that a request is for, even if that route refuses its query or its project id.
     pub fn route_for(&self, request: &RequestLine<'_>) -> Option<Arc<Route>> {
+        self.route_and_project_for(request).map(|(route, _)| route)
+    }
+
+    /// The same, with the request's project where that can be read.
+    pub fn route_and_project_for(&self, request: &RequestLine<'_>) -> Option<(Arc<Route>, Option<ProjectId>)> {
         let target = Target::parse(request.target).ok()?;
         let matcher = self.matcher(request, PathAllows::default()).ok()?;
-        matcher.choose(&target).ok().map(|found| Arc::clone(found.route))
+        let found = matcher.choose(&target).ok()?;
+        Some((Arc::clone(found.route), found.route.project_in(&found.path).ok().flatten()))
     }
 
     /// For a request that is refused as ambiguous: the route that it matches, and one that a reading of it reaches.

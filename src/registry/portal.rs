@@ -169,6 +169,11 @@ pub(super) fn is_under_root(target: &str) -> bool {
     target.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']))
 }
 
+/// No limit counts these, and neither does `usage`.
+pub fn operations() -> impl Iterator<Item = String> {
+    ROWS.iter().map(|row| format!("{OPERATION_PREFIX}{}", row.0))
+}
+
 pub fn endpoint(route: &Route) -> Option<Endpoint> {
     let name = route.operation.as_str().strip_prefix(OPERATION_PREFIX)?;
     ROWS.iter().find(|row| row.0 == name).map(|row| row.4)

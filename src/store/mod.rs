@@ -11,7 +11,7 @@ pub mod metrics;
 pub mod pg;
 pub mod schema;
 pub mod seal_age;
-pub mod shadow_tally;
+pub mod tally;
 
 /// The server's message and hint. Its `DETAIL` is left out, because that can quote a row, and so
 /// a digest.

@@ -63,12 +63,13 @@ test("a count that left rows out says so until the thorough one arrives", async 
   const slow = hold();
   await ui.page.route("**/activity?*", async (route) => {
     if (route.request().url().includes("thorough=true")) return slow.wait().then(() => route.continue());
-    return route.fulfill({ json: { ...(await (await route.fetch()).json()), is_complete: false } });
+    const partial = { is_complete: false, has_uncounted_rows: true, gaps: ["only the newest requests are counted"] };
+    return route.fulfill({ json: { ...(await (await route.fetch()).json()), ...partial } });
   });
   await ui.goTo("Activity");
-  await ui.shows("These figures count only the rows since");
+  await ui.shows("These figures are incomplete. Only the newest requests are counted.");
   slow.release();
-  await ui.page.getByText("These figures count only").waitFor({ state: "detached" });
+  await ui.page.getByText("These figures are incomplete").waitFor({ state: "detached" });
 });
 
 test("health shows the last seal, and what enforcing would refuse", async (t) => {

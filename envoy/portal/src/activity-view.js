@@ -13,11 +13,12 @@ import { callerRanking, countInSteps, refusalRanking } from "./counts.js";
 import { chosenEvent, eventFinder, eventTable } from "./events.js";
 import { createFeed, LIVE_SECONDS, livePanel, SLOW_SECONDS } from "./feed.js";
 import { PAGE_SIZE, pagedList } from "./paged.js";
+import { momentText } from "./words.js";
 
 /** @import { Child } from "../../shared/src/dom.js" */
 /** @import { Query } from "./api.js" */
 /** @import { Context, View } from "./main.js" */
-/** @import { Activity, AuditEvent } from "./types.js" */
+/** @import { Activity, AuditEvent, Listing } from "./types.js" */
 
 const [MOST_CALLERS, MOST_REFUSALS] = [5, 5];
 
@@ -27,11 +28,16 @@ export function activityView(context) {
   const [project, filters] = [scope.current(), filtersInAddress()];
   const isLive = choice("live") === "true" && !choice("until");
 
-  /** @param {AuditEvent[]} events */
-  const table = (events) =>
+  /**
+   * @param {AuditEvent[]} events
+   * @param {Listing<AuditEvent>} listing
+   */
+  const table = (events, { next, archived_until: archivedUntil }) => [
     events.length
       ? eventTable(context, events, project ? ["Project"] : [])
-      : empty("No decision matches", "Try a longer period, or remove a filter.");
+      : empty("No decision matches", "Try a longer period, or remove a filter."),
+    !next && archivedUntil && el("p", { class: "hint padded" }, archived(archivedUntil)),
+  ];
   const pages = pagedList(api, within(project, "events"), table);
   const newest = createFeed(signal, () => api.get(within(project, "events"), { ...filters, limit: PAGE_SIZE }));
   const follow = button("Follow live", () => (location.hash = addressWith({ live: isLive ? "" : "true", until: "" })), {
@@ -48,7 +54,7 @@ export function activityView(context) {
   );
 
   return () => {
-    const rows = isLive ? livePanel(newest, LIVE_SECONDS, ({ items }) => table(items)) : pages(filters);
+    const rows = isLive ? livePanel(newest, LIVE_SECONDS, (page) => table(page.items, page)) : pages(filters);
     const hint = isLive ? `The newest ${PAGE_SIZE}, as they come.` : "Newest first. Select one for its explanation.";
     const list = card({ title: "Decisions", hint, aside: exportButtons(context, project, filters) }, rows);
     const { chart, rankings } = summary(context, project, filters, isLive);
@@ -67,9 +73,7 @@ function summary({ api, signal }, project, filters, isLive) {
   const read = (thorough) => api.get(within(project, "activity"), { ...filters, thorough });
   const feed = createFeed(signal, read);
   /** @type {(render: (activity: Activity) => Child) => HTMLElement} */
-  const panel = isLive
-    ? (render) => livePanel(feed, SLOW_SECONDS, render)
-    : countInSteps(read, (data) => data.is_complete);
+  const panel = isLive ? (render) => livePanel(feed, SLOW_SECONDS, render) : countInSteps(read, (data) => data);
 
   const chart = el(
     "section",
@@ -80,7 +84,7 @@ function summary({ api, signal }, project, filters, isLive) {
   const refusals = panel((activity) =>
     activity.refusals.length
       ? refusalRanking("Top refusals", activity.refusals.slice(0, MOST_REFUSALS), addressWith)
-      : empty("No refusals"),
+      : empty(activity.is_complete ? "No refusals" : "No refusal was counted"),
   );
   const cards = [card({ title: "Top callers" }, callers), card({ title: "Top refusals" }, refusals)];
   return { chart, rankings: el("div", { class: "halves" }, cards) };
@@ -99,11 +103,19 @@ function exportButtons({ api, notices, signal }, project, filters) {
     notices.post(name, { tone: "info", text: `Preparing ${name}…`, pending: true });
     try {
       const text = await api.file(within(project, "export"), { ...filters, format });
+      // Asked afterwards, since rows may be archived at any time.
+      /** @type {Listing<AuditEvent>} */
+      const { archived_until: archivedUntil } = await api.get(within(project, "events"), { ...filters, limit: 1 });
       signal.throwIfAborted();
       download(name, format === "csv" ? csvFileOf(text) : new Blob([text], { type: "application/jsonl" }));
       const lines = text.split("\n").length - 1;
       const rows = counted(Math.max(0, format === "csv" ? lines - 1 : lines), "row");
-      notices.post(name, { tone: "success", text: `Exported ${name}: ${rows}, which is all that the filters match.` });
+      notices.post(
+        name,
+        archivedUntil
+          ? { tone: "warning", text: `Exported ${name}: ${rows}. ${archived(archivedUntil)}` }
+          : { tone: "success", text: `Exported ${name}: ${rows}, which is every row that the filters match.` },
+      );
     } catch (error) {
       notices.post(name, { tone: "danger", text: `Nothing was exported to ${name}. ${messageOf(error)}` });
     }
@@ -115,4 +127,9 @@ function exportButtons({ api, notices, signal }, project, filters) {
     button("CSV", () => save("csv"), { kind: "small", symbol: "download", name: "Export CSV" }),
     button("JSON lines", () => save("jsonl"), { kind: "small", symbol: "download", name: "Export JSON lines" }),
   );
+}
+
+/** @param {string} until */
+function archived(until) {
+  return `Rows before ${momentText(until)} have been moved to archives, and are not included.`;
 }

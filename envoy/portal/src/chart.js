@@ -1,6 +1,6 @@
 // Decisions over time, stacked by outcome. The totals beside it are text, so the drawing is decoration to a screen reader.
 
-import { notice } from "../../shared/src/controls.js";
+import { notice, sentence } from "../../shared/src/controls.js";
 import { el, svg } from "../../shared/src/dom.js";
 import { axisFor, counted, formatCount } from "../../shared/src/numbers.js";
 import { TIME_UNITS } from "../../shared/src/times.js";
@@ -43,15 +43,19 @@ const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSig
  * @param {Narrow} narrow
  */
 export function activityChart(activity, narrow) {
-  const chart = el("div", { class: "chart padded" }, partialCount(activity), totals(activity, narrow));
-  if (activity.requests > 0) chart.append(plot(activity, narrow), caption(activity.bucket_seconds));
+  const chart = el("div", { class: "chart padded" }, gapsIn(activity), totals(activity, narrow));
+  if (activity.requests > 0) chart.append(plot(activity, narrow), caption(activity));
   return chart;
 }
 
 /** @param {Activity} activity */
-export function partialCount({ is_complete: isComplete, counted_since: since }) {
-  const advice = "The period holds too many to count at once. Narrow it, or add a filter, for the rest.";
-  return !isComplete && notice("warning", `These figures count only the rows since ${momentText(since)}. ${advice}`);
+export function gapsIn({ gaps }) {
+  return gaps.length > 0 && notice("warning", ["These figures are incomplete.", ...gaps.map(sentence)].join(" "));
+}
+
+/** @param {Activity} activity */
+export function edgeOfPeriod({ unrecorded }) {
+  return unrecorded.exceeds_period && " They are counted in spans of time, so some are from just outside the period.";
 }
 
 /**
@@ -129,13 +133,17 @@ function plot({ buckets, bucket_seconds: seconds, since }, narrow) {
   );
 }
 
-/** @param {number} seconds */
-function caption(seconds) {
+/** @param {Activity} activity */
+function caption(activity) {
+  const { bucket_seconds: seconds, unrecorded } = activity;
   const [unit, size] = TIME_UNITS.find(([, length]) => seconds % length === 0) ?? ["second", 1];
   return el(
     "p",
     { class: "hint caption" },
     `Each bar is ${counted(seconds / size, unit)}, in UTC. Select one to zoom in.`,
+    unrecorded.requests > 0 &&
+      ` This includes ${counted(unrecorded.requests, "refusal")} with no row, which no list or export has.`,
+    edgeOfPeriod(activity),
   );
 }
 

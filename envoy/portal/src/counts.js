@@ -18,9 +18,9 @@ let lastCount = Promise.resolve();
  * Counts quickly, and then thoroughly if the quick count left rows out. Returns what makes a panel of the counts.
  * @template Data
  * @param {(thorough: boolean) => Promise<Data>} read
- * @param {(data: Data) => boolean} isComplete
+ * @param {(data: Data) => Activity} countsOf
  */
-export function countInSteps(read, isComplete) {
+export function countInSteps(read, countsOf) {
   const quick = read(false);
   /** @type {Promise<Data | undefined> | undefined} If it fails, the quick count stands, and says what it covers. */
   let thorough;
@@ -35,7 +35,7 @@ export function countInSteps(read, isComplete) {
   /** @param {(data: Data) => Child | Child[]} render */
   return (render) => {
     const panel = whenLoaded(quick, (data) => {
-      if (isComplete(data)) return render(data);
+      if (!countsOf(data).has_uncounted_rows) return render(data);
       const status = el("p", { class: "hint counting", role: "status" }, "Counting older rows…");
       const isFirst = !thorough;
       void (thorough ??= countThoroughly(panel)).then((better) =>
@@ -69,12 +69,25 @@ export function callerRanking(callers, narrow) {
  * @param {Narrow} narrow
  */
 export function refusalRanking(label, refusals, narrow) {
-  const items = refusals.map(({ subject, operation_id: operation, project_id: project, reason, meaning, requests }) => {
-    const href = narrow({ subject: subject ?? "", operation, reason, ...(project && { project }) });
-    const title = el("span", { class: "phrase" }, subjectName(subject), code(operation));
-    return ranked(href, title, requests, el("span", { class: "hint" }, sentence(meaning)));
+  const items = refusals.map((refusal) => {
+    const { subject, operation_id: operation, project_id: project, outcome, reason, requests } = refusal;
+    // A refusal that never has a row has no reason code either.
+    const cause = refusal.unrecorded < requests ? { reason } : { outcome };
+    const href = narrow({ subject: subject ?? "", operation, ...cause, ...(project && { project }) });
+    const title = el("span", { class: "phrase" }, subjectName(subject), operation && code(operation));
+    return ranked(href, title, requests, el("span", { class: "hint" }, sentence(refusal.meaning)));
   });
   return el("ol", { class: "ranking", "aria-label": label }, items);
+}
+
+/**
+ * Says that a list was cut short, if it was.
+ * @param {unknown[]} shown
+ * @param {number} all
+ */
+export function firstOf(shown, all) {
+  const text = `These are the first ${formatCount(shown.length)} of ${formatCount(all)}.`;
+  return all > shown.length && el("p", { class: "hint padded" }, text);
 }
 
 /**

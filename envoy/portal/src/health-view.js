@@ -1,7 +1,7 @@
 // The audit's last seal, and what shadow mode lets through that enforcing would refuse.
 
 import { linkTo } from "../../shared/src/address.js";
-import { badge } from "../../shared/src/controls.js";
+import { badge, sentence } from "../../shared/src/controls.js";
 import { el } from "../../shared/src/dom.js";
 import { icon } from "../../shared/src/icons.js";
 import { counted, formatCount } from "../../shared/src/numbers.js";
@@ -9,15 +9,15 @@ import { card, empty } from "../../shared/src/panels.js";
 import { dataTable } from "../../shared/src/table.js";
 import { timeAgo } from "../../shared/src/times.js";
 import { within } from "./api.js";
-import { partialCount } from "./chart.js";
-import { countInSteps, refusalRanking } from "./counts.js";
+import { edgeOfPeriod, gapsIn } from "./chart.js";
+import { countInSteps, firstOf, refusalRanking } from "./counts.js";
 import { facts, link, oneOf, projectColumn, segments } from "./parts.js";
-import { code, momentText, visible } from "./words.js";
+import { code, momentText, subjectName } from "./words.js";
 
 /** @import { Tone } from "../../shared/src/controls.js" */
 /** @import { Child } from "../../shared/src/dom.js" */
 /** @import { View } from "./main.js" */
-/** @import { Health, Operation } from "./types.js" */
+/** @import { Activity, Health, Operation, Unrecorded } from "./types.js" */
 
 const PERIODS = { "24h": "24 hours", "7d": "7 days", "30d": "30 days" };
 const OLD_SEAL_MS = 25 * 60 * 60 * 1000;
@@ -29,8 +29,8 @@ export function healthView({ api, scope }) {
   const read = (thorough) => api.get(within(project, "health"), { since, thorough });
 
   return () => {
-    const panel = countInSteps(read, (health) => health.shadow.is_complete);
-    const shadow = panel((health) => shadowReport(health, project, since));
+    const panel = countInSteps(read, (health) => health.shadow);
+    const shadow = panel((health) => shadowReport(health.shadow, project, since));
     const aside = segments("Period", PERIODS, since, (period) => ({ since: period }));
     const hint = "Routes where the gate records its decision, but lets every request through.";
     return [
@@ -78,22 +78,57 @@ function status(tone, title, text) {
 }
 
 /**
- * @param {Health} health
+ * @param {Activity} shadow
  * @param {string} project
  * @param {string} since
  */
-function shadowReport({ shadow, unrecorded }, project, since) {
-  const partial = !shadow.is_complete && el("div", { class: "inset" }, partialCount(shadow));
+function shadowReport(shadow, project, since) {
+  const gaps = !shadow.is_complete && el("div", { class: "inset" }, gapsIn(shadow));
   if (!shadow.requests) {
-    const none = empty("No request was in shadow mode", "Every decision that was counted in this period was enforced.");
-    return [partial, ...(unrecorded?.requests ? unrecordedReport(unrecorded) : [none])];
+    const none = shadow.is_complete
+      ? empty("No request was in shadow mode", "Every decision in this period was enforced.")
+      : empty("No request in shadow mode was counted");
+    return [gaps, none];
   }
+  const refused = shadow.buckets.reduce((rest, { counts }) => rest - (counts.allowed ?? 0), shadow.requests);
+  const headline = el(
+    "p",
+    { class: "padded" },
+    el("strong", {}, `Enforcing would refuse ${formatCount(refused)} of ${counted(shadow.requests, "request")}.`),
+    project &&
+      el("span", { class: "muted" }, " A request that matches no route has no project, so it is not among them."),
+  );
+  const causes = shadow.refusals.length > 0 && [
+    el("h3", { class: "subheading" }, "What enforcing would refuse"),
+    refusalRanking("Would be refused", shadow.refusals, (choices) =>
+      linkTo("activity", { project, since, ...choices }),
+    ),
+    firstOf(shadow.refusals, shadow.refusal_count),
+  ];
+  return [
+    gaps,
+    headline,
+    shadow.operations.length > 0 && operationTable(shadow, project, since),
+    firstOf(shadow.operations, shadow.operation_count),
+    ...(causes || []),
+    ...(shadow.unrecorded.requests ? unrecordedReport(shadow) : []),
+  ];
+}
+
+/**
+ * @param {Activity} shadow
+ * @param {string} project
+ * @param {string} since
+ */
+function operationTable({ operations, is_complete: isComplete }, project, since) {
   /** @param {Operation} row */
-  const verdict = ({ refused }) =>
-    refused ? badge(`Would refuse ${formatCount(refused)}`, "warning") : badge("Would refuse none", "success");
-  const table = dataTable({
+  function verdict({ refused }) {
+    if (refused) return badge(`Would refuse ${formatCount(refused)}`, "warning");
+    return isComplete ? badge("Would refuse none", "success") : badge("No refusal counted");
+  }
+  return dataTable({
     label: "Operations in shadow mode",
-    rows: shadow.operations,
+    rows: operations,
     columns: [
       {
         label: "Operation",
@@ -105,27 +140,29 @@ function shadowReport({ shadow, unrecorded }, project, since) {
       { label: "Last request", cell: (row) => timeAgo(row.last_at) },
     ],
   });
-  const title = "What enforcing would refuse";
-  const causes = shadow.refusals.length > 0 && [
-    el("h3", { class: "subheading" }, title),
-    refusalRanking("Would be refused", shadow.refusals, (choices) =>
-      linkTo("activity", { project, since, ...choices }),
-    ),
-  ];
-  return [partial, table, ...(causes || []), ...(unrecorded?.requests ? unrecordedReport(unrecorded) : [])];
 }
 
-/** @param {NonNullable<Health["unrecorded"]>} unrecorded */
-function unrecordedReport({ requests, kinds }) {
-  const title = `Enforcing would also refuse ${counted(requests, "request")} that left no row`;
+/** @param {Activity} shadow */
+function unrecordedReport(shadow) {
+  const { requests, kinds, kind_count: all } = shadow.unrecorded;
+  /** @param {Unrecorded} kind */
+  const request = ({ operation_id: operation, method, host, path }) =>
+    code(operation || `${method} ${host}${path}`.trim() || "unreadable");
   const table = dataTable({
     label: "Would be refused with no row",
     rows: kinds,
     columns: [
-      { label: "Request", cell: (kind) => code(kind.operation_id || `${kind.method} ${kind.host}${kind.path}`) },
-      { label: "Why", cell: (kind) => visible(kind.why) },
+      { label: "Request", cell: request },
+      { label: "Caller", cell: ({ subject }) => (subject === "*" ? "Several" : subjectName(subject || null)) },
+      { label: "Why", cell: (kind) => sentence(kind.why || kind.error) },
       { label: "Requests", numeric: true, cell: (kind) => formatCount(kind.requests) },
     ],
   });
-  return [el("h3", { class: "subheading" }, title), table];
+  const edge = edgeOfPeriod(shadow);
+  return [
+    el("h3", { class: "subheading" }, `Of those, ${counted(requests, "request")} left no row`),
+    table,
+    firstOf(kinds, all),
+    edge && el("p", { class: "hint padded" }, edge),
+  ];
 }

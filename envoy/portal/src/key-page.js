@@ -8,7 +8,7 @@ import { formatCount } from "../../shared/src/numbers.js";
 import { timeAgo } from "../../shared/src/times.js";
 import { within } from "./api.js";
 import { activityChart } from "./chart.js";
-import { countInSteps, ranked } from "./counts.js";
+import { countInSteps, firstOf, ranked } from "./counts.js";
 import { disableSubject } from "./directory.js";
 import { historyTable } from "./history.js";
 import { keyButtons } from "./key-changes.js";
@@ -106,7 +106,7 @@ function summary(context, key, project) {
 function touched({ api }, project, key, since, narrow) {
   /** @type {(thorough: boolean) => Promise<Activity>} */
   const read = (thorough) => api.get(within(project, "activity"), { key, since, thorough });
-  const panel = countInSteps(read, (activity) => activity.is_complete);
+  const panel = countInSteps(read, (activity) => activity);
   const chart = panel((activity) => activityChart(activity, narrow));
 
   const operations = panel((activity) => {
@@ -122,7 +122,7 @@ function touched({ api }, project, key, since, narrow) {
       },
     );
     return items.length
-      ? el("ol", { class: "ranking", "aria-label": "Operations" }, items)
+      ? [el("ol", { class: "ranking", "aria-label": "Operations" }, items), firstOf(items, activity.operation_count)]
       : empty("None in this period");
   });
   const addresses = panel((activity) => {

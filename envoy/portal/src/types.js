@@ -4,7 +4,7 @@
 
 /**
  * @template Item
- * @typedef {{ items: Item[], next: string | null, uses_known_until?: string | null }} Listing
+ * @typedef {{ items: Item[], next: string | null, uses_known_until?: string | null, archived_until?: string | null }} Listing
  */
 
 /**
@@ -59,13 +59,18 @@
  * @property {string} until
  * @property {string} counted_since
  * @property {boolean} is_complete
+ * @property {string[]} gaps
+ * @property {boolean} has_uncounted_rows
  * @property {number} bucket_seconds
  * @property {number} requests
  * @property {{ start: string, counts: Record<string, number> }[]} buckets
  * @property {{ subject: string, requests: number, refused: number }[]} callers
  * @property {Operation[]} operations
+ * @property {number} operation_count
  * @property {{ source_ip: string, requests: number, last_at: string }[]} addresses
  * @property {Refusal[]} refusals
+ * @property {number} refusal_count
+ * @property {{ requests: number, kind_count: number, exceeds_period: boolean, kinds: Unrecorded[] }} unrecorded
  */
 
 /** @typedef {{ project_id: string | null, operation_id: string, requests: number, refused: number, last_at: string }} Operation */
@@ -79,6 +84,7 @@
  * @property {string} reason
  * @property {string} meaning
  * @property {number} requests
+ * @property {number} unrecorded
  * @property {string} last_at
  */
 
@@ -87,10 +93,9 @@
  * @property {string} now
  * @property {{ number: number, covers_until: string, hash: string } | null} seal
  * @property {Activity} shadow
- * @property {{ requests: number, kinds: Unrecorded[] } | null} [unrecorded]
  */
 
-/** @typedef {{ requests: number, why: string, method: string, host: string, path: string, operation_id: string }} Unrecorded */
+/** @typedef {{ requests: number } & Record<"error" | "why" | "operation_id" | "subject" | "method" | "host" | "path", string>} Unrecorded */
 /** @typedef {{ since: string, until: string, items: UsageCount[], notes: string[] }} Usage */
 /** @typedef {{ subject: string | null, project: string | null, requests: number }} UsageCount */
 

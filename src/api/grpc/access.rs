@@ -13,7 +13,8 @@ use crate::admin::access::{self, AccessFile, ApplyFile, GrantChange, HeldLine, L
 use crate::admin::reviews::{self, HeldGrant, ReportQuery, UsageQuery};
 use crate::admin::roles::{GrantStatus, Terms};
 use crate::admin::{keys, session};
-use crate::audit::query::uses::{Count, GrantUse};
+use crate::audit::query::usage::Count;
+use crate::audit::query::uses::GrantUse;
 use crate::domain::facts::ProjectState;
 use crate::domain::limit::Limit;
 

@@ -53,7 +53,11 @@ impl<T: Serialize + JsonSchema> Answer for T {
     }
 
     fn into_content(self) -> Reply<Content> {
-        Ok(Content { kind: "application/json", parts: vec![serde_json::to_vec(&self).map_err(Problem::failed)?] })
+        Ok(Content {
+            kind: "application/json",
+            header: None,
+            parts: vec![serde_json::to_vec(&self).map_err(Problem::failed)?],
+        })
     }
 }
 

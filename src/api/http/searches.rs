@@ -20,13 +20,15 @@ use crate::admin::reviews::{self, Review, UsageQuery};
 use crate::admin::session::Session;
 use crate::admin::when::Past;
 use crate::admin::{AdminError, roles};
+use crate::audit::archived;
 use crate::audit::event::{Event, Period};
 use crate::audit::export::feed::{Feed, Reach};
 use crate::audit::export::format::Format;
 use crate::audit::filter::{Filter, Param};
-use crate::audit::query::activity::{self, Activity, Question};
-use crate::audit::query::uses::Count;
-use crate::audit::query::{explanation, search, shadow};
+use crate::audit::query::activity::{self, Activity, View};
+use crate::audit::query::unrecorded::Tallies;
+use crate::audit::query::usage::Count;
+use crate::audit::query::{explanation, search};
 use crate::audit::seal::chain;
 use crate::domain::Invalid;
 use crate::domain::access::Role;
@@ -44,7 +46,6 @@ const QUICK_ROWS: i64 = 150_000;
 const THOROUGH_ROWS: i64 = 500_000;
 const MAX_EXPORT_ROWS: usize = 50_000;
 const MAX_EXPORT_BYTES: usize = 32 * 1024 * 1024;
-const MAX_UNRECORDED_KINDS: u16 = 20;
 const MAX_USAGE_ROWS: u16 = 1_000;
 
 pub fn handler_of(search: Search) -> Handler {
@@ -54,9 +55,13 @@ pub fn handler_of(search: Search) -> Handler {
         Search::Events => handler("Rows of the audit, newest first", |call, rows: Rows, page| async move {
             events(&call, rows.filter(&call)?, page, |event| event).await
         }),
-        Search::Export => handler("Up to 50,000 rows of the audit, oldest first. More are refused with 422", export),
+        Search::Export => handler(
+            "Up to 50,000 rows of the audit, oldest first. More are refused with 422. The header \
+             x-tollbook-archived-until says where archives end, if the period starts among them",
+            export,
+        ),
         Search::Activity => handler("Counts of decisions, by default for 24 hours", |call, rows, effort| async move {
-            count(&call, rows, effort, false).await
+            count(&call, rows, effort, View::Traffic).await
         }),
         Search::Health => handler("The last seal, and shadow mode", health),
         Search::Usage => handler("Exact counts of admitted requests, by default for the UTC month", usage),
@@ -110,9 +115,20 @@ fn explained(event: Event) -> Explained {
     Explained { explanation: explanation::of(&event), event }
 }
 
-async fn events(call: &Call, filter: Filter, page: PageRequest, show: fn(Event) -> Event) -> Reply<Page<Explained>> {
-    let Page { items, next } = search::list(call.audit().await?, &filter, &page).await?;
-    Ok(Page { items: items.into_iter().map(show).map(explained).collect(), next })
+#[derive(Serialize, JsonSchema)]
+struct Events {
+    #[serde(flatten)]
+    page: Page<Explained>,
+    /// Set where the period starts among the archives. Rows before this are not listed.
+    #[schemars(with = "Option<Moment>")]
+    archived_until: Option<Timestamp>,
+}
+
+async fn events(call: &Call, filter: Filter, page: PageRequest, show: fn(Event) -> Event) -> Reply<Events> {
+    let audit = call.audit().await?;
+    let Page { items, next } = search::list(audit, &filter, &page).await?;
+    let page = Page { items: items.into_iter().map(show).map(explained).collect(), next };
+    Ok(Events { page, archived_until: archived::until(audit, filter.period.since).await? })
 }
 
 // It has no `reason`, by which a caller could tell which projects exist.
@@ -128,10 +144,12 @@ struct OwnRows {
     portal: bool,
 }
 
-async fn own_events(call: Arc<Call>, asked: OwnRows, page: PageRequest) -> Reply<Page<Explained>> {
+async fn own_events(call: Arc<Call>, asked: OwnRows, page: PageRequest) -> Reply<Events> {
     let OwnRows { since, until, project, operation, outcome, portal } = asked;
     let project = match (&call.caller.key_project, project) {
-        (Some(only), Some(other)) if *only != other => return Ok(Page { items: Vec::new(), next: None }),
+        (Some(only), Some(other)) if *only != other => {
+            return Ok(Events { page: Page { items: Vec::new(), next: None }, archived_until: None });
+        }
         (only, asked) => only.clone().or(asked),
     };
     let subject = Some(call.caller.actor.subject.clone());
@@ -203,7 +221,8 @@ async fn export(call: Arc<Call>, rows: Rows, Layout { format }: Layout) -> Reply
             return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "too_large", message));
         }
         if batch.is_last {
-            return Ok(Content { kind, parts });
+            let archived = feed.archived_until().map(|until| ("x-tollbook-archived-until", until.to_string()));
+            return Ok(Content { kind, header: archived, parts });
         }
     }
 }
@@ -215,22 +234,22 @@ struct Effort {
     thorough: bool,
 }
 
-async fn count(call: &Call, rows: Rows, effort: Effort, only_shadow: bool) -> Reply<Activity> {
-    let filter = rows.filter(call)?;
+async fn count(call: &Call, rows: Rows, effort: Effort, view: View) -> Reply<Activity> {
+    let (mut filter, audit) = (rows.filter(call)?, call.audit().await?);
     let until = filter.period.until.unwrap_or(call.now);
     let since = filter.period.since.or_else(|| until.checked_sub(SignedDuration::from_hours(24)).ok());
     let since = since.filter(|since| *since < until).ok_or_else(|| Invalid::new("`since` must be in the past"))?;
-    let (question, audit) = (Question { filter, since, until, only_shadow }, call.audit().await?);
+    filter.period.since = Some(since);
     if !effort.thorough {
-        return Ok(activity::count(audit, &question, Some(QUICK_ROWS)).await?);
+        return Ok(activity::count(audit, &filter, view, Some(QUICK_ROWS)).await?);
     }
     let give_up = Instant::now() + FOR_WHOLE_PERIOD;
     audit.finish_by(give_up);
-    let whole = activity::count(audit, &question, None).await;
+    let whole = activity::count(audit, &filter, view, None).await;
     if whole.is_ok() || Instant::now() < give_up {
         return Ok(whole?);
     }
-    Ok(activity::count(call.audit().await?, &question, Some(THOROUGH_ROWS)).await?)
+    Ok(activity::count(call.audit().await?, &filter, view, Some(THOROUGH_ROWS)).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -246,7 +265,8 @@ struct Health {
     seal: Option<LastSeal>,
     /// The requests that shadow mode judged. `refusals` are what enforcing would refuse.
     shadow: Activity,
-    unrecorded: Option<shadow::Tallies>,
+    /// The same as `shadow.unrecorded`.
+    unrecorded: Tallies,
 }
 
 // Its count of rows is left out, since that tells of other projects.
@@ -261,13 +281,8 @@ struct LastSeal {
 async fn health(call: Arc<Call>, Scope { since, project }: Scope, effort: Effort) -> Reply<Health> {
     let seal = chain::head(call.audit().await?).await?;
     let seal = seal.map(|seal| LastSeal { number: seal.number, covers_until: seal.covers_until, hash: seal.hash });
-    let shadow = count(&call, Rows { since, project: project.clone(), ..Rows::default() }, effort, true).await?;
-    // A request with no row has no project either.
-    let unrecorded = match project {
-        Some(_) => None,
-        None => Some(shadow::tallies(call.audit().await?, shadow.period(), None, MAX_UNRECORDED_KINDS).await?),
-    };
-    Ok(Health { now: call.now, seal, shadow, unrecorded })
+    let shadow = count(&call, Rows { since, project, ..Rows::default() }, effort, View::Shadow).await?;
+    Ok(Health { now: call.now, seal, unrecorded: shadow.unrecorded.clone(), shadow })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -18,13 +18,14 @@ const LONGEST_SENDING: Duration = Duration::from_mins(5);
 
 pub struct Content {
     pub kind: &'static str,
+    pub header: Option<(&'static str, String)>,
     pub parts: Vec<Vec<u8>>,
 }
 
 /// A reader that stalls is cut off, and can tell by the length that it lacks the rest.
-pub fn send(Content { kind, parts }: Content, turn: Turn) -> Response {
+pub fn send(Content { kind, header, parts }: Content, turn: Turn) -> Response {
     let length: usize = parts.iter().map(Vec::len).sum();
-    let headers = ([(CONTENT_TYPE, kind)], [(CONTENT_LENGTH, length)]);
+    let headers = (([(CONTENT_TYPE, kind)], AppendHeaders(header)), [(CONTENT_LENGTH, length)]);
     if length <= PIECE_BYTES {
         return (headers.0, parts.concat()).into_response();
     }

@@ -6,26 +6,30 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio_postgres::types::{Json, Type};
+use tokio_postgres::types::Type;
 
+use super::counts::Question;
 use super::explanation;
-use crate::audit::archived;
+use super::unrecorded::Tallies;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::{Period, TICK, shifted};
-use crate::audit::filter::{Filter, MATCHING};
+use crate::audit::filter::Filter;
+use crate::domain::reason::Reason;
 use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
 
 const MAX_BUCKETS: i64 = 100;
 const DAY: i64 = 86_400;
 const BUCKET_SECONDS: [i64; 13] = [1, 5, 15, 60, 300, 900, 1_800, 3_600, 10_800, 21_600, 43_200, DAY, 7 * DAY];
+const MAX_UNRECORDED_KINDS: i64 = 100;
 
-pub struct Question {
-    /// Its period is ignored.
-    pub filter: Filter,
-    pub since: Timestamp,
-    pub until: Timestamp,
-    pub only_shadow: bool,
+/// What the counts are for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    /// Both modes, and the 50 busiest operations.
+    Traffic,
+    /// Shadow mode, and 1,000 operations, with the most refused first.
+    Shadow,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,12 +41,20 @@ pub struct Activity {
     /// Nothing is known of the time before this.
     #[schemars(with = "Moment")]
     counted_since: Timestamp,
+    /// Whether `gaps` is empty.
     is_complete: bool,
+    /// What the counts lack, in words.
+    gaps: Vec<String>,
+    /// Whether the period had more rows than a count of this depth reads.
+    has_uncounted_rows: bool,
     bucket_seconds: i64,
+    /// This and every other figure includes the `unrecorded`.
     requests: i64,
     buckets: Vec<Bucket>,
     #[serde(flatten)]
     rankings: Rankings,
+    /// The refusals that have no row, and so are in no list or export.
+    pub unrecorded: Tallies,
 }
 
 /// The largest first.
@@ -50,12 +62,23 @@ pub struct Activity {
 struct Rankings {
     callers: Vec<Caller>,
     operations: Vec<Operation>,
+    /// How many there are in all.
+    operation_count: i64,
     addresses: Vec<Address>,
     refusals: Vec<Refusal>,
+    /// How many there are in all.
+    refusal_count: i64,
+}
+
+#[derive(Default, Deserialize)]
+struct Found {
+    bars: Vec<Bar>,
+    rankings: Rankings,
+    unrecorded: Tallies,
 }
 
 #[derive(Deserialize)]
-struct Tally {
+struct Bar {
     start: Timestamp,
     outcome: String,
     requests: i64,
@@ -100,42 +123,63 @@ struct Address {
 struct Refusal {
     subject: Option<String>,
     project_id: Option<String>,
+    /// Empty for a request that found no route.
     operation_id: String,
     outcome: String,
+    /// A reason code, or for a refusal that never has a row, its error.
     reason: String,
-    #[serde(default)]
     meaning: String,
     requests: i64,
+    /// How many of the requests have no row.
+    unrecorded: i64,
     #[schemars(with = "Moment")]
     last_at: Timestamp,
 }
 
-/// With `max_rows`, only that many of the period's newest rows are looked at, matching or not.
-pub async fn count(audit: &Audit, question: &Question, max_rows: Option<i64>) -> Result<Activity, AdminError> {
-    let Question { since, until, only_shadow, .. } = *question;
-    let retired_until = archived::retired(audit).await?.map(|retired| retired.until);
+/// The filter's period must have a start. With `max_rows`, only that many of its newest rows are looked at, matching or not.
+pub async fn count(audit: &Audit, filter: &Filter, view: View, max_rows: Option<i64>) -> Result<Activity, AdminError> {
+    let until = match filter.period.until {
+        Some(until) => until,
+        None => audit.now().await?,
+    };
+    let since = filter.period.since.unwrap_or(until).min(until);
     let last_left_out = match max_rows {
         Some(rows) => time_of_row(audit, since, until, rows).await?,
         None => None,
     };
-    let starts = [retired_until, last_left_out.map(|time| shifted(time, TICK))];
-    let counted_since = starts.into_iter().flatten().fold(since, Timestamp::max).min(until);
+    let start = last_left_out.map_or(since, |time| shifted(time, TICK).min(until));
 
-    let mut activity = Activity::empty(since, until, counted_since);
-    let shadow = if only_shadow { "AND NOT enforced" } else { "" };
-    let sql = format!(
-        "WITH matching AS (SELECT * FROM ql3.security_audit_events \
-                           WHERE {MATCHING} AND reasons <> '{{admin_change}}' {shadow}),\n{}",
-        include_str!("sql/activity.sql")
+    let question = Question {
+        filter: Filter { period: Period { since: Some(start), ..filter.period }, ..filter.clone() },
+        enforced: (view == View::Shadow).then_some(false),
+        includes_unattributed: false,
+    };
+    let (length, refused_first) = (bucket_seconds(since, until), view == View::Shadow);
+    let operations: i64 = if refused_first { 1_000 } else { 50 };
+    let parameters: Parameters = &[
+        (&MAX_UNRECORDED_KINDS, Type::INT8),
+        (&length, Type::INT8),
+        (&operations, Type::INT8),
+        (&refused_first, Type::BOOL),
+    ];
+    let mut answer = question.ask(audit, include_str!("sql/activity.sql"), parameters).await?;
+
+    let mut activity = Activity::empty(since, until, answer.archived_until.unwrap_or(start).min(until));
+    activity.has_uncounted_rows = last_left_out.is_some();
+    let too_many = format!(
+        "only the requests since {start:.0} are counted, because the period holds too many to count at once. \
+         Narrow it for the rest"
     );
-    let filter =
-        Filter { period: Period { since: Some(counted_since), until: Some(until) }, ..question.filter.clone() };
-    let bucket_seconds = activity.bucket_seconds;
-    for row in filter.rows(audit, Plan::Count, &sql, &[(&bucket_seconds, Type::INT8)]).await? {
-        let (Json(tallies), Json(rankings)) = (row.try_get(0)?, row.try_get(1)?);
-        activity.fill(tallies, rankings);
-    }
+    activity.gaps = last_left_out.map(|_| too_many).into_iter().chain(answer.gaps).collect();
+    activity.is_complete = activity.gaps.is_empty();
+    activity.fill(answer.found.pop().unwrap_or_default());
     Ok(activity)
+}
+
+fn bucket_seconds(since: Timestamp, until: Timestamp) -> i64 {
+    // One bucket is spare, since the period need not start where a bucket does.
+    let shortest = (until.as_second() - since.as_second()) / (MAX_BUCKETS - 2) + 1;
+    BUCKET_SECONDS.into_iter().find(|&length| length >= shortest).unwrap_or((shortest / DAY + 1) * DAY)
 }
 
 /// The time of the row that has `newer` rows after it in the period.
@@ -152,15 +196,8 @@ async fn time_of_row(
 }
 
 impl Activity {
-    pub fn period(&self) -> Period {
-        Period { since: Some(self.since), until: Some(self.until) }
-    }
-
     fn empty(since: Timestamp, until: Timestamp, counted_since: Timestamp) -> Self {
-        // One bucket is spare, since the period need not start where a bucket does.
-        let shortest = (until.as_second() - since.as_second()) / (MAX_BUCKETS - 2) + 1;
-        let length =
-            BUCKET_SECONDS.into_iter().find(|&length| length >= shortest).unwrap_or((shortest / DAY + 1) * DAY);
+        let length = bucket_seconds(since, until);
         let number = |moment: Timestamp| moment.as_second().div_euclid(length);
         let starts = (number(counted_since)..=number(shifted(until, -TICK)))
             .filter_map(|number| Timestamp::from_second(number * length).ok());
@@ -168,24 +205,31 @@ impl Activity {
             since,
             until,
             counted_since,
-            is_complete: counted_since == since,
+            is_complete: true,
+            gaps: Vec::new(),
+            has_uncounted_rows: false,
             bucket_seconds: length,
             requests: 0,
             buckets: starts.map(|start| Bucket { start, counts: BTreeMap::new() }).collect(),
             rankings: Rankings::default(),
+            unrecorded: Tallies::default(),
         }
     }
 
-    fn fill(&mut self, tallies: Vec<Tally>, rankings: Rankings) {
-        for Tally { start, outcome, requests } in tallies {
-            if let Some(bucket) = self.buckets.iter_mut().find(|bucket| bucket.start == start) {
-                bucket.counts.insert(outcome, requests);
+    fn fill(&mut self, Found { bars, rankings, unrecorded }: Found) {
+        for Bar { start, outcome, requests } in bars {
+            // A tally can end after the period, and requests go on while they are counted.
+            let place = self.buckets.partition_point(|bucket| bucket.start <= start).saturating_sub(1);
+            if let Some(bucket) = self.buckets.get_mut(place) {
+                *bucket.counts.entry(outcome).or_default() += requests;
             }
             self.requests += requests;
         }
-        self.rankings = rankings;
+        (self.rankings, self.unrecorded) = (rankings, unrecorded);
         for refusal in &mut self.rankings.refusals {
-            refusal.meaning = explanation::meaning(&refusal.reason).to_owned();
+            if refusal.meaning.is_empty() || refusal.reason.parse::<Reason>().is_ok() {
+                refusal.meaning = explanation::meaning(&refusal.reason).to_owned();
+            }
         }
     }
 }

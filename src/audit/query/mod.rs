@@ -2,8 +2,10 @@
 
 pub mod activity;
 pub mod callers;
+pub mod counts;
 pub mod explanation;
 pub mod search;
-pub mod shadow;
 pub mod summary;
+pub mod unrecorded;
+pub mod usage;
 pub mod uses;

@@ -1,15 +1,15 @@
 //! Who was refused, or in shadow mode would have been, on what and why.
 
 use jiff::Timestamp;
-use serde::Serialize;
-use tokio_postgres::Row;
+use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::shadow::{self, COUNTED_TIMES, Tallies};
-use crate::audit::connection::{Audit, Plan};
+use super::counts::Question;
+use super::unrecorded::Tallies;
+use crate::audit::connection::Audit;
 use crate::audit::event::Period;
-use crate::audit::filter::{Filter, MATCHING};
+use crate::audit::filter::Filter;
 use crate::store::admin_error::AdminError;
 
 #[derive(Debug, Serialize)]
@@ -17,20 +17,25 @@ pub struct Summary {
     #[serde(flatten)]
     pub period: Period,
     pub enforced: bool,
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// Why the counts may be wrong. With no reason, they are whole.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
     /// This and `refused` include the `unrecorded`.
     pub requests: i64,
     pub refused: i64,
     /// How many groups there are in all. `groups` has only the largest.
     pub group_count: i64,
     pub groups: Vec<Group>,
-    /// In shadow mode, what would be refused and left no row.
     pub unrecorded: Tallies,
-    /// Why more may be refused than is counted here. If there is no reason, the counts are whole.
-    pub gaps: Vec<String>,
 }
 
-/// Refusals that have one cause, and so one cure.
-#[derive(Debug, Serialize)]
+/// Refusals with rows that have one cause, and so one cure.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Group {
     pub requests: i64,
     pub subject_type: Option<String>,
@@ -44,54 +49,8 @@ pub struct Group {
 }
 
 pub async fn summarize(audit: &Audit, filter: &Filter, enforced: bool, limit: u16) -> Result<Summary, AdminError> {
-    let (mut gaps, mut unrecorded) = (Vec::new(), Tallies::default());
-    if !enforced {
-        gaps = shadow::await_reports(audit, filter.period).await?;
-        unrecorded = shadow::tallies(audit, filter.period, filter.operation.as_ref(), limit).await?;
-    }
-    let requests =
-        format!("FROM ql3.security_audit_events WHERE {MATCHING} AND enforced = $11 AND reasons <> '{{admin_change}}'");
-    let groups = format!(
-        "SELECT count(*) AS requests, subject_type, subject_id, project_id, operation_id, outcome, reasons, \
-                max(occurred_at) AS last_occurred_at, max(event_id::text COLLATE \"C\")::uuid AS last_event_id, \
-                (sum(count(*)) OVER ())::bigint AS refused, count(*) OVER () AS group_count \
-         {requests} AND outcome <> 'allowed' \
-         GROUP BY 2, 3, 4, 5, 6, 7 ORDER BY 1 DESC, 2, 3, 4, 5, 6, 7 LIMIT {limit}"
-    );
-    let groups = filter.rows(audit, Plan::Any, &groups, &[(&enforced, Type::BOOL)]).await?;
-    let all = format!(
-        "SELECT count(*) AS requests, count(*) FILTER (WHERE NOT $11 AND NOT occurred_at <@ {COUNTED_TIMES}) AS uncounted \
-         {requests}"
-    );
-    let all = filter.rows(audit, Plan::Any, &all, &[(&enforced, Type::BOOL)]).await?;
-    let total = |rows: &[Row], name: &str| rows.first().map_or(Ok(0_i64), |row| row.try_get(name));
-    if total(&all, "uncounted")? > 0 {
-        gaps.push("some rows are from a time when no gate counted the requests that leave none".to_owned());
-    }
-    Ok(Summary {
-        period: filter.period,
-        enforced,
-        requests: total(&all, "requests")? + unrecorded.requests,
-        refused: total(&groups, "refused")? + unrecorded.requests,
-        group_count: total(&groups, "group_count")?,
-        groups: groups.iter().map(Group::from_row).collect::<Result<_, _>>()?,
-        unrecorded,
-        gaps,
-    })
-}
-
-impl Group {
-    fn from_row(row: &Row) -> Result<Self, tokio_postgres::Error> {
-        Ok(Self {
-            requests: row.try_get("requests")?,
-            subject_type: row.try_get("subject_type")?,
-            subject_id: row.try_get("subject_id")?,
-            project_id: row.try_get("project_id")?,
-            operation_id: row.try_get("operation_id")?,
-            outcome: row.try_get("outcome")?,
-            reasons: row.try_get("reasons")?,
-            last_occurred_at: row.try_get("last_occurred_at")?,
-            last_event_id: row.try_get("last_event_id")?,
-        })
-    }
+    // Enforcement is turned on by this report, so a request that might be the filter's must count against it.
+    let question = Question { filter: filter.clone(), enforced: Some(enforced), includes_unattributed: !enforced };
+    let mut answer = question.ask(audit, include_str!("sql/summary.sql"), &[(&i64::from(limit), Type::INT8)]).await?;
+    Ok(Summary { period: filter.period, enforced, totals: answer.found.pop().unwrap_or_default(), gaps: answer.gaps })
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Type;
@@ -11,18 +10,13 @@ use tokio_postgres::types::Type;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Period;
 use crate::audit::horizon;
-use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
-use crate::domain::vocabulary;
 use crate::store::admin_error::AdminError;
 
 const IN_PERIOD: &str = "FROM ql3.security_audit_events \
      WHERE occurred_at >= coalesce($1, '-infinity') AND occurred_at < coalesce($2, 'infinity')";
 const IS_ADMITTED: &str = "outcome = 'allowed' AND reasons <> '{admin_change}'";
 const SUBJECT: &str = "subject_type || ':' || subject_id";
-/// The ID of `api_credential:ID:VERSION`, or NULL for any other credential. A regular expression is far slower.
-const KEY: &str = "CASE WHEN authentication_id ^@ 'api_credential:' \
-     THEN left(substr(authentication_id, 16), -strpos(reverse(authentication_id), ':')) END";
 
 /// The requests of one subject that one grant admitted.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,57 +67,6 @@ pub async fn of_keys(
 ) -> Result<HashMap<String, Timestamp>, AdminError> {
     let rows = audit.rows(Plan::Any, LAST_KEY_USES, &[(&ids, Type::TEXT_ARRAY), (&since, Type::TIMESTAMPTZ)]).await?;
     rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
-}
-
-vocabulary!(Dimension, "what usage is counted by" {
-    Subject = "subject",
-    Key = "key",
-    Operation = "operation",
-    Project = "project",
-});
-
-/// The admitted requests that share the values of some dimensions. The others are `None`.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Count {
-    pub subject: Option<String>,
-    pub key: Option<String>,
-    pub operation: Option<String>,
-    pub project: Option<String>,
-    pub requests: u64,
-}
-
-/// The largest first. For a period that has ended, the answer is final. Needs the primary.
-pub async fn count_admitted(
-    audit: &Audit,
-    period: Period,
-    by: &[Dimension],
-    project: Option<&ProjectId>,
-    subject: Option<&Subject>,
-    limit: Option<u16>,
-) -> Result<Vec<Count>, AdminError> {
-    horizon::wait_for_writers(audit).await?;
-    let only = |dimension, value| if by.contains(&dimension) { value } else { "NULL::text" };
-    let sql = format!(
-        "SELECT subject, {KEY} AS key, operation, project, sum(requests)::bigint AS requests \
-         FROM (SELECT {} AS subject, {} AS authentication_id, {} AS operation, {} AS project, count(*) AS requests \
-               {IN_PERIOD} AND {IS_ADMITTED} AND ($3 IS NULL OR project_id = $3) \
-                 AND ($4 IS NULL OR (subject_type = $4 AND subject_id = $5)) \
-               GROUP BY 1, 2, 3, 4) counts \
-         GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC, 1, 2, 3, 4 LIMIT $6",
-        only(Dimension::Subject, SUBJECT),
-        only(Dimension::Key, "authentication_id"),
-        only(Dimension::Operation, "operation_id"),
-        only(Dimension::Project, "project_id"),
-    );
-    let (project, kind) = (project.map(ProjectId::as_str), subject.map(|subject| subject.kind().as_str()));
-    let (id, limit) = (subject.map(Subject::id), limit.map(i64::from));
-    records(
-        audit,
-        &sql,
-        period,
-        &[(&project, Type::TEXT), (&kind, Type::TEXT), (&id, Type::TEXT), (&limit, Type::INT8)],
-    )
-    .await
 }
 
 /// Takes the next rows into the tables of last uses. True: more are left.

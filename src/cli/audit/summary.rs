@@ -9,8 +9,8 @@ use super::FilterOptions;
 use crate::admin::when::{Past, When};
 use crate::audit::filter::Filter;
 use crate::audit::query::explanation::meaning;
-use crate::audit::query::shadow::{Tallies, Tally};
-use crate::audit::query::summary::{self, Group, Summary};
+use crate::audit::query::summary::{self, Group, Summary, Totals};
+use crate::audit::query::unrecorded::{Tallies, Tally};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT};
@@ -19,7 +19,7 @@ use crate::support::plural::counted;
 
 const DEFAULT_DAYS: i64 = 7;
 
-/// After shadow mode, show who would be refused, on what, and why
+/// Show who would be refused in shadow mode, or who was, on what, and why
 ///
 /// Covers the last 7 days unless --since or --until is given. It also counts the requests that
 /// leave no audit row, such as those with no route, and says so if any counts may be missing.
@@ -60,23 +60,24 @@ impl Args {
         for gap in &summary.gaps {
             output::line(format_args!("INCOMPLETE: {gap}."))?;
         }
-        if !summary.groups.is_empty() {
-            tables(&summary.groups)?;
+        let totals = &summary.totals;
+        if !totals.groups.is_empty() {
+            tables(&totals.groups)?;
         }
-        if summary.group_count > i64::from(self.limit) {
+        if totals.group_count > i64::from(self.limit) {
             output::say(format_args!(
                 "These are the largest {} of {} lines. Raise --limit, or narrow it with --project or --subject.",
-                self.limit, summary.group_count
+                self.limit, totals.group_count
             ));
         }
-        if !summary.unrecorded.kinds.is_empty() {
-            unrecorded(&summary.unrecorded, filter != Filter::during(filter.period))?;
+        if !totals.unrecorded.kinds.is_empty() {
+            unrecorded(&totals.unrecorded, !self.enforced && filter != Filter::during(filter.period))?;
         }
         Ok(())
     }
 }
 
-fn headline(Summary { period, enforced, requests, refused, gaps, .. }: &Summary) -> String {
+fn headline(Summary { period, enforced, totals: Totals { requests, refused, .. }, gaps }: &Summary) -> String {
     let ends = [("since", period.since), ("before", period.until)];
     let when = ends.iter().filter_map(|(word, end)| Some(format!("{word} {}", output::time((*end)?))));
     let when = when.collect::<Vec<_>>().join(" and ");
@@ -112,29 +113,42 @@ fn tables(groups: &[Group]) -> io::Result<()> {
     output::fields(reasons.into_iter().map(|code| (code, meaning(code).to_owned())))
 }
 
-fn unrecorded(tallies: &Tallies, is_filtered: bool) -> io::Result<()> {
+fn unrecorded(tallies: &Tallies, ignores_filter: bool) -> io::Result<()> {
     let cells = |Tally { requests, kind, last_occurred_at }: &Tally| {
-        let service = if kind.service.is_empty() { String::new() } else { format!(" (service {})", kind.service) };
         let what = match kind.operation_id.as_str() {
-            "" => format!("{} {}{}{service}", kind.method, kind.host, kind.path),
-            operation => format!("{operation}, by {}", kind.method),
+            "" => format!("{} {}{}", kind.method, kind.host, kind.path),
+            operation => operation.to_owned(),
         };
-        let why = if kind.why.is_empty() { "there were too many kinds to keep apart" } else { &kind.why };
-        let what = output::or_dash(Some(what.trim()).filter(|text| !text.is_empty()));
-        [requests.to_string(), what, kind.error.clone(), output::time(*last_occurred_at), why.to_owned()]
+        let parts = [
+            (" in ", &kind.project_id),
+            (", by ", &kind.subject),
+            (", key ", &kind.key),
+            (", service ", &kind.service),
+        ];
+        let parts = parts.iter().filter(|(_, value)| !value.is_empty());
+        let what = parts.fold(what, |what, (label, value)| what + label + value);
+        let [what, why] =
+            [&what, &kind.why].map(|text| output::or_dash(Some(text.trim()).filter(|text| !text.is_empty())));
+        [requests.to_string(), what, kind.error.clone(), output::time(*last_occurred_at), why]
     };
     output::line("")?;
     output::table(["REQUESTS", "WITH NO AUDIT ROW", "ERROR", "LAST SEEN", "WHY"], tallies.kinds.iter().map(cells))?;
     if tallies.kind_count > tallies.kinds.len() as i64 {
         output::say(format_args!("These are the largest {} of {} lines.", tallies.kinds.len(), tallies.kind_count));
     }
-    if is_filtered {
-        output::say("Little is known of these requests, so they count whether or not they fit the filter.");
+    let is_folded = |kind: &Unrecorded| {
+        [&kind.project_id, &kind.operation_id, &kind.subject, &kind.path].iter().any(|it| *it == Unrecorded::NOT_KEPT)
+    };
+    if tallies.kinds.iter().any(|tally| is_folded(&tally.kind)) {
+        output::say("A * stands for values that were too many to keep apart.");
+    }
+    if ignores_filter {
+        output::say("Where too little is known of a request to apply the filter, it counts.");
     }
     if tallies.exceeds_period {
-        output::say("These are counted by the hour, so they include some from just outside the period.");
+        output::say("These are counted in spans of time, so they include some from just outside the period.");
     }
-    if tallies.kinds.iter().any(|tally| tally.kind.why == Unrecorded::NO_ROUTE) {
+    if tallies.kinds.iter().any(|Tally { kind, .. }| kind.why == Unrecorded::NO_ROUTE && !kind.enforced) {
         output::say("`tollbook routes suggest` drafts the missing routes.");
     }
     Ok(())

@@ -3,10 +3,13 @@
 use super::Source;
 use crate::admin::when::Past;
 use crate::audit::event::Period;
-use crate::audit::query::shadow;
+use crate::audit::filter::Filter;
+use crate::audit::query::counts::Question;
+use crate::audit::query::unrecorded::{self, Tally};
 use crate::audit::{Audit, Purpose};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
+use crate::domain::unrecorded::Unrecorded;
 use crate::store::pg::connect::{Connector, Target};
 use crate::support::plural::counted;
 use crate::support::terminal;
@@ -38,11 +41,12 @@ impl Args {
         let (registry, _) = self.source.load()?;
         let audit = Audit::open(&Connector::from_env(Target::Any)?, Purpose::Read).await.map_err(failure)?;
         let period = Period { since: Some(self.since.resolve(audit.now().await.map_err(failure)?)), until: None };
-        let mut gaps = shadow::await_reports(&audit, period).await.map_err(failure)?;
-        let tallies = shadow::tallies(&audit, period, None, MAX_KINDS).await.map_err(failure)?;
-        let is_unnamed = |tally: &shadow::Tally| tally.kind.error == "route_not_found" && tally.kind.why.is_empty();
+        let question = Question { filter: Filter::during(period), enforced: Some(false), ..Question::default() };
+        let (tallies, mut gaps) = unrecorded::by_kind(&audit, &question, MAX_KINDS).await.map_err(failure)?;
+        let is_unnamed =
+            |Tally { kind, .. }: &Tally| kind.error == "route_not_found" && kind.path == Unrecorded::NOT_KEPT;
         if tallies.kind_count > i64::from(MAX_KINDS) || tallies.kinds.iter().any(is_unnamed) {
-            gaps.push("there were too many different paths to keep them all; add these routes, and look again".into());
+            gaps.push("there were too many different paths to keep them all, so the rarest are missing".into());
         }
 
         let suggestions = suggest(&registry, tallies.kinds.iter().map(|tally| (&tally.kind, tally.requests)));

@@ -52,6 +52,10 @@ pub async fn move_in(stack: &mut Stack) -> Result<Vec<SignIn>> {
 
     let superuser = stack.cluster.superuser(DATABASE).await?;
     superuser.execute(include_str!("history.sql"), &[&cast.history()?]).await?;
+    // The invented day has no refusal without a row, so its counts are whole.
+    let counted =
+        "INSERT INTO ql3.tally_gates VALUES (gen_random_uuid(), now() - interval '30 days', now(), 1, true, true)";
+    superuser.execute(counted, &[]).await?;
     cli::run(&["audit", "seal"], &[("TOLLBOOK_DATABASE_URL", &stack.cluster.url(ARCHIVIST_LOGIN))]).await?;
     stack.start_portal().await?;
 

@@ -31,6 +31,8 @@ pub struct Conditions {
     pub is_limited: bool,
     /// The row says `allowed` only if it can use this approval up. If there is none, one is opened.
     pub approval: Option<Box<NeededApproval>>,
+    /// A held request then gets a row only if it is admitted or opens an approval.
+    pub is_past_budget: bool,
 }
 
 impl Conditions {
@@ -65,6 +67,11 @@ pub enum Recorded {
     OverLimit {
         event_id: Option<Uuid>,
         retry_after: Duration,
+    },
+    /// It is past its budget, so there is no row. It waits for this approval, or else is refused for this reason.
+    PastBudget {
+        pending: Option<Uuid>,
+        reason: Reason,
     },
     /// The facts have changed or the decision has lapsed, so there is no row.
     Stale,

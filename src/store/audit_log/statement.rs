@@ -62,6 +62,11 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
         ("pending" | "opened", None) => {
             Recorded::Held { event_id, approval_id: approval_id.parse().ok()?, is_new: status == "opened" }
         }
+        ("unwritten_recorded", None) => Recorded::PastBudget { pending: None, reason: event.reason },
+        ("unwritten_denied", None) => Recorded::PastBudget { pending: None, reason: Reason::ApprovalDenied },
+        ("unwritten_pending", None) => {
+            Recorded::PastBudget { pending: Some(approval_id.parse().ok()?), reason: event.reason }
+        }
         ("stale", None) => Recorded::Stale,
         ("limit_recorded", Some(retry_after)) => Recorded::OverLimit { event_id: Some(event_id), retry_after },
         ("limit_counted", Some(retry_after)) => Recorded::OverLimit { event_id: None, retry_after },
@@ -74,7 +79,7 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Val
     let NeededApproval { request, lifetime } = conditions.approval.as_deref()?;
     let digest = request.digest(&event.actor.as_ref()?.subject, event.project.as_ref()?, &event.operation);
     let HeldRequest { method, host, target, headers, tool, body } = request;
-    Some(json!({"approval": {
+    Some(json!({"past_budget": conditions.is_past_budget, "approval": {
         "digest": hex::encode(digest), "lifetime_seconds": lifetime.as_secs_f64(),
         "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
         "body": BASE64_STANDARD.encode(body),

@@ -123,7 +123,8 @@ CREATE CONSTRAINT TRIGGER require_entry_for_update AFTER UPDATE ON ql3.projects 
     FOR EACH ROW WHEN (old.state <> new.state OR old.version <> new.version)
     EXECUTE FUNCTION ql3.require_ledger_entry('project', 'state');
 GRANT INSERT TO tollbook_admin;
-GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+GRANT SELECT (project_id) TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+GRANT SELECT TO tollbook_runtime;
 GRANT UPDATE (state, version) TO tollbook_admin;
 
 CREATE TABLE ql3.project_role_bindings (
@@ -837,103 +838,6 @@ CREATE TABLE ql3.watched_objects (
 GRANT SELECT TO tollbook_admin, tollbook_runtime;
 
 
--- SHADOW =============================================================================================
---
--- What shadow mode passed that enforcement would refuse, where no audit row says so. These are counts
--- for a rollout and no evidence: they are bounded, are not sealed, and are dropped after a month.
-
--- Each gate in shadow mode reports every second, so a reader can tell when counts are missing.
-CREATE TABLE ql3.shadow_gates (
-    gate_id uuid NOT NULL,
-    started_at timestamptz NOT NULL,
-    counted_until timestamptz NOT NULL,
-    last_report bigint NOT NULL,
-    -- It stopped or left shadow mode, with nothing left to report.
-    has_ended boolean NOT NULL,
-    PRIMARY KEY (gate_id)
-) WITH (fillfactor=50);
-GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
-
--- Empty text stands for a value that is not known.
-CREATE TABLE ql3.shadow_tallies (
-    hour timestamptz NOT NULL,
-    error text COLLATE "C" NOT NULL,
-    why text COLLATE "C" NOT NULL,
-    operation_id text COLLATE "C" NOT NULL,
-    service text COLLATE "C" NOT NULL,
-    host text COLLATE "C" NOT NULL,
-    method text COLLATE "C" NOT NULL,
-    path text COLLATE "C" NOT NULL,
-    requests bigint NOT NULL,
-    first_at timestamptz NOT NULL,
-    last_at timestamptz NOT NULL,
-    PRIMARY KEY (hour, error, why, operation_id, service, host, method, path),
-    CHECK (error ~ '^[a-z_]{1,40}$'),
-    CHECK (octet_length(why) <= 400),
-    CHECK (octet_length(operation_id) <= 128),
-    CHECK (octet_length(service) <= 128),
-    CHECK (octet_length(host) <= 253),
-    CHECK (octet_length(method) <= 16),
-    CHECK (octet_length(path) <= 512),
-    CHECK (requests > 0)
-) WITH (fillfactor=70);
-GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
-
--- Times come as ages in seconds, so a gate's clock plays no part. A report that is sent twice counts once.
-CREATE FUNCTION ql3.report_shadow(gate uuid, report bigint, gate_age double precision, report_age double precision,
-    is_last boolean, tallies jsonb)
-RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET TimeZone=UTC
-AS $$
-DECLARE
-    rows_per_hour CONSTANT integer := 500;
-    kept CONSTANT interval := '31 days';
-    second CONSTANT interval := '1 second';
-    moment CONSTANT timestamptz := clock_timestamp();
-    t record;
-    its_hour timestamptz;
-    full_hour timestamptz;
-BEGIN
-    INSERT INTO ql3.shadow_gates AS g VALUES (gate, moment - gate_age * second, moment - report_age * second, report, is_last)
-    ON CONFLICT (gate_id) DO UPDATE
-        SET counted_until = excluded.counted_until, last_report = excluded.last_report, has_ended = excluded.has_ended
-        WHERE g.last_report < excluded.last_report;
-    IF NOT FOUND OR (tallies = '[]' AND report > 1 AND NOT is_last) THEN
-        RETURN;
-    END IF;
-
-    -- Gates take turns, so that they neither deadlock nor pass the bound together.
-    PERFORM pg_advisory_xact_lock(hashtextextended('ql3.shadow_tallies', 0));
-    DELETE FROM ql3.shadow_tallies WHERE hour < moment - kept;
-    DELETE FROM ql3.shadow_gates WHERE gate_id IN (
-        SELECT gate_id FROM ql3.shadow_gates WHERE counted_until < moment - kept FOR UPDATE SKIP LOCKED);
-
-    FOR t IN
-        SELECT *, moment - first_age * second AS first_at, moment - last_age * second AS last_at
-        FROM jsonb_to_recordset(tallies) AS r(error text, why text, operation_id text, service text, host text,
-                                              method text, path text, requests bigint, first_age float8, last_age float8)
-    LOOP
-        its_hour := date_trunc('hour', t.last_at);
-        IF NOT EXISTS (SELECT FROM ql3.shadow_tallies s
-                       WHERE (s.hour, s.error, s.why, s.operation_id, s.service, s.host, s.method, s.path)
-                           = (its_hour, t.error, t.why, t.operation_id, t.service, t.host, t.method, t.path))
-           AND (its_hour = full_hour OR (SELECT count(*) FROM ql3.shadow_tallies WHERE hour = its_hour) >= rows_per_hour)
-        THEN
-            full_hour := its_hour;
-            -- The requests still count, by their error alone.
-            SELECT '', '', '', '', '', '' INTO t.why, t.operation_id, t.service, t.host, t.method, t.path;
-        END IF;
-        INSERT INTO ql3.shadow_tallies AS s
-        VALUES (its_hour, t.error, t.why, t.operation_id, t.service, t.host, t.method, t.path, t.requests, t.first_at, t.last_at)
-        ON CONFLICT ON CONSTRAINT shadow_tallies_pkey DO UPDATE
-            SET requests = s.requests + excluded.requests,
-                first_at = least(s.first_at, excluded.first_at), last_at = greatest(s.last_at, excluded.last_at);
-    END LOOP;
-END
-$$;
-GRANT EXECUTE TO tollbook_runtime;
-
-
 -- PAUSE ==============================================================================================
 --
 -- Takes every lock that holds requests up, all at once, so that the rest of the migration never waits.
@@ -1377,6 +1281,7 @@ GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 --   denied:ID        this approval was denied, and the row says so
 --   pending:ID       it waits for this approval
 --   opened:ID        the same, and the approval is new
+--   unwritten_…      recorded, denied or pending, but with no row, since its conditions say `past_budget`
 CREATE FUNCTION ql3.record_events_v2(known_stamp bigint, has_durable_storage boolean, event_ids uuid[],
     request_ids text[], operation_ids text[], project_ids text[], subject_types text[], subject_ids text[],
     authentication_ids text[], outcomes text[], reason_codes text[], project_versions integer[],
@@ -1488,6 +1393,14 @@ BEGIN
                     UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
                 END IF;
             END LOOP;
+
+            FOR i IN 1..events LOOP
+                IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
+                   AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
+                    statuses[i] := 'unwritten_' || statuses[i];
+                    rows_due := rows_due - 1;
+                END IF;
+            END LOOP;
         END;
     END IF;
 
@@ -1497,7 +1410,7 @@ BEGIN
     SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
-    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted');
+    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
@@ -1972,6 +1885,193 @@ CREATE TABLE ql3.applied_limits (
 GRANT DELETE TO tollbook_admin;
 GRANT INSERT TO tollbook_admin;
 GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+
+-- TALLIES ============================================================================================
+--
+-- Counts of the refusals that have no audit row, in either mode. They are no evidence: they are bounded, and not sealed.
+
+-- Each gate reports several times a second, so a reader can tell a quiet gate from one whose counts are missing.
+CREATE TABLE ql3.tally_gates (
+    gate_id uuid NOT NULL,
+    started_at timestamptz NOT NULL,
+    counted_until timestamptz NOT NULL,
+    last_report bigint NOT NULL,
+    -- It stopped, with nothing left to report.
+    has_ended boolean NOT NULL,
+    -- It has had a route in shadow mode.
+    has_shadowed boolean NOT NULL,
+    -- False for a gate of 0.1, which counted only in shadow mode.
+    counts_enforced boolean NOT NULL DEFAULT true,
+    -- How many it has reported. If the gate knows of more, a failover or a restore has lost reports.
+    requests bigint NOT NULL DEFAULT 0,
+    lost_during tstzrange NOT NULL DEFAULT 'empty'::tstzrange,
+    PRIMARY KEY (gate_id)
+) WITH (fillfactor=50);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Empty text stands for a value that the request did not have, and * for one that was not kept.
+CREATE TYPE ql3.tally_kind AS (
+    enforced boolean,
+    error text COLLATE "C",
+    outcome text COLLATE "C",
+    reason text COLLATE "C",
+    why text COLLATE "C",
+    project_id text COLLATE "C",
+    operation_id text COLLATE "C",
+    subject text COLLATE "C",
+    key text COLLATE "C",
+    service text COLLATE "C",
+    host text COLLATE "C",
+    method text COLLATE "C",
+    path text COLLATE "C"
+);
+
+-- A count belongs to the span of time that holds its `last_at`. Spans grow longer as they age.
+CREATE TABLE ql3.tallies (
+    span interval NOT NULL,
+    starts timestamptz NOT NULL,
+    kind ql3.tally_kind NOT NULL,
+    requests bigint NOT NULL,
+    first_at timestamptz NOT NULL,
+    last_at timestamptz NOT NULL,
+    PRIMARY KEY (span, starts, kind),
+    CONSTRAINT is_small CHECK (kind IS NOT NULL AND pg_column_size(kind) <= 2400),
+    CHECK (requests > 0)
+) WITH (fillfactor=70);
+CREATE INDEX tallies_by_time ON ql3.tallies (starts);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- A kind with less detail. Level 1 loses the path, level 2 the caller too, and level 3 all but the cause.
+CREATE FUNCTION ql3.fold_tally_kind(kind ql3.tally_kind, level integer)
+RETURNS ql3.tally_kind
+LANGUAGE sql IMMUTABLE SET search_path=pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_populate_record(kind, coalesce(jsonb_object_agg(name, '*'::text), '{}'))
+    FROM (VALUES ('host', 1), ('method', 1), ('path', 1), ('subject', 2), ('key', 2),
+                 ('service', 3), ('project_id', 3), ('operation_id', 3)) fields (name, lost_at)
+    WHERE lost_at <= level AND to_jsonb(kind) ->> name <> ''
+$$;
+
+-- Adds counts. A span that then has over 1,000 kinds keeps its busiest 500, and folds the rest, so no request is lost.
+-- The room between the two is where a new kind can prove busy.
+CREATE FUNCTION ql3.add_tallies(counts ql3.tallies[])
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET jit=off
+AS $$
+BEGIN
+    FOR level IN 2..4 LOOP
+        INSERT INTO ql3.tallies AS t
+        SELECT span, starts, kind, sum(requests), min(first_at), max(last_at) FROM unnest(counts) GROUP BY 1, 2, 3
+        ON CONFLICT (span, starts, kind) DO UPDATE
+            SET requests = t.requests + excluded.requests,
+                first_at = least(t.first_at, excluded.first_at), last_at = greatest(t.last_at, excluded.last_at);
+        EXIT WHEN level = 4;
+
+        WITH folded AS (
+            DELETE FROM ql3.tallies t WHERE t.ctid = ANY (ARRAY(
+                SELECT quiet.ctid FROM (SELECT DISTINCT span, starts FROM unnest(counts)) s, LATERAL (
+                    SELECT o.ctid FROM ql3.tallies o WHERE (o.span, o.starts) = (s.span, s.starts)
+                    ORDER BY o.requests DESC, o.last_at DESC OFFSET 500) quiet
+                WHERE (SELECT count(*) FROM ql3.tallies o WHERE (o.span, o.starts) = (s.span, s.starts))
+                      > CASE level WHEN 2 THEN 1000 ELSE 750 END))
+            RETURNING t.span, t.starts, ql3.fold_tally_kind(t.kind, level), t.requests, t.first_at, t.last_at)
+        SELECT array_agg(ROW(folded.*)::ql3.tallies) INTO counts FROM folded;
+        EXIT WHEN counts IS NULL;
+    END LOOP;
+END
+$$;
+
+-- Merges the oldest span of each length into a longer one if it is due, and drops counts whose rows have been archived.
+CREATE FUNCTION ql3.age_tallies(moment timestamptz)
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET jit=off
+AS $$
+DECLARE
+    archived_until CONSTANT timestamptz := (
+        SELECT covers_until FROM ql3.audit_seals WHERE number = (SELECT max(last_seal) FROM ql3.audit_retirements));
+    step record;
+    merged ql3.tallies[];
+BEGIN
+    FOR step IN
+        SELECT * FROM (VALUES (interval '1 minute', interval '3 hours', interval '15 minutes', false),
+                              ('15 minutes', '48 hours', '1 hour', false),
+                              ('1 hour', '744 hours', '24 hours', true)) steps (span, kept, longer, drops_paths)
+    LOOP
+        WITH due AS (
+            DELETE FROM ql3.tallies t
+            WHERE t.span = step.span
+              AND t.starts = (SELECT min(o.starts) FROM ql3.tallies o WHERE o.span = step.span AND o.starts < moment - step.kept)
+            RETURNING step.longer, date_bin(step.longer, t.starts, 'epoch'),
+                      CASE WHEN step.drops_paths THEN ql3.fold_tally_kind(t.kind, 1) ELSE t.kind END,
+                      t.requests, t.first_at, t.last_at)
+        SELECT array_agg(ROW(due.*)::ql3.tallies) INTO merged FROM due;
+        IF merged IS NOT NULL THEN
+            PERFORM ql3.add_tallies(merged);
+        END IF;
+    END LOOP;
+    IF archived_until IS NOT NULL THEN
+        DELETE FROM ql3.tallies WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM ql3.tallies WHERE starts < archived_until AND last_at < archived_until LIMIT 1000));
+        DELETE FROM ql3.tally_gates WHERE gate_id IN (
+            SELECT gate_id FROM ql3.tally_gates WHERE counted_until < archived_until - interval '24 hours' FOR UPDATE SKIP LOCKED);
+    END IF;
+END
+$$;
+
+-- A gate's one way to write here. A report that is sent twice counts once.
+--
+-- Times come as ages in seconds, so a gate's clock plays no part. An age does not cover the report's time on the way,
+-- so the gate also gives `closed_after`, which it reckons from the time that its last report returned.
+CREATE FUNCTION ql3.report_tallies(gate uuid, report bigint, gate_age double precision, report_age double precision,
+    closed_after timestamptz, is_last boolean, has_shadow boolean, reported_before bigint, counts jsonb)
+RETURNS timestamptz
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+AS $$
+DECLARE
+    second CONSTANT interval := '1 second';
+    moment CONSTANT timestamptz := clock_timestamp();
+    turn CONSTANT bigint := hashtextextended('ql3.tallies', 0);
+BEGIN
+    INSERT INTO ql3.tally_gates AS g
+    SELECT gate, moment - gate_age * second, least(closed_after, moment - report_age * second), report, is_last, has_shadow, true,
+           reported_before + coalesce(sum((sent ->> 'requests')::bigint), 0),
+           CASE WHEN reported_before > 0 THEN tstzrange(moment - gate_age * second, moment) ELSE 'empty' END
+    FROM jsonb_array_elements(counts) sent
+    ON CONFLICT (gate_id) DO UPDATE
+        SET counted_until = excluded.counted_until, last_report = excluded.last_report, has_ended = excluded.has_ended,
+            has_shadowed = g.has_shadowed OR excluded.has_shadowed, requests = excluded.requests,
+            lost_during = CASE WHEN g.requests >= reported_before THEN g.lost_during
+                               ELSE range_merge(g.lost_during, tstzrange(least(g.counted_until, moment), moment, '[]')) END
+        WHERE g.last_report < excluded.last_report;
+    IF NOT FOUND THEN
+        RETURN moment;
+    END IF;
+
+    IF counts <> '[]' THEN
+        -- Gates take turns, so that they neither deadlock nor pass the bound together.
+        PERFORM pg_advisory_xact_lock(turn);
+        PERFORM ql3.add_tallies(ARRAY(
+            SELECT ROW('1 minute', date_bin('1 minute', last_at, 'epoch'), jsonb_populate_record(sent.kind, unnamed),
+                       requests, moment - first_age * second, last_at)::ql3.tallies
+            FROM jsonb_to_recordset(counts) sent (kind ql3.tally_kind, requests bigint, first_age float8, last_age float8),
+                 LATERAL (SELECT moment - last_age * second AS last_at) dated,
+                 -- The id of a project that does not exist is only a caller's text.
+                 LATERAL (SELECT CASE WHEN (sent.kind).project_id IN ('', '*')
+                                        OR EXISTS (SELECT FROM ql3.projects p WHERE p.project_id = (sent.kind).project_id)
+                                      THEN '{}' ELSE '{"project_id": "{id}"}' END::jsonb AS unnamed) checked));
+        PERFORM ql3.age_tallies(moment);
+    ELSIF NOT is_last THEN
+        -- The next report makes up for this one, so it need not wait for the disk or a standby.
+        PERFORM set_config('synchronous_commit', 'off', true);
+        IF report % 40 = 0 AND pg_try_advisory_xact_lock(turn) THEN
+            PERFORM ql3.age_tallies(moment);
+        END IF;
+    END IF;
+    RETURN clock_timestamp();
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
 
 
 -- AUDIT WRITERS ======================================================================================

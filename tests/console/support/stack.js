@@ -61,13 +61,19 @@ export async function startDemo(cleanUp, ...flags) {
 
 export function operatorTools({ origin, token, writeToken, adminUrl, pepper }) {
   const env = { TOLLBOOK_DATABASE_URL: adminUrl, TOLLBOOK_PEPPER: pepper };
+  /** The demo's database logins share one password. */
+  const urlOf = (username) => Object.assign(new URL(adminUrl), { username }).href;
   return {
+    urlOf,
+
     api(method, path, body) {
       const bearer = method === "PUT" || method === "DELETE" ? writeToken : token;
       return fetch(`${origin}${path}`, { method, body, headers: { authorization: `Bearer ${bearer}` } });
     },
 
     tollbook: (...args) => execFileSync(TOLLBOOK, args, { env, stdio: "pipe" }),
+    tollbookAs: (login, ...args) =>
+      execFileSync(TOLLBOOK, args, { env: { TOLLBOOK_DATABASE_URL: urlOf(login) }, stdio: "pipe" }),
 
     /** The row that the gate committed before the browser got this response. */
     auditRow(response) {

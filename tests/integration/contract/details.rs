@@ -52,7 +52,7 @@ async fn a_refused_credential_is_named_only_if_its_secret_was_right_and_has_a_bu
     assert_eq!(details(&stack, &guessed).await["refused"], Value::Null);
     let mut statuses = Vec::new();
     for _ in 0..3 {
-        statuses.push(stack.request("GET", "/docs/1").reply().await.status);
+        statuses.push(stack.get("/docs/1", "wrong").await.status);
     }
     assert_eq!(statuses, [401, 401, 429]);
 

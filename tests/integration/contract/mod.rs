@@ -11,6 +11,7 @@ mod settings;
 mod shadow;
 mod shadow_report;
 mod static_tokens;
+mod tallies;
 mod unknown_conditions;
 
 use crate::support::{Reply, Stack};

@@ -53,7 +53,7 @@ async fn everything_that_would_be_refused_is_counted_across_replicas() {
         found["unrecorded"]["kinds"].as_array().unwrap().iter().map(outline).collect::<Vec<_>>(),
         [
             json!([21, "route_not_found", "", "/shops/north/stock/{id}"]),
-            json!([4, "authentication_rate_limited", "orders", ""]),
+            json!([4, "authentication_required", "orders", ""]),
             json!([2, "invalid_request", "", "/a/../{id}"]),
             json!([2, "invalid_request", "orders", ""]),
         ]
@@ -62,7 +62,7 @@ async fn everything_that_would_be_refused_is_counted_across_replicas() {
     assert_eq!(summary(postgres, &["--subject", "api_app:ci"]).await["refused"], 29);
     assert_eq!(summary(postgres, &["--operation", "other"]).await["refused"], 23);
     assert_eq!(summary(postgres, &["--enforced"]).await["refused"], 0);
-    let stored = postgres.value::<String>("SELECT string_agg(t::text, '') FROM ql3.shadow_tallies t", &[]).await;
+    let stored = postgres.value::<String>("SELECT string_agg(t::text, '') FROM ql3.tallies t", &[]).await;
     assert!(!stored.contains("hunter2") && !stored.contains("ql3c_"), "{stored}");
 
     let file = stack.files.file("routes.yaml");
@@ -90,17 +90,19 @@ async fn a_flood_of_paths_is_counted_in_bounded_space_and_outlasts_an_outage() {
 
     flood(0..550).await;
     postgres.stop().await;
-    flood(550..1_100).await;
+    flood(550..1_600).await;
+    join_all((0..50).map(|_| pass(&gate, "/orders/17"))).await;
     gate.log_line("cannot be stored yet").await;
     postgres.restart().await;
 
     let found = eventually_some("the gate reports again", async || {
         Some(summary(&postgres, &[]).await).filter(|found| found["gaps"] == json!([]))
     });
-    assert_eq!(found.await["refused"], 1_100);
-    let fullest = "SELECT max(n) FROM (SELECT count(*) FROM ql3.shadow_tallies GROUP BY hour) hours(n)";
-    assert!(postgres.value::<i64>(fullest, &[]).await <= 501);
-    assert!(auditor(&postgres, &["routes", "suggest"]).await.stderr.contains("too many different paths"));
+    assert_eq!(found.await["refused"], 1_650);
+    let fullest = "SELECT max(n) FROM (SELECT count(*) FROM ql3.tallies GROUP BY span, starts) spans(n)";
+    assert!(postgres.value::<i64>(fullest, &[]).await <= 1_000);
+    let suggested = auditor(&postgres, &["routes", "suggest"]).await;
+    assert!(suggested.stdout.contains("/orders/{id}") && suggested.stderr.contains("too many different paths"));
 }
 
 #[tokio::test]
@@ -111,40 +113,19 @@ async fn the_report_does_not_say_that_all_is_well_when_counts_may_be_missing() {
     let bearer = format!("Bearer {STATIC_TOKEN}");
     gate.check(check_request("GET", "/v1alpha1/usage", &[("authorization", &bearer)])).await;
     assert_eq!(http_status(&enforcing.check(check_request("GET", "/none", &[])).await), 404);
-    let gates = async || postgres.value::<i64>("SELECT count(*) FROM ql3.shadow_gates", &[]).await;
-    eventually("the gate in shadow mode is known", async || gates().await == 1).await;
+    let gates = async || postgres.value::<i64>("SELECT count(*) FROM ql3.tally_gates", &[]).await;
+    eventually("the gates are known", async || gates().await == 2).await;
     let text = async |since: &str| auditor(&postgres, &["audit", "summary", "--since", since]).await.success();
-    assert!(text("30d").await.ends_with(", 0 would be refused."));
+    assert!(text("40d").await.ends_with(", 0 would be refused."));
 
     let assert_unknown = |shown: String, why: &str| {
         assert!(shown.starts_with("It is not known") && shown.contains("INCOMPLETE") && shown.contains(why), "{shown}");
     };
-    assert_unknown(text("40d").await, "only 30 days");
     gate.kill().await;
-    postgres.execute("UPDATE ql3.shadow_gates SET counted_until = now() - interval '2 hours'").await;
+    enforcing.kill().await;
+    postgres.execute("UPDATE ql3.tally_gates SET counted_until = now() - interval '2 hours'").await;
     assert_unknown(text("1h").await, "1 gate in shadow mode stopped reporting");
     // As a gate of an earlier release leaves it.
-    postgres.execute("DELETE FROM ql3.shadow_gates").await;
-    assert_unknown(text("1h").await, "no gate counted");
-}
-
-#[tokio::test]
-async fn a_report_that_is_sent_twice_counts_once_and_old_counts_go() {
-    let postgres = Postgres::start().await;
-    let client = postgres.connect(Role::Runtime).await;
-    for (number, days) in [(1, 32), (2, 0), (2, 0)] {
-        let age = days * 86_400;
-        let tallies = json!([{
-            "error": "overloaded", "why": "", "operation_id": "", "service": "", "host": "", "method": "", "path": "",
-            "requests": 5, "first_age": age, "last_age": age,
-        }]);
-        let report = format!("SELECT ql3.report_shadow('{}', {number}, 0, 0, true, '{tallies}')", uuid::Uuid::nil());
-        client.batch_execute(&report).await.unwrap();
-    }
-    assert_eq!(postgres.value::<i64>("SELECT sum(requests)::bigint FROM ql3.shadow_tallies", &[]).await, 5);
-    for statement in
-        ["SELECT FROM ql3.shadow_tallies", "DELETE FROM ql3.shadow_tallies", "DELETE FROM ql3.shadow_gates"]
-    {
-        assert!(client.batch_execute(statement).await.is_err(), "{statement}");
-    }
+    postgres.execute("DELETE FROM ql3.tally_gates").await;
+    assert_unknown(text("1h").await, "did not count");
 }

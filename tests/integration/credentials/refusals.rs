@@ -50,7 +50,9 @@ async fn behind_a_load_balancer_each_client_has_its_own_budget_and_address() {
 
     for (envoy, stale, other) in [(&stack.envoy, "192.0.2.1", "192.0.2.2"), (&sidecar.http, "192.0.2.3", "2001:db8::4")]
     {
-        let from = async |list: &str| get_with(envoy, "/orders", &[("x-forwarded-for", list)]).await;
+        let from = async |list: &str| {
+            get_with(envoy, "/orders", &[("x-forwarded-for", list), ("authorization", "Bearer wrong")]).await
+        };
         assert_eq!(from(stale).await.status, 401);
         // The load balancer adds to whatever the client wrote.
         assert_eq!(from(&format!("{other}, {stale}")).await.status, 429);

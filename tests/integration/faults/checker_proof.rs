@@ -111,3 +111,16 @@ async fn it_finds_a_slow_recovery() {
     let found = rig.history_on(&rig.stack.postgres.cluster).await.violations(limit);
     assert!(matches!(found[..], [SlowRecovery(_)]), "{found:#?}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_finds_a_report_that_counts_too_few() {
+    let rig = Rig::with_portal(Stack::builder().env("TOLLBOOK_FAILURES_PER_SOURCE", 1)).await;
+    for turn in 0..5 {
+        rig.load.at_once(Caller::noisy(&rig.issuer, turn)).await;
+    }
+    let remove = "WITH gone AS (DELETE FROM ql3.tallies WHERE (kind).project_id = 'noise' RETURNING 1) SELECT count(*) FROM gone";
+    eventually("there are counts to remove", async || rig.stack.postgres.value::<i64>(remove, &[]).await > 0).await;
+
+    let found = violations(&rig).await;
+    assert!(matches!(found[..], [Miscounted { .. }, Miscounted { .. }]), "{found:#?}");
+}

@@ -3,6 +3,7 @@
 mod access_files;
 mod approvals;
 mod authority;
+mod counts;
 mod delegation;
 mod description;
 mod matrix;
@@ -30,6 +31,7 @@ routes:
   - {operation: table.list, method: GET, path: '/db/{p}', permission: db.read}
   - {operation: table.drop, method: POST, path: '/db/{p}/drop', permission: db.drop}
   - {operation: table.old, method: GET, path: '/db/{p}/old', permission: db.read, mode: shadow}
+  - {operation: table.find, method: GET, path: '/db/{p}/find', permission: db.read, mode: shadow, query: [page]}
 ";
 
 /// Olga owns the project `shop`, and Ada is its admin. Bea owns `bank`.

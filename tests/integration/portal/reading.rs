@@ -36,7 +36,7 @@ async fn a_project_sees_its_own_activity_and_a_caller_their_own_refusals() {
     assert_eq!(site.read(ada, "projects/shop/health").await["seal"], Value::Null);
     stack.postgres.tollbook(Role::Archivist, &["audit", "seal"]).await.success();
     let health = site.read(ada, "projects/shop/health?thorough=true").await;
-    assert_eq!((&health["seal"]["number"], &health["unrecorded"]), (&json!(1), &Value::Null));
+    assert_eq!((&health["seal"]["number"], &health["unrecorded"]["requests"]), (&json!(1), &json!(0)));
     assert_eq!(column(&health["shadow"]["refusals"], "operation_id"), ["table.old"]);
 
     let all = site.list(ada, "projects/shop/events?portal=true", "operation_id").await;

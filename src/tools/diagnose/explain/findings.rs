@@ -17,6 +17,7 @@ use crate::domain::identifier::KeyId;
 use crate::domain::policy::Decision;
 use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
+use crate::gate::Request;
 use crate::gate::evaluate::{FactSource, evaluate};
 use crate::registry::Registry;
 use crate::store::lookup::FactLookup;
@@ -78,14 +79,14 @@ impl<'a> Findings<'a> {
         if found.reason == Reason::DatabaseUnavailable {
             return Err(lookup_failure(&connector()?).await);
         }
-        found.check_limit(&connector()?).await?;
+        found.check_limit(case.request, &connector()?).await?;
         Ok(found)
     }
 
     /// Reads what the commit would count against, and counts nothing.
-    async fn check_limit(&mut self, connector: &Connector) -> anyhow::Result<()> {
+    async fn check_limit(&mut self, request: &Request, connector: &Connector) -> anyhow::Result<()> {
         let is_counted = self.decision.as_ref().is_some_and(Decision::allows)
-            && self.facts.as_ref().is_some_and(|facts| facts.is_limited);
+            && self.facts.as_ref().is_some_and(|facts| request.is_limited(facts));
         if let Some(subject) = self.subject.as_ref().filter(|_| is_counted) {
             self.limit = session::read(connector, async |session| limits::find(session, subject).await).await?;
         }

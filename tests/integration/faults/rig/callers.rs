@@ -7,6 +7,8 @@ use serde_json::json;
 use super::{RUNS, short_or_long};
 use crate::support::*;
 
+/// Only the noisy neighbours and their one good caller ask for it, and only through Envoy.
+pub const NOISY_PROJECT: &str = "noise";
 const SECRET: [u8; 32] = [7; 32];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,8 @@ pub enum Standing {
     Temporary(usize),
     /// Its token no longer lists the group that has the role.
     OutOfGroup,
+    /// It has no role, or a wrong secret.
+    Unwelcome,
     Limited,
     /// Each of its requests needs an approval.
     Held,
@@ -96,12 +100,17 @@ pub async fn create(postgres: &Postgres) {
         .chain((0..grants).map(|grant| entry("api_app", &format!("temporary-{grant}"), "default", None)))
         .chain((0..=approvals).map(|agent| entry("agent", &format!("agent-{agent}"), "default", Some("operator"))))
         .chain(limits().map(|limit| entry("api_app", limit.name, "default", Some("viewer"))))
+        .chain([
+            entry("api_app", "no-role", "default", None),
+            entry("api_app", "neighbour", NOISY_PROJECT, Some("viewer")),
+            entry("agent", "impatient", NOISY_PROJECT, Some("operator")),
+        ])
         .collect();
     let sql = "
         WITH c AS (SELECT * FROM jsonb_to_recordset($1)
                    AS c (kind text, name text, digest text, project text, role text, state text, by_group boolean)),
         subjects AS (INSERT INTO ql3.identity_subjects (subject_type, subject_id, state) SELECT kind, name, state FROM c),
-        projects AS (INSERT INTO ql3.projects (project_id) SELECT project FROM c WHERE project <> 'default'),
+        projects AS (INSERT INTO ql3.projects (project_id) SELECT DISTINCT project FROM c WHERE project <> 'default'),
         roles AS (
             INSERT INTO ql3.project_role_bindings (project_id, subject_type, subject_id, version, state, role)
             SELECT project, kind, name, 1, 'active', role FROM c WHERE role IS NOT NULL),
@@ -128,6 +137,23 @@ impl Caller {
     pub fn with_key(kind: &str, name: &str, standing: Standing) -> Self {
         let key = format!("ql3c_{name}_{}", BASE64_URL_SAFE_NO_PAD.encode(SECRET));
         Self { standing, ..Self::good(&format!("{kind}:{name}"), RUNS, &key) }
+    }
+
+    /// A key with no role, a subject never seen before, a wrong secret, a held call, and a good caller among them.
+    pub fn noisy(issuer: &TestIssuer, turn: usize) -> Vec<Self> {
+        let no_role = Self::with_key("api_app", "no-role", Standing::Unwelcome);
+        let callers = [
+            Self { bearer: format!("ql3c_no-role_{}", "A".repeat(43)), ..no_role.clone() },
+            no_role,
+            Self::in_group(issuer, &format!("new-{turn}"), "others", Standing::Unwelcome),
+            Self {
+                path: format!("{RUNS}/1/cancellation"),
+                body: Some("{}".to_owned()),
+                ..Self::with_key("agent", "impatient", Standing::Held)
+            },
+            Self::with_key("api_app", "neighbour", Standing::Good),
+        ];
+        callers.map(|caller| Self { path: caller.path.replace("default", NOISY_PROJECT), ..caller }).into()
     }
 
     /// It has a project of its own, with its own name.

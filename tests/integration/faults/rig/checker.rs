@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::administrator::Probe;
 use super::callers::{self, Standing};
 use super::history::{Forwarded, History, Row};
+use super::reports::{Counted, Total};
 use super::traffic::{Exchange, Outcome};
 
 #[derive(Debug)]
@@ -39,14 +40,27 @@ pub enum Violation {
     UnreadableExport(String),
     FollowerGaveUp(String),
     SealsDoNotVerify(String),
+    /// A report's total is not what the clients saw, and its gaps do not say why.
+    Miscounted {
+        total: Total,
+        seen: usize,
+        in_doubt: usize,
+    },
     SlowRecovery(Duration),
 }
 
 impl History {
     pub fn violations(&self, recovery_limit: Duration) -> Vec<Violation> {
         let slow = self.recoveries.iter().copied().filter(|&time| time > recovery_limit).map(Violation::SlowRecovery);
-        let promises =
-            [Self::recording, Self::access, Self::ends_and_limits, Self::approvals, Self::exporting, Self::sealed];
+        let promises = [
+            Self::recording,
+            Self::access,
+            Self::ends_and_limits,
+            Self::approvals,
+            Self::exporting,
+            Self::sealed,
+            Self::counting,
+        ];
         promises.iter().flat_map(|promise| promise(self)).chain(slow).collect()
     }
 
@@ -158,6 +172,27 @@ impl History {
             true => Vec::new(),
             false => vec![Violation::SealsDoNotVerify(format!("of {rows} rows: {verdict:?}"))],
         }
+    }
+
+    fn counting(&self) -> Vec<Violation> {
+        let miscounted = |total: &Total| {
+            let exchanges = || self.exchanges.iter().filter(|it| total.scope.covers(it));
+            let is_counted =
+                if total.counted == Counted::Admitted { Exchange::is_success } else { Exchange::is_refusal };
+            let seen = exchanges().filter(|it| is_counted(it)).count();
+            // A 503 may be Envoy's own, and a client that left saw nothing.
+            let in_doubt = exchanges().filter(|it| !it.is_success() && !it.is_refusal()).count();
+            let may_lack = total.counted == Counted::Refused
+                && ["stopped reporting", "the database lost", "left out"].iter().any(|gap| total.gaps.contains(gap));
+            let may_repeat = total.gaps.contains("did not confirm");
+            let possible = if may_lack { 0 } else { seen }..=seen + in_doubt * if may_repeat { 2 } else { 1 };
+            (!possible.contains(&total.requests)).then(|| Violation::Miscounted {
+                total: total.clone(),
+                seen,
+                in_doubt,
+            })
+        };
+        self.totals.iter().filter_map(miscounted).collect()
     }
 
     /// What the backend saw, each with what its client saw.

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::administrator::Deeds;
 use super::callers::{ChangeKind, Standing};
 use super::follower::Export;
+use super::reports::Total;
 use super::sealer::Sealing;
 use super::traffic::{Exchange, NUMBER_HEADER};
 use crate::support::{AuditRow, Output, SeenRequest};
@@ -27,6 +28,7 @@ pub struct History {
     pub failed_commands: Vec<Output>,
     pub export: Export,
     pub sealing: Sealing,
+    pub totals: Vec<Total>,
     pub recoveries: Vec<Duration>,
 }
 
@@ -50,7 +52,7 @@ impl History {
         let Exchange { began, ended, .. } = *exchange;
         match exchange.caller.standing {
             Standing::Good | Standing::Limited | Standing::Held => Some(true),
-            Standing::OutOfGroup => Some(false),
+            Standing::OutOfGroup | Standing::Unwelcome => Some(false),
             Standing::Changing(change) => {
                 let attempt = self.deeds.changes.get(&change);
                 let is_changed = attempt.map_or(Some(false), |attempt| attempt.is_in_effect(began, ended))?;

@@ -10,6 +10,7 @@ mod history;
 mod link;
 mod load;
 mod pgbouncer;
+mod reports;
 mod sealer;
 mod standby;
 mod traffic;
@@ -21,7 +22,7 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::CheckRequest;
 use futures_util::future::join_all;
 
-pub use self::callers::{Caller, Standing};
+pub use self::callers::{Caller, NOISY_PROJECT, Standing};
 pub use self::checker::Violation;
 use self::commands::Commands;
 use self::follower::Follower;
@@ -69,12 +70,26 @@ pub struct Rig {
     commands: Arc<Commands>,
     pub stack: Stack,
     pub issuer: Arc<TestIssuer>,
+    portal: Option<(Process, Port)>,
     recoveries: std::sync::Mutex<Vec<Duration>>,
 }
 
 impl Rig {
     pub async fn start() -> Self {
         Self::start_on(Postgres::start().await, Stack::builder()).await
+    }
+
+    /// The checker then reads the portal's counts too, of the noisy project.
+    pub async fn with_portal(builder: StackBuilder) -> Self {
+        let port = free_port();
+        let builder = builder.env("TOLLBOOK_PORTAL_LISTEN", port.address()).env("TOLLBOOK_PORTAL_ADMIN_GROUPS", "root");
+        let rig = Self::start_on(Postgres::start().await, builder).await;
+        let command = tollbook(&["portal"]).variables(&rig.stack.variables);
+        let mut command = command.env("TOLLBOOK_DATABASE_URL", rig.commands.url(Role::Admin)).into_command();
+        let log = rig.stack.files.path().join("portal.log");
+        let portal = Process::spawn("the portal", &mut command, &log, Signal::SIGKILL).unwrap();
+        portal.log_line("listening").await;
+        Self { portal: Some((portal, port)), ..rig }
     }
 
     /// The gates and the follower reach the database through the link. The commands do not, and so
@@ -108,6 +123,7 @@ impl Rig {
             commands,
             stack,
             issuer,
+            portal: None,
             recoveries: Default::default(),
         };
         rig.load.wait_for_tested_revocation().await;
@@ -201,10 +217,30 @@ impl Rig {
         let sql = "SELECT to_jsonb(e) FROM ql3.security_audit_events e ORDER BY occurred_at, event_id";
         let rows = primary.superuser(DATABASE).await.unwrap().query(sql, &[]).await.unwrap();
         let rows: Vec<Row> = rows.iter().map(|row| serde_json::from_value(row.get(0)).unwrap()).collect();
-        let (export, sealing) = tokio::join!(self.follower.export_until(rows.last().unwrap()), self.sealer.finish());
+        let activity = self.portal.as_ref().map(|(_, port)| {
+            let url = format!("http://{}/tollbook/v1/projects/{NOISY_PROJECT}/activity", port.address());
+            let root = self.issuer.token_with("root", serde_json::json!({"groups": ["root"]}));
+            http_client().build().unwrap().get(url).bearer_auth(root)
+        });
+        let (export, sealing, totals) = tokio::join!(
+            self.follower.export_until(rows.last().unwrap()),
+            self.sealer.finish(),
+            reports::read(&self.commands, activity)
+        );
         let (command_rows, rows) = rows.into_iter().partition(|row| row.operation_id.starts_with("admin."));
         let (failed_commands, recoveries) = (self.commands.take_failures(), self.recoveries.lock().unwrap().clone());
-        History { exchanges, forwarded, rows, command_rows, deeds, failed_commands, export, sealing, recoveries }
+        History {
+            exchanges,
+            forwarded,
+            rows,
+            command_rows,
+            deeds,
+            failed_commands,
+            export,
+            sealing,
+            totals,
+            recoveries,
+        }
     }
 
     /// Waits for a line in either gate's log.

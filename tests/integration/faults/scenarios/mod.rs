@@ -5,3 +5,4 @@ mod failover;
 mod gates;
 mod issuer;
 mod overload;
+mod refusals;

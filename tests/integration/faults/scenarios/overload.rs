@@ -52,6 +52,7 @@ async fn with_the_default_limit_reached_it_is_the_gate_that_sheds_and_its_memory
     let stack = Stack::builder()
         .env("TOLLBOOK_DATABASE_URL", link.url(&postgres) + "?connect_timeout=90")
         .env("TOLLBOOK_CHECK_TIMEOUT", "60s")
+        .env("TOLLBOOK_FAILURES_PER_SOURCE", DEFAULT_MAX_IN_FLIGHT)
         .start_on(postgres)
         .await;
     // The token is good but opens no project, so that no backend has to take the crowd.

@@ -22,6 +22,7 @@ CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY);
 --   denied:ID        this approval was denied, and the row says so
 --   pending:ID       it waits for this approval
 --   opened:ID        the same, and the approval is new
+--   unwritten_…      recorded, denied or pending, but with no row, since its conditions say `past_budget`
 CREATE OR REPLACE FUNCTION ql3.record_events_v2(
     known_stamp bigint, has_durable_storage boolean,
     event_ids uuid[], request_ids text[], operation_ids text[], project_ids text[],
@@ -133,6 +134,14 @@ BEGIN
                     UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
                 END IF;
             END LOOP;
+
+            FOR i IN 1..events LOOP
+                IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
+                   AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
+                    statuses[i] := 'unwritten_' || statuses[i];
+                    rows_due := rows_due - 1;
+                END IF;
+            END LOOP;
         END;
     END IF;
 
@@ -142,7 +151,7 @@ BEGIN
     SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
-    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted');
+    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
