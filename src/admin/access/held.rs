@@ -5,8 +5,12 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::admin::AdminError;
 use crate::admin::roles::{BindingRecord, Terms};
+use crate::admin::session::Session;
+use crate::domain::access::Role;
 use crate::domain::grant::GrantState;
+use crate::domain::grantee::Grantee;
 use crate::domain::limit::{Limit, Rate, Unit};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,10 +39,35 @@ impl fmt::Display for HeldLine {
 }
 
 /// Whether `asked` gives more than `stored`, in a respect in which that has been lowered since `applied`.
-pub fn undoes_grant(applied: Terms, stored: &BindingRecord, asked: Terms) -> bool {
-    stored.state == GrantState::Revoked
-        || stored.role < applied.role.min(asked.role)
-        || end(stored.terms()) < end(applied).min(end(asked))
+pub async fn undoes_grant(
+    session: &Session,
+    applied: Terms,
+    stored: &BindingRecord,
+    asked: Terms,
+) -> Result<bool, AdminError> {
+    let undoes = |state, terms: Terms| {
+        state == GrantState::Revoked
+            || terms.role < applied.role.min(asked.role)
+            || end(terms) < end(applied).min(end(asked))
+    };
+    let is_undone = undoes(stored.state, stored.terms());
+    if !is_undone || stored.state == GrantState::Revoked || stored.role <= applied.role {
+        return Ok(is_undone);
+    }
+    // A higher role for a while takes nothing away, and gives nothing back. So the version beneath it decides.
+    #[derive(Deserialize)]
+    struct Version {
+        state: GrantState,
+        #[serde(flatten)]
+        terms: Terms,
+    }
+    let sql = "SELECT state, role, expires_at FROM ql3.grant_versions \
+               WHERE (project_id, grantee_type, grantee_id) = ($1, $2, $3) AND (state = 'revoked' OR role = ANY($4)) \
+               ORDER BY version DESC LIMIT 1";
+    let grantee: Grantee = stored.subject.parse()?;
+    let no_higher: Vec<_> = Role::ALL.iter().filter(|role| **role <= applied.role).map(|role| role.as_str()).collect();
+    let beneath = session.records(sql, &[&stored.project_id, &grantee.kind(), &grantee.id(), &no_higher]).await?.pop();
+    Ok(beneath.is_none_or(|Version { state, terms }| undoes(state, terms)))
 }
 
 /// The same for a limit.

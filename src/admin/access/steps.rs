@@ -57,11 +57,14 @@ impl Steps {
                     (before.as_ref().and_then(live_terms), lines.remove(&(project.to_string(), grantee.to_string())));
                 // A line that has run out grants nothing, and must not hold up the rest of the file.
                 let ended = asked.expires_at.filter(|end| *end <= now);
-                let is_held = !file.restore.contains(&grantee)
-                    && line.as_ref().zip(before.as_ref()).is_some_and(|(line, before)| {
+                let is_held = match (&line, &before) {
+                    (Some(line), Some(before)) if !file.restore.contains(&grantee) => {
                         // Such a line is still in the file, so giving it a later end must restore nothing.
-                        held::undoes_grant(line.terms, before, if ended.is_some() { line.terms } else { asked })
-                    });
+                        let asked = if ended.is_some() { line.terms } else { asked };
+                        held::undoes_grant(session, line.terms, before, asked).await?
+                    }
+                    _ => false,
+                };
                 let after = match ended {
                     Some(end) => {
                         self.notes

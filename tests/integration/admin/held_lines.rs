@@ -100,6 +100,34 @@ async fn a_line_that_left_the_file_or_was_never_in_it_is_applied_like_any_other(
 }
 
 #[tokio::test]
+async fn a_higher_role_for_a_while_neither_holds_a_line_back_nor_restores_one() {
+    let postgres = Postgres::start().await;
+    apply(&postgres, FILE).await.success();
+    let for_a_while = [
+        "role grant default api_app:ci owner --expires 2990-01-01",
+        "role grant default group:sso:ops owner --expires 2990-01-01",
+        "role grant default user:sso:raised admin --expires 2990-01-01",
+    ];
+    given(&postgres, &for_a_while).await;
+    let ended =
+        "UPDATE ql3.project_role_bindings SET expires_at = now() WHERE subject_id = 'sso:raised' AND version = 2";
+    postgres.connect(Role::Superuser).await.batch_execute(ended).await.unwrap();
+    assert!(held(&postgres.tollbook(Role::Auditor, &["access", "plan", "-"]).stdin(FILE).await).is_empty());
+    apply(&postgres, FILE).await.success();
+    assert_eq!(admin(&postgres, "access export").await.stdout, FILE);
+
+    given(&postgres, &["role revoke default api_app:ci", "role grant default group:sso:ops viewer"]).await;
+    given(&postgres, &for_a_while).await;
+    let expected = [
+        "api_app:ci in default: stays operator until 2990-01-01T00:00:00Z, though line 5 says operator",
+        "group:sso:ops in default: stays admin until 2990-01-01T00:00:00Z, though line 6 says admin",
+    ];
+    for _ in 0..2 {
+        assert_eq!(held(&apply(&postgres, FILE).await), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_doubtful_grantee_gets_its_likely_spelling() {
     let (postgres, files) = (Postgres::start().await, scratch());
     let routes = "version: 1\nissuers: [{name: partner, url: 'https://p.test', audiences: [a]}]
