@@ -68,10 +68,10 @@ impl Fields {
         serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(self.0.as_bytes())).map_err(
             |error| {
                 let (name, rule) = (error.path(), error.inner().to_string());
-                Invalid(match (rule.strip_prefix("missing field "), rule.rsplit_once("`, expected ")) {
+                Invalid(match (rule.strip_prefix("missing field "), rule.rsplit_once(", expected ")) {
                     (Some(name), _) => format!("the body needs {name}"),
                     // What comes before is the word that was sent.
-                    (_, Some((_, expected))) => format!("{name}: must be {}", expected.replace('`', "")),
+                    (_, Some((_, expected))) => format!("{name}: must be {}", expected.replace(['`', '"'], "")),
                     _ => format!("{name}: {rule}"),
                 })
             },

@@ -66,4 +66,13 @@ async fn it_describes_what_is_answered_and_a_repeated_field_is_refused() {
     let misspelt = put(r#"{"role": "hunter2"}"#).await;
     assert_problem(&misspelt, 400, "role: must be one of viewer, operator, admin, owner");
     assert!(!misspelt.body.contains("hunter2"));
+
+    // A token that was pasted into the wrong field is never sent back.
+    let token = text(&issued["token"]);
+    for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.contains('{')) {
+        for name in methods["get"]["parameters"].as_array().unwrap().iter().map(|it| text(&it["name"])) {
+            let reply = site.get(&site.root, &format!("{}?{name}={token}", &path[1..])).await;
+            assert!(!reply.body.contains(&token), "{path}: {name}");
+        }
+    }
 }
