@@ -128,6 +128,10 @@ pub enum Refusal {
     LimitReached {
         retry_after: Duration,
     },
+    /// Past the portal's own rate.
+    TooFast {
+        retry_after: Duration,
+    },
     AuditUnavailable,
     Overloaded,
 }
@@ -169,7 +173,7 @@ impl Refusal {
             Self::AuthorizationUnavailable => (503, "authorization_unavailable"),
             Self::Forbidden | Self::ApprovalDenied => (403, "forbidden"),
             Self::ApprovalRequired | Self::Held { .. } => (403, "approval_required"),
-            Self::LimitReached { .. } => (429, "rate_limited"),
+            Self::LimitReached { .. } | Self::TooFast { .. } => (429, "rate_limited"),
             Self::AuditUnavailable => (503, "audit_unavailable"),
             Self::Overloaded => (503, "overloaded"),
         }

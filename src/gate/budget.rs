@@ -1,5 +1,5 @@
 //! Keeps refusals from filling the audit. One that is past its budget gets no row, and is only counted.
-//! An admission spends nothing, and always gets its row.
+//! An admission always gets its row, so the portal, which no limit covers, has a rate of its own.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -17,10 +17,14 @@ use crate::domain::audit::Actor;
 use crate::domain::facts::Facts;
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
+use crate::registry::portal::{self, Endpoint};
 
 const WINDOW: Duration = Duration::from_secs(60);
 /// How many kinds of refusal are remembered. Past that, the window begins anew.
 const MAX_KINDS: usize = 50_000;
+
+/// For each caller on each gate. An open page makes about 16.
+const PORTAL_REQUESTS: u32 = 1_200;
 
 /// They are apart, so that noise of one kind cannot hide another.
 pub struct Budgets {
@@ -31,6 +35,7 @@ pub struct Budgets {
     /// By issuer, since an issuer can make any number of subjects.
     unknown_subjects: FailureBudget<String>,
     known_subjects: RepeatBudget,
+    portal: RepeatBudget,
 }
 
 impl Budgets {
@@ -41,6 +46,7 @@ impl Budgets {
             unavailable: FailureBudget::new(per_source, total),
             unknown_subjects: FailureBudget::new(per_source, u32::MAX),
             known_subjects: RepeatBudget::new(per_source),
+            portal: RepeatBudget::new(PORTAL_REQUESTS),
         }
     }
 }
@@ -65,6 +71,13 @@ impl Gate {
             None => budgets.rejected.spend(source, now),
         };
         spent.map_err(|retry_after| Refusal::TooManyFailures { retry_after })
+    }
+
+    /// Reads and changes are counted apart, so that no open page keeps its user from revoking a key.
+    pub(super) fn spend_on_admission(&self, check: &Check, actor: &Actor) -> Result<(), Refusal> {
+        let Some(endpoint) = portal::endpoint(&check.resolved.route) else { return Ok(()) };
+        let caller = (&actor.subject, actor.key_id(), matches!(endpoint, Endpoint::Write(_)));
+        self.budgets.portal.spend(caller, (), Instant::now()).map_err(|retry_after| Refusal::TooFast { retry_after })
     }
 
     /// Takes a row for a caller whom the policy refused or held. The answer is the same without one.

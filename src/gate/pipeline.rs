@@ -46,6 +46,9 @@ impl Gate {
             let approval = self.approvable(request, &decision);
             let event = request.decided(&principal, &decision);
             let actor = &principal.identity().actor;
+            if allows && let Err(refusal) = self.spend_on_admission(request, actor) {
+                return Ok(refusal.into());
+            }
             let is_past_budget = !allows && !self.spend_on_refusal(request, actor, &decision, &facts);
             // Only the commit knows whether a held request has been approved.
             if is_past_budget && approval.is_none() {

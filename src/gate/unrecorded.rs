@@ -120,6 +120,7 @@ fn kind(
 ) -> Unrecorded {
     let cause = match refusal {
         Refusal::Overloaded => Err("too many checks were in flight"),
+        Refusal::TooFast { .. } => Err("the caller asked the portal too often"),
         Refusal::AuditUnavailable => Err("the audit row could not be written"),
         Refusal::LimitReached { .. } => Ok(Reason::LimitReached),
         Refusal::ApprovalDenied => Ok(Reason::ApprovalDenied),

@@ -27,6 +27,7 @@ pub fn words(refusal: Refusal) -> Option<String> {
         | Refusal::RouteNotFound
         | Refusal::AuthenticationRequired
         | Refusal::TooManyFailures { .. }
+        | Refusal::TooFast { .. }
         | Refusal::AuthenticationUnavailable
         | Refusal::AuthorizationUnavailable
         | Refusal::AuditUnavailable

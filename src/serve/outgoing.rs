@@ -81,7 +81,9 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         Refusal::AuthenticationRequired => {
             headers.extend(route.map(|route| ("www-authenticate", challenge(route, sent))))
         }
-        Refusal::TooManyFailures { retry_after } | Refusal::LimitReached { retry_after } => {
+        Refusal::TooManyFailures { retry_after }
+        | Refusal::LimitReached { retry_after }
+        | Refusal::TooFast { retry_after } => {
             headers.push(("retry-after", retry_after.as_secs_f64().ceil().to_string()))
         }
         Refusal::Held { approval_id } => {

@@ -36,7 +36,7 @@ async fn a_right_that_is_taken_away_while_the_body_is_on_its_way_changes_nothing
         let token = site.stack.issue_key_with_id(&program, &format!("k{number}")).await;
         site.grant("shop", &program, "owner").await;
         let (address, path) = (site.stack.envoy.address, "projects/shop/roles/user:sso:eve");
-        let mut socket = Site::begin(address, &token, "PUT", path, OWNER.len()).await;
+        let mut socket = begin_request(address, &token, "PUT", path, OWNER.len()).await;
         let admitted =
             "SELECT EXISTS (SELECT FROM ql3.security_audit_events WHERE subject_id = $1 AND outcome = 'allowed')";
         let id = format!("p{number}");

@@ -88,17 +88,6 @@ impl Site {
         http_client().build().unwrap().request(method.parse().unwrap(), url)
     }
 
-    /// Sends a request's head alone to `address`, promising a body of `length` bytes.
-    async fn begin(address: SocketAddr, bearer: &str, method: &str, path: &str, length: usize) -> TcpStream {
-        let mut socket = TcpStream::connect(address).await.unwrap();
-        let head = format!(
-            "{method} /tollbook/v1/{path} HTTP/1.1\r\nhost: portal\r\nauthorization: Bearer {bearer}\r\n\
-             content-length: {length}\r\n\r\n"
-        );
-        socket.write_all(head.as_bytes()).await.unwrap();
-        socket
-    }
-
     async fn send(&self, bearer: &str, method: &str, path: &str, body: Value) -> Reply {
         self.request(bearer, method, path).json(&body).reply().await
     }
@@ -142,6 +131,17 @@ struct Key {
 fn portal_command(stack: &Stack, role: Role) -> Invocation {
     let command = tollbook(&["portal"]).variables(&stack.variables).env("TOLLBOOK_DRAIN", "0s");
     command.env("TOLLBOOK_DATABASE_URL", stack.postgres.url(role))
+}
+
+/// Sends a request's head alone to `address`, promising a body of `length` bytes.
+pub async fn begin_request(address: SocketAddr, bearer: &str, method: &str, path: &str, length: usize) -> TcpStream {
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    let head = format!(
+        "{method} /tollbook/v1/{path} HTTP/1.1\r\nhost: portal\r\nauthorization: Bearer {bearer}\r\n\
+             content-length: {length}\r\n\r\n"
+    );
+    socket.write_all(head.as_bytes()).await.unwrap();
+    socket
 }
 
 async fn status_of(socket: &mut TcpStream) -> u16 {

@@ -11,12 +11,12 @@ async fn requests_that_promise_a_body_hold_up_nobody_else() {
         (site.stack.issue_key("api_app:idler").await, site.issue(&site.ada, "shop", "api_app:till").await);
     let mut open = Vec::new();
     for _ in 0..520 {
-        let mut read = Site::begin(site.port.address(), &idler, "GET", "me", 9).await;
+        let mut read = begin_request(site.port.address(), &idler, "GET", "me", 9).await;
         assert_eq!(status_of(&mut read).await, 200);
         open.push(read);
     }
     // A change does wait for its body, within its caller's share.
-    let changes = (0..100).map(|_| Site::begin(site.port.address(), &site.bea, "POST", "projects/bank/keys", 9));
+    let changes = (0..100).map(|_| begin_request(site.port.address(), &site.bea, "POST", "projects/bank/keys", 9));
     let mut changes = join_all(changes).await;
     let refusals = changes.iter_mut().map(|change| Box::pin(status_of(change)));
     assert_eq!(futures_util::future::select_all(refusals).await.0, 503);
@@ -50,7 +50,7 @@ async fn exports_that_nobody_reads_take_bounded_memory_and_only_their_callers_tu
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
     };
     let before = peak_megabytes();
-    let unread = (0..30).map(|_| Site::begin(site.port.address(), &site.ada, "GET", "projects/shop/export", 0));
+    let unread = (0..30).map(|_| begin_request(site.port.address(), &site.ada, "GET", "projects/shop/export", 0));
     let mut unread = join_all(unread).await;
 
     let whole = site.get(&site.olga, "projects/shop/export?outcome=authentication_rejected").await;
@@ -59,4 +59,25 @@ async fn exports_that_nobody_reads_take_bounded_memory_and_only_their_callers_tu
     let statuses = join_all(unread.iter_mut().map(status_of)).await;
     assert!(statuses.iter().filter(|status| **status == 200).count() <= 4, "{statuses:?}");
     assert!(peak_megabytes() - before < 160, "{before} MB grew to {}", peak_megabytes());
+}
+
+#[tokio::test]
+async fn a_caller_who_polls_past_the_rate_fills_no_disk_and_can_still_revoke() {
+    let site = Site::start().await;
+    let (stack, leaked) = (&site.stack, site.issue(&site.olga, "shop", "api_app:till").await);
+    let (rows, bearer) = (stack.audit_count().await, format!("Bearer {}", site.ada));
+    let poll = async |_| {
+        let check = check_request("GET", "/tollbook/v1/me", &[("authorization", &bearer)]);
+        http_status(&stack.gate.check(check).await)
+    };
+    let mut statuses = Vec::new();
+    for _ in 0..26 {
+        statuses.extend(join_all((0..50).map(poll)).await);
+    }
+    let count = |status| statuses.iter().filter(|it| **it == status).count();
+    assert_eq!((count(200), count(429), stack.audit_count().await - rows), (1_200, 100, 1_200));
+
+    assert!(site.get(&site.ada, "me").await.header("retry-after").is_some());
+    site.ok(&site.ada, "POST", &format!("projects/shop/keys/{}/revoke", leaked.id), json!({})).await;
+    assert!(site.read(&site.root, "activity").await.to_string().contains("asked the portal too often"));
 }

@@ -137,6 +137,10 @@ impl Rig {
         self.commands.point_at(admin_url);
     }
 
+    pub fn portal_address(&self) -> std::net::SocketAddr {
+        self.portal.as_ref().unwrap().1.address()
+    }
+
     pub fn gates(&self) -> [&Gate; 2] {
         [&self.stack.gate, &self.stack.other_gates[0]]
     }

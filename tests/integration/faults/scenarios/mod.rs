@@ -5,4 +5,5 @@ mod failover;
 mod gates;
 mod issuer;
 mod overload;
+mod portal;
 mod refusals;
