@@ -83,6 +83,10 @@ async fn real_mcp_servers_at_their_defaults_share_a_host() {
         (serve("FastMCP", python(&[FASTMCP, "serve", &fast.port().to_string()])), fast),
         (serve("SDK", python(&[SDK_SERVER, &sdk.to_string()])), sdk),
     ];
+    let issuer = TestIssuer::start().await;
+    let audiences = ["a", "b", "c"].map(|name| format!("https://mcp.test/{name}/mcp"));
+    let trusted = json!({"name": "mcp", "url": issuer.url, "ca_file": issuer.ca_file, "tokens": "access", "subject_type": "agent", "audiences": audiences});
+    files.write("issuers.yaml", json!({"version": 1, "issuers": [trusted]}).to_string());
     let (stack, key) = stack_with(&[("a", &route("a")), ("b", &route("b")), ("c", &route("c"))], &files).await;
     let envoy = Envoy::builder()
         .authz(stack.gate.address)
@@ -109,6 +113,7 @@ async fn real_mcp_servers_at_their_defaults_share_a_host() {
         let metadata = challenge.header("www-authenticate").unwrap().split("https://mcp.test").nth(1).unwrap();
         let metadata = envoy.get_anonymously(metadata.split('"').next().unwrap()).await;
         assert_eq!(metadata.json()["resource"], format!("https://mcp.test/{name}/mcp"));
+        assert_eq!(metadata.json()["authorization_servers"], json!([issuer.url]));
     }
     let held = post("b", "tools/call", json!({"name": "drop_table"})).bearer_auth(&key).reply().await;
     assert!(held.header("x-tollbook-approval-id").is_some(), "{held:?}");
