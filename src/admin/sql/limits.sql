@@ -10,7 +10,9 @@ SELECT subject_type || ':' || subject_id AS subject, version, created_at AS chan
          date_trunc(w.name, ql3.limit_time(u.counted_at, statement_timestamp()), 'UTC') began
     WHERE w.requests IS NOT NULL
 ) AS windows
-FROM ql3.limits l LEFT JOIN ql3.limit_usage u USING (subject_type, subject_id)
+FROM ql3.limits l LEFT JOIN LATERAL (
+    SELECT u.counted_at, u.admitted FROM ql3.limit_usage u
+    WHERE (u.subject_type, u.subject_id) = (l.subject_type, l.subject_id) ORDER BY u.number DESC LIMIT 1) u ON true
 -- `>=` as in the view ql3.current_grants.
 WHERE version >= (SELECT max(same.version) FROM ql3.limits same
                   WHERE (same.subject_type, same.subject_id) = (l.subject_type, l.subject_id))
