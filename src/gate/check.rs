@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::Rules;
 use super::request::Request;
+use super::slots::Slot;
 use super::unrecorded::Unwritten;
 use crate::authn::{Principal, Rejection};
 use crate::domain::audit::{AuditEvent, Versions};
@@ -21,6 +22,7 @@ pub(super) struct Check {
     pub request: Request,
     /// Those that found the route. A reload does not change them under a request.
     pub rules: Arc<Rules>,
+    pub slot: Slot,
     pub enforced: bool,
     pub check_timeout: Duration,
     pub unwritten: Unwritten,

@@ -9,12 +9,14 @@ use super::metrics::Stage;
 use crate::authn::PresentedCredential;
 use crate::domain::facts::{FactQuery, Facts};
 use crate::domain::reason::Reason;
+use crate::store::batch::Share;
 use crate::store::changes::{Position, Watch};
 use crate::store::pg::term::Term;
 
 /// Serves one evaluation.
 pub(super) struct CacheOrLookup<'a> {
     pub gate: &'a Gate,
+    pub share: Share,
     pub may_use_cache: bool,
     pub started: Instant,
     pub found: Option<Found>,
@@ -42,7 +44,7 @@ impl FactSource for CacheOrLookup<'_> {
         let key = cache.key(credential, &query);
         let (facts, origin, term) = match self.may_use_cache.then(|| cache.get(key, &query)).flatten() {
             Some((facts, watch)) => (facts, Origin::Cache(watch), database.term()),
-            None => Box::pin(self.gate.look_up(&query)).await?,
+            None => Box::pin(self.gate.look_up(self.share, &query)).await?,
         };
         self.found = Some(Found { query, key, origin, term });
         Ok(facts)
@@ -50,10 +52,10 @@ impl FactSource for CacheOrLookup<'_> {
 }
 
 impl Gate {
-    async fn look_up(&self, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
+    async fn look_up(&self, share: Share, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
         loop {
             let (term, started) = (self.database.term(), Instant::now());
-            let found = self.lookup.facts(query.clone()).await;
+            let found = self.lookup.facts_for(share, query.clone()).await;
             self.metrics.time(Stage::Lookup, started);
             // If the primary changed meanwhile, the facts may be the old one's.
             if !term.is_over() {

@@ -15,12 +15,13 @@ mod pipeline;
 mod recording;
 mod replace;
 mod request;
+mod slots;
 mod unrecorded;
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
 pub use answer::{Admission, Answer, Refusal};
 use backend_credentials::{BackendCredentials, UnusableFile};
@@ -30,6 +31,7 @@ use fact_cache::FactCache;
 use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
 pub use request::{Call, Request};
+use slots::Slots;
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
@@ -90,7 +92,7 @@ pub struct Gate {
     audit: AuditLog,
     tally: Tally,
     metrics: AdmissionMetrics,
-    in_flight: Arc<Semaphore>,
+    slots: Arc<Slots>,
     over_limit: OverLimit,
     budgets: Budgets,
     unrouted_log: Throttle,
@@ -117,7 +119,7 @@ impl Gate {
             tally: Tally::new(database.clone()),
             database,
             metrics,
-            in_flight: Arc::new(Semaphore::new(settings.max_in_flight as usize)),
+            slots: Arc::new(Slots::new(settings.max_in_flight)),
             over_limit: OverLimit::new(),
             budgets: Budgets::new(failures_per_source, failures_total),
             unrouted_log: Throttle::every(Duration::from_secs(1)),
@@ -162,22 +164,19 @@ impl Gate {
         if resolved.requirement().is_none() {
             return (Answer::Public, handling);
         }
-        let Ok(slot) = self.in_flight.clone().try_acquire_owned() else {
-            return (self.shed(&resolved.route, resolved.project.as_ref(), handling.enforced), handling);
-        };
         call.body.is_buffered |= self.settings.bodies_buffered;
         let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
         let request = Request::new(resolved, line, call);
-        let (gate, check) = (
-            self.clone(),
-            Box::new(Check { request, rules: rules.clone(), enforced, check_timeout, unwritten: Default::default() }),
-        );
+        let Some(slot) = self.slots.take(&request.offered, request.call.source) else {
+            return (self.shed(&request.resolved.route, request.resolved.project.as_ref(), enforced), handling);
+        };
+        let (gate, rules) = (self.clone(), rules.clone());
+        let check = Box::new(Check { request, rules, slot, enforced, check_timeout, unwritten: Default::default() });
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let answered = tokio::spawn(async move {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
             gate.count_if_unrecorded(&check, &answer);
-            drop(slot);
             (answer, check.intent().and_then(|intent| intent.reply_to.clone()))
         });
         let (answer, reply_to) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None));
@@ -197,12 +196,12 @@ impl Gate {
     }
 
     pub fn in_flight(&self) -> usize {
-        (self.settings.max_in_flight as usize).saturating_sub(self.in_flight.available_permits())
+        self.slots.taken()
     }
 
     /// Waits for the last audit writes, each of which has a deadline.
     pub async fn finish(&self) {
-        drop(self.in_flight.acquire_many(self.settings.max_in_flight).await);
+        self.slots.all_returned().await;
         self.tally.finish().await;
     }
 }

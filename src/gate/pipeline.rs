@@ -10,7 +10,7 @@ use super::check::Check;
 use super::evaluate::{Evaluated, evaluate};
 use super::fact_source::{CacheOrLookup, Found, Origin};
 use crate::authn::Rejection;
-use crate::domain::reason::Reason;
+use crate::domain::reason::{Outcome, Reason};
 use crate::store::audit_log::{Conditions, Recorded, Write};
 
 /// Once from the cache, once from a lookup, and once more if a key or a grant ends just then.
@@ -26,8 +26,13 @@ impl Gate {
 
     async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
         for attempt in 0..MAX_ATTEMPTS {
-            let mut source =
-                CacheOrLookup { gate: self, may_use_cache: attempt == 0, started: Instant::now(), found: None };
+            let mut source = CacheOrLookup {
+                gate: self,
+                share: request.slot.share(),
+                may_use_cache: attempt == 0,
+                started: Instant::now(),
+                found: None,
+            };
             let evaluating = evaluate(request, &request.rules.authenticator, &mut source);
             let evaluated = timeout_at(request.decide_by(), evaluating).await.map_err(|_| Reason::Cancelled)?;
             let Some(Found { query, key, origin, term }) = source.found else {
@@ -42,6 +47,9 @@ impl Gate {
             };
             let Evaluated { principal, decision, facts } = evaluated?;
             let subject = &principal.identity().actor.subject;
+            if (allows || decision.awaits_approval()) && !request.slot.move_to_share_of(subject) {
+                return Ok(Refusal::Overloaded.into());
+            }
 
             let approval = self.approvable(request, &decision);
             let event = request.decided(&principal, &decision);
@@ -80,6 +88,9 @@ impl Gate {
     }
 
     async fn reject(&self, request: &Check, rejection: Rejection) -> Answer {
+        if rejection.reason.outcome() == Outcome::AuthenticationRejected {
+            request.slot.forget_credential();
+        }
         let (spent, event) = (self.spend_on_rejection(request, &rejection), request.rejected(rejection));
         if let Err(refusal) = spent {
             return refusal.into();

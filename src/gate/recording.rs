@@ -19,7 +19,8 @@ impl Gate {
     ) -> Result<Recorded, Unavailable> {
         let (started, event_id, reason) = (Instant::now(), write.event.id, write.event.reason);
         let (operation, needs_approval) = (request.operation(), write.conditions.approval.is_some());
-        let recorded = term.contain(self.audit.commit(write, request.record_by())).await.ok_or(Unavailable)??;
+        let committing = self.audit.commit(write, request.slot.share(), request.record_by());
+        let recorded = term.contain(committing).await.ok_or(Unavailable)??;
         if needs_approval {
             self.note_approval(request, &recorded);
         }

@@ -13,6 +13,7 @@ use crate::domain::details::{Details, Reload, Trigger};
 use crate::domain::identifier::is_token;
 use crate::domain::reason::Reason;
 use crate::store::audit_log::{Conditions, Recorded, Write};
+use crate::store::batch::Share;
 use crate::support::text_file;
 
 const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,8 +51,9 @@ impl Gate {
             enforced: true,
             details: Details { registry: Some(reload), ..Details::default() },
         };
+        let share = Share::of(&event.actor.as_ref()?.subject);
         let write = Box::new(Write { event, conditions: Conditions::default() });
-        match self.audit.commit(write, Instant::now() + RECORD_TIMEOUT).await {
+        match self.audit.commit(write, share, Instant::now() + RECORD_TIMEOUT).await {
             Ok(Recorded::Allowed(receipt)) => Some(receipt.event_id()),
             _ => None,
         }

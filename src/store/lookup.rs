@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio_postgres::types::{FromSql, Json, Type};
 use tokio_postgres::{Error, Row};
 
-use super::batch::Batcher;
+use super::batch::{Batcher, Claim, Share};
 use super::changes::Position;
 use super::metrics::StoreMetrics;
 use super::pg::connect::Connection;
@@ -30,7 +30,12 @@ impl FactLookup {
 
     /// The facts as they are on the primary at some moment after this call, and the last change by then.
     pub async fn facts(&self, query: FactQuery) -> Result<(Facts, Position), Unavailable> {
-        self.0.submit(query).await
+        self.facts_for(Share::STRANGERS, query).await
+    }
+
+    /// The same, for a caller that the gate knows from its earlier requests.
+    pub async fn facts_for(&self, share: Share, query: FactQuery) -> Result<(Facts, Position), Unavailable> {
+        self.0.submit(Claim { share, cost: 1 }, query).await
     }
 }
 

@@ -3,7 +3,7 @@
 pub mod admin_error;
 pub mod approval_notices;
 pub mod audit_log;
-mod batch;
+pub mod batch;
 pub mod bootstrap;
 pub mod changes;
 pub mod lookup;

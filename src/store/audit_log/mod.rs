@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::batch::Batcher;
+use super::batch::{Batcher, Claim, Share};
 use super::changes::{Changes, Watch};
 use super::metrics::StoreMetrics;
 use super::pg::database::{Database, Unavailable};
@@ -39,6 +39,11 @@ impl Conditions {
     /// Whether the commit must have the subject to itself, on every gate.
     fn takes_a_turn(&self) -> bool {
         self.is_limited || self.approval.is_some()
+    }
+
+    /// Roughly, in plain rows. It also bounds the bodies in one statement.
+    fn cost(&self) -> usize {
+        self.approval.as_ref().map_or(1, |needed| 8 + needed.request.body.len() / 2048)
     }
 }
 
@@ -120,9 +125,10 @@ impl AuditLog {
         Self { plain: lane(), taking_turns: lane(), last_write_committed: AtomicBool::new(false) }
     }
 
-    pub async fn commit(&self, write: Box<Write>, deadline: Instant) -> Result<Recorded, Unavailable> {
+    pub async fn commit(&self, write: Box<Write>, share: Share, deadline: Instant) -> Result<Recorded, Unavailable> {
         let lane = if write.conditions.takes_a_turn() { &self.taking_turns } else { &self.plain };
-        let recorded = timeout_at(deadline, lane.submit(write)).await.unwrap_or(Err(Unavailable)).flatten();
+        let claim = Claim { share, cost: write.conditions.cost() };
+        let recorded = timeout_at(deadline, lane.submit(claim, write)).await.unwrap_or(Err(Unavailable)).flatten();
         self.last_write_committed.store(recorded.is_ok(), Ordering::Relaxed);
         recorded
     }

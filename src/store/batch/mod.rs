@@ -5,6 +5,7 @@
 //! revocation window at zero; and a statement that fails is never sent again.
 
 mod pace;
+mod share;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -14,7 +15,10 @@ use tokio::time::Instant;
 
 use super::pg::database::Unavailable;
 use pace::Pace;
+use share::take_fairly;
+pub use share::{Claim, Share};
 
+/// In plain rows. A batch ends with the request that reaches it.
 const MAX_BATCH: usize = 256;
 
 /// Below this, a second statement costs more than it gains.
@@ -43,9 +47,10 @@ pub trait Runner: Send + Sync + 'static {
 }
 
 type Waiting<Item, Answer> = (Item, oneshot::Sender<Answer>);
+type Queued<Item, Answer> = (Claim, Waiting<Item, Answer>);
 
 pub struct Batcher<Item, Answer> {
-    queue: mpsc::Sender<Waiting<Item, Answer>>,
+    queue: mpsc::Sender<Queued<Item, Answer>>,
 }
 
 impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
@@ -55,18 +60,18 @@ impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
         Self { queue }
     }
 
-    pub async fn submit(&self, item: Item) -> Result<Answer, Unavailable> {
+    pub async fn submit(&self, claim: Claim, item: Item) -> Result<Answer, Unavailable> {
         let (reply, answer) = oneshot::channel();
-        self.queue.try_send((item, reply)).map_err(|_| Unavailable)?;
+        self.queue.try_send((claim, (item, reply))).map_err(|_| Unavailable)?;
         answer.await.map_err(|_| Unavailable)
     }
 }
 
 /// Dropping a request's reply channel is how it learns of a failure.
-async fn serve<R: Runner>(runner: R, mut waiting: mpsc::Receiver<Waiting<R::Item, R::Answer>>, sizes: Histogram) {
-    let (mut batch, mut in_flight, mut pace) = (Vec::new(), FuturesUnordered::new(), Pace::default());
+async fn serve<R: Runner>(runner: R, mut waiting: mpsc::Receiver<Queued<R::Item, R::Answer>>, sizes: Histogram) {
+    let (mut backlog, mut in_flight, mut pace) = (Vec::new(), FuturesUnordered::new(), Pace::default());
     loop {
-        let is_listening = batch.is_empty() || (pace.has_room(in_flight.len()) && batch.len() < MAX_BATCH);
+        let is_listening = backlog.is_empty() || (pace.has_room(in_flight.len()) && backlog.len() < MAX_BATCH);
         tokio::select! {
             biased;
             Some(answered) = in_flight.next() => if let Some(sent) = answered {
@@ -74,26 +79,29 @@ async fn serve<R: Runner>(runner: R, mut waiting: mpsc::Receiver<Waiting<R::Item
                 pace.note_answered(now - sent, now);
             },
             arrived = waiting.recv(), if is_listening => match arrived {
-                Some(request) => batch.push(request),
+                Some(request) => backlog.push(request),
                 None => return,
             },
         }
         let connection = match in_flight.len() {
-            _ if batch.is_empty() => None,
+            _ if backlog.is_empty() => None,
             0 => Some(runner.connect().await),
             count => pace.is_due(count, Instant::now()).then(|| runner.spare()).flatten().map(Ok),
         };
         let Some(connection) = connection else { continue };
-        // Requests that are answered together come back together, and then the proxy, the gate and
-        // the database take turns. With half in each statement, they work at the same time.
-        let size = (waiting.len() / 2 + 1).clamp(SMALLEST_SPLIT, MAX_BATCH).max(batch.len());
-        let queued = batch.drain(..).chain(std::iter::from_fn(|| waiting.try_recv().ok()));
+        backlog.extend(std::iter::from_fn(|| waiting.try_recv().ok()));
         let Ok(connection) = connection else {
-            queued.for_each(drop);
+            backlog.clear();
             continue;
         };
         // One that gave up has been refused already, and must not be recorded as anything else.
-        let requests: Vec<_> = queued.filter(|(_, reply)| !reply.is_closed()).take(size).collect();
+        backlog.retain(|(_, (_, reply))| !reply.is_closed());
+        // Requests that are answered together come back together, and then the proxy, the gate and
+        // the database take turns. With half in each statement, they work at the same time. A slow
+        // database leaves them time enough.
+        let cost: usize = backlog.iter().map(|(claim, _)| claim.cost).sum();
+        let room = if pace.is_slow() { cost } else { cost.div_ceil(2) };
+        let requests = take_fairly(&mut backlog, room.clamp(SMALLEST_SPLIT, MAX_BATCH));
         if !requests.is_empty() {
             sizes.observe(requests.len() as f64);
             pace.note_sent(Instant::now());

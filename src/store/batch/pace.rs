@@ -37,8 +37,12 @@ impl Pace {
         };
     }
 
+    pub fn is_slow(&self) -> bool {
+        self.fastest.is_some_and(|(time, _)| time >= SLOW)
+    }
+
     pub fn has_room(&self, in_flight: usize) -> bool {
-        in_flight < MAX_IN_FLIGHT && self.fastest.is_some_and(|(time, _)| time >= SLOW)
+        in_flight < MAX_IN_FLIGHT && self.is_slow()
     }
 
     /// Statements are spaced evenly, or they would all leave together and all come back together.

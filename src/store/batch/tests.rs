@@ -5,6 +5,8 @@ use tokio::task::JoinHandle;
 
 use super::*;
 
+const CLAIM: Claim = Claim { share: Share::STRANGERS, cost: 1 };
+
 type Sent = (Vec<u32>, oneshot::Sender<Vec<u32>>);
 
 /// Hands each statement to the test, which answers it or drops it.
@@ -37,7 +39,7 @@ fn start() -> (Arc<Batcher<u32, u32>>, mpsc::UnboundedReceiver<Sent>) {
 
 fn submit(batcher: &Arc<Batcher<u32, u32>>, item: u32) -> JoinHandle<Option<u32>> {
     let batcher = batcher.clone();
-    tokio::spawn(async move { batcher.submit(item).await.ok() })
+    tokio::spawn(async move { batcher.submit(CLAIM, item).await.ok() })
 }
 
 #[tokio::test]
@@ -95,7 +97,7 @@ async fn once_the_database_proves_slow_statements_overlap_and_may_end_in_any_ord
 #[tokio::test]
 async fn a_request_that_gave_up_is_never_sent() {
     let (batcher, mut statements) = start();
-    assert!(batcher.submit(1).now_or_never().is_none());
+    assert!(batcher.submit(CLAIM, 1).now_or_never().is_none());
     submit(&batcher, 2);
     assert_eq!(statements.recv().await.unwrap().0, [2]);
 }

@@ -9,7 +9,10 @@ use futures_util::{StreamExt, stream};
 use crate::faults::rig::*;
 use crate::support::*;
 
-const DEFAULT_MAX_IN_FLIGHT: usize = 1_024;
+/// Envoy's default circuit breaker trips at this number, and would answer for the gate.
+const CROWD: usize = 1_024;
+/// Of which the strangers at one address may have the crowd's number.
+const SLOTS: usize = 1_820;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn at_ten_times_their_capacity_the_gates_shed_quickly_and_serve_the_rest() {
@@ -44,15 +47,15 @@ async fn at_ten_times_their_capacity_the_gates_shed_quickly_and_serve_the_rest()
     );
 }
 
-/// Envoy's default circuit breaker trips at the same number, and would answer for the gate.
 #[tokio::test(flavor = "multi_thread")]
-async fn with_the_default_limit_reached_it_is_the_gate_that_sheds_and_its_memory_stays_flat() {
+async fn with_a_large_share_used_up_it_is_the_gate_that_sheds_and_its_memory_stays_flat() {
     let postgres = Postgres::start().await;
     let link = Link::to(&postgres).await;
     let stack = Stack::builder()
         .env("TOLLBOOK_DATABASE_URL", link.url(&postgres) + "?connect_timeout=90")
         .env("TOLLBOOK_CHECK_TIMEOUT", "60s")
-        .env("TOLLBOOK_FAILURES_PER_SOURCE", DEFAULT_MAX_IN_FLIGHT)
+        .env("TOLLBOOK_FAILURES_PER_SOURCE", CROWD)
+        .env("TOLLBOOK_MAX_IN_FLIGHT", SLOTS)
         .start_on(postgres)
         .await;
     // The token is good but opens no project, so that no backend has to take the crowd.
@@ -63,8 +66,8 @@ async fn with_the_default_limit_reached_it_is_the_gate_that_sheds_and_its_memory
     link.set(LinkState::Holding);
     let is_waiting = async || stack.gate.is_ready().await && gauge("tollbook_pool_connections", &[]).await == 0;
     eventually("the gate has noticed", is_waiting).await;
-    let held = tokio::spawn(join_all((0..DEFAULT_MAX_IN_FLIGHT).map(|number| request(number % 2).reply())));
-    eventually("the gate is full", async || gauge("tollbook_in_flight", &[]).await == DEFAULT_MAX_IN_FLIGHT).await;
+    let held = tokio::spawn(join_all((0..CROWD).map(|number| request(number % 2).reply())));
+    eventually("the share is used up", async || gauge("tollbook_in_flight", &[]).await == CROWD).await;
 
     // If the gate kept these, each thousand would cost it 16 MiB.
     let padding = "p".repeat(16 * 1024);
@@ -72,7 +75,7 @@ async fn with_the_default_limit_reached_it_is_the_gate_that_sheds_and_its_memory
         let replies = stream::iter(0..count).map(|_| stack.request("GET", RUNS).bearer_auth(&padding).reply());
         replies.buffer_unordered(8).for_each(async |reply| reply.assert_refused(503, "overloaded")).await;
     };
-    let count = short_or_long(1_000, 10 * DEFAULT_MAX_IN_FLIGHT);
+    let count = short_or_long(1_000, 10 * CROWD);
     flood(100).await;
     let before = resident_kib(&stack.gate);
     flood(count).await;
@@ -82,9 +85,9 @@ async fn with_the_default_limit_reached_it_is_the_gate_that_sheds_and_its_memory
 
     link.set(LinkState::Open);
     held.await.unwrap().iter().for_each(|reply| reply.assert_refused(403, "forbidden"));
-    assert_eq!(stack.audit_count().await, DEFAULT_MAX_IN_FLIGHT as i64);
+    assert_eq!(stack.audit_count().await, CROWD as i64);
     println!(
-        "note | With {DEFAULT_MAX_IN_FLIGHT} checks waiting, a gate shed {count} more of 16 KiB each; \
+        "note | With {CROWD} checks waiting, a gate shed {count} more of 16 KiB each; \
          its resident memory went from {before} to {after} KiB."
     );
 }

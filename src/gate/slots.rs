@@ -1,0 +1,199 @@
+//! The checks that a gate decides at once, and each caller's share of them.
+//!
+//! A caller gets another slot while it holds fewer than three times as many as are free. Alone it can have three
+//! quarters of them, and however many flood together, they leave some for a caller who holds few.
+//!
+//! A slot is taken before its credential is checked. So a check counts as a subject's only if that very credential
+//! has shown a right here before, or once it does. All others are strangers, who count as one caller together, and
+//! divide that share among their addresses by the same rule.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use quick_cache::sync::Cache;
+use tokio::sync::Semaphore;
+
+use crate::domain::carrier::Offered;
+use crate::domain::subject::Subject;
+use crate::store::batch::Share;
+
+const HELD_FOR_EACH_FREE: usize = 3;
+
+/// As many as the fact cache has room for.
+const CREDENTIALS_KEPT: usize = 100_000;
+
+pub struct Slots {
+    count: u32,
+    free: Semaphore,
+    held: Mutex<Held>,
+    /// By a keyed hash of the whole credential. This chooses a share, and admits nobody.
+    known: Cache<u64, Share>,
+    hasher: RandomState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    Subject(Share),
+    Stranger(Option<IpAddr>),
+}
+
+#[derive(Default)]
+struct Held {
+    by_holder: HashMap<Holder, usize>,
+    by_strangers: usize,
+}
+
+impl Held {
+    /// False if `holder` has its share already.
+    fn add(&mut self, holder: Holder, mut free: usize) -> bool {
+        let is_stranger = matches!(holder, Holder::Stranger(_));
+        if is_stranger {
+            // How many more the strangers could take.
+            free = (HELD_FOR_EACH_FREE * free).saturating_sub(self.by_strangers).div_ceil(HELD_FOR_EACH_FREE + 1);
+        }
+        let has_room = self.by_holder.get(&holder).unwrap_or(&0) < &(HELD_FOR_EACH_FREE * free);
+        if has_room {
+            *self.by_holder.entry(holder).or_default() += 1;
+            self.by_strangers += usize::from(is_stranger);
+        }
+        has_room
+    }
+
+    fn remove(&mut self, holder: Holder) {
+        self.by_strangers -= usize::from(matches!(holder, Holder::Stranger(_)));
+        match self.by_holder.get_mut(&holder) {
+            Some(held) if *held > 1 => *held -= 1,
+            _ => drop(self.by_holder.remove(&holder)),
+        }
+    }
+}
+
+impl Slots {
+    pub fn new(count: u32) -> Self {
+        let (free, known) = (Semaphore::new(count as usize), Cache::new(CREDENTIALS_KEPT));
+        Self { count, free, held: Mutex::default(), known, hasher: RandomState::new() }
+    }
+
+    /// `None` if the caller has its share already.
+    pub fn take(self: &Arc<Self>, offered: &Offered, source: Option<IpAddr>) -> Option<Slot> {
+        let credential = self.hasher.hash_one(match offered {
+            Offered::Token(token) => (Some(token.expose()), None),
+            Offered::Peer(name) => (None, Some(name)),
+            _ => (None, None),
+        });
+        let share = self.known.get(&credential);
+        let permit = self.free.try_acquire().ok()?;
+        let holder = share.map_or(Holder::Stranger(source), Holder::Subject);
+        self.held().add(holder, self.free.available_permits() + 1).then(|| {
+            permit.forget();
+            Slot { slots: self.clone(), credential, source, share: share.map_or_else(OnceLock::new, OnceLock::from) }
+        })
+    }
+
+    pub fn taken(&self) -> usize {
+        (self.count as usize).saturating_sub(self.free.available_permits())
+    }
+
+    pub async fn all_returned(&self) {
+        drop(self.free.acquire_many(self.count).await);
+    }
+
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Slot {
+    slots: Arc<Slots>,
+    credential: u64,
+    source: Option<IpAddr>,
+    /// Unset for a stranger.
+    share: OnceLock<Share>,
+}
+
+impl Slot {
+    pub fn share(&self) -> Share {
+        self.share.get().copied().unwrap_or(Share::STRANGERS)
+    }
+
+    /// For a caller who has shown a right. False if the subject has its share already, through other credentials.
+    pub fn move_to_share_of(&self, subject: &Subject) -> bool {
+        if self.share.get().is_some() {
+            return true;
+        }
+        let (slots, share) = (&self.slots, Share::of(subject));
+        slots.known.insert(self.credential, share);
+        let mut held = slots.held();
+        let has_room = held.add(Holder::Subject(share), slots.free.available_permits() + 1);
+        if has_room {
+            held.remove(Holder::Stranger(self.source));
+            self.share.get_or_init(|| share);
+        }
+        has_room
+    }
+
+    /// So that a revoked key spends nothing of its subject's share.
+    pub fn forget_credential(&self) {
+        self.slots.known.remove(&self.credential);
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.slots.held().remove(self.share.get().map_or(Holder::Stranger(self.source), |&it| Holder::Subject(it)));
+        self.slots.free.add_permits(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn take(slots: &Arc<Slots>, token: &str, address: u8) -> Option<Slot> {
+        slots.take(&Offered::Token(token.into()), Some(IpAddr::from([192, 0, 2, address])))
+    }
+
+    fn introduce(slots: &Arc<Slots>, token: &str, subject: &str) -> bool {
+        take(slots, token, 0).unwrap().move_to_share_of(&subject.parse().unwrap())
+    }
+
+    fn flood(slots: &Arc<Slots>, token: &str, address: u8) -> Vec<Slot> {
+        std::iter::from_fn(|| take(slots, token, address)).collect()
+    }
+
+    #[test]
+    fn a_subject_has_three_quarters_over_all_its_credentials_and_leaves_the_rest() {
+        let slots = Arc::new(Slots::new(1_024));
+        assert!(introduce(&slots, "a", "agent:loop") && introduce(&slots, "b", "api_app:shop"));
+
+        let looping = flood(&slots, "a", 1);
+
+        assert_eq!((looping.len(), flood(&slots, "b", 1).len()), (768, 192));
+        assert!(!introduce(&slots, "another key", "agent:loop") && take(&slots, "another key", 2).is_none());
+        drop(looping);
+        assert!(slots.taken() == 0 && slots.held().by_holder.is_empty() && slots.held().by_strangers == 0);
+    }
+
+    #[test]
+    fn strangers_are_one_caller_together_and_one_address_leaves_room_for_another() {
+        let slots = Arc::new(Slots::new(1_024));
+        assert!(introduce(&slots, "good", "api_app:shop"));
+
+        let floods: Vec<_> = (0..=u8::MAX).map(|address| flood(&slots, "forged", address)).collect();
+
+        assert_eq!((floods[0].len(), floods[1].len(), slots.taken()), (576, 144, 768));
+        assert_eq!(flood(&slots, "good", 0).len(), 192);
+        take(&slots, "good", 0).unwrap().forget_credential();
+        assert!(take(&slots, "good", 0).is_none());
+    }
+
+    #[test]
+    fn a_single_slot_is_anybody_s() {
+        let slots = Arc::new(Slots::new(1));
+        assert!(introduce(&slots, "good", "api_app:shop"));
+        assert_eq!(flood(&slots, "good", 0).len(), 1);
+        assert_eq!(flood(&slots, "forged", 0).len(), 1);
+    }
+}
