@@ -43,7 +43,9 @@ impl Answer {
             }
             Ok(Recorded::PastBudget { pending: Some(approval_id), .. }) => Refusal::Held { approval_id }.into(),
             Ok(Recorded::PastBudget { pending: None, reason }) => Self::without_row(reason),
-            Ok(Recorded::Allowed(_) | Recorded::Stale) | Err(Unavailable) => Refusal::AuditUnavailable.into(),
+            Ok(Recorded::Allowed(_) | Recorded::Stale | Recorded::Busy) | Err(Unavailable) => {
+                Refusal::AuditUnavailable.into()
+            }
         }
     }
 

@@ -25,7 +25,8 @@ impl Gate {
     }
 
     async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
-        for attempt in 0..MAX_ATTEMPTS {
+        let mut attempt = 0;
+        while attempt < MAX_ATTEMPTS {
             let mut source = CacheOrLookup {
                 gate: self,
                 share: request.slot.share(),
@@ -33,6 +34,7 @@ impl Gate {
                 started: Instant::now(),
                 found: None,
             };
+            attempt += 1;
             let evaluating = evaluate(request, &request.rules.authenticator, &mut source);
             let evaluated = timeout_at(request.decide_by(), evaluating).await.map_err(|_| Reason::Cancelled)?;
             let Some(Found { query, key, origin, term }) = source.found else {
@@ -81,6 +83,8 @@ impl Gate {
                     return Ok(Answer::Admitted(Admission::new(principal, decision, receipt, request).into()));
                 }
                 Ok(Recorded::Stale) => self.cache.remove(key),
+                // After a wait, the request is decided afresh. Only its deadline ends that.
+                Ok(Recorded::Busy) if Instant::now() < request.decide_by() => attempt -= 1,
                 other => return Ok(Answer::refusing(other)),
             }
         }

@@ -29,7 +29,9 @@ impl Gate {
             Recorded::Refused { reason, .. } => *reason,
             Recorded::Held { .. } => reason,
             Recorded::OverLimit { event_id: Some(_), .. } => Reason::LimitReached,
-            Recorded::OverLimit { event_id: None, .. } | Recorded::PastBudget { .. } => return Ok(recorded),
+            Recorded::OverLimit { event_id: None, .. } | Recorded::PastBudget { .. } | Recorded::Busy => {
+                return Ok(recorded);
+            }
             Recorded::Stale => {
                 self.metrics.count_stale();
                 return Ok(recorded);

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use moka::sync::Cache;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
@@ -80,6 +81,8 @@ pub enum Recorded {
     },
     /// The facts have changed or the decision has lapsed, so there is no row.
     Stale,
+    /// Another commit had the subject's turn for too long, so there is no row.
+    Busy,
 }
 
 /// Proof that a row with the outcome `allowed` has committed. Only the commit can make one, so no
@@ -106,29 +109,49 @@ pub struct Write {
     pub conditions: Conditions,
 }
 
+/// How long a subject stays in the congested lane after a turn that did not come.
+const CONGESTION: Duration = Duration::from_secs(1);
+const MAX_CONGESTED: u64 = 10_000;
+
 type Lane = Batcher<Box<Write>, Result<Recorded, Unavailable>>;
 
-/// Every lane runs the same statement. They are apart so that a row which needs no lock waits for none.
+/// Every lane calls the same function, on a connection of its own. They are apart so that a row which needs no turn
+/// waits for none, and so that a subject whose turn is stuck holds up no other.
 pub struct AuditLog {
     plain: Lane,
     taking_turns: Lane,
+    congested: Lane,
+    congested_shares: Cache<Share, ()>,
     last_write_committed: AtomicBool,
 }
 
 impl AuditLog {
     /// Each commit brings `changes` up to date.
     pub fn start(database: Database, changes: Arc<Changes>, metrics: &StoreMetrics) -> Self {
-        let lane = || {
-            let commit = Commit { changes: changes.clone() };
+        let lane = |takes_turns| {
+            let commit = Commit { changes: changes.clone(), takes_turns };
             Batcher::start(OnPrimary::new(database.clone(), commit), metrics.batch_sizes("audit"))
         };
-        Self { plain: lane(), taking_turns: lane(), last_write_committed: AtomicBool::new(false) }
+        Self {
+            plain: lane(false),
+            taking_turns: lane(true),
+            congested: lane(true),
+            congested_shares: Cache::builder().max_capacity(MAX_CONGESTED).time_to_live(CONGESTION).build(),
+            last_write_committed: AtomicBool::new(false),
+        }
     }
 
     pub async fn commit(&self, write: Box<Write>, share: Share, deadline: Instant) -> Result<Recorded, Unavailable> {
-        let lane = if write.conditions.takes_a_turn() { &self.taking_turns } else { &self.plain };
+        let lane = match write.conditions.takes_a_turn() {
+            false => &self.plain,
+            true if self.congested_shares.contains_key(&share) => &self.congested,
+            true => &self.taking_turns,
+        };
         let claim = Claim { share, cost: write.conditions.cost() };
         let recorded = timeout_at(deadline, lane.submit(claim, write)).await.unwrap_or(Err(Unavailable)).flatten();
+        if matches!(recorded, Ok(Recorded::Busy)) {
+            self.congested_shares.insert(share, ());
+        }
         self.last_write_committed.store(recorded.is_ok(), Ordering::Relaxed);
         recorded
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
@@ -16,23 +17,45 @@ use crate::store::changes::{Changes, Position};
 use crate::store::pg::database::{Lease, Unavailable};
 use crate::store::pg::statement::{Statement, query};
 
-const RECORD: &str = "SELECT * FROM ql3.record_events_v2(\
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
+/// What to select, and then the call.
+macro_rules! record {
+    ($selected:literal) => {
+        concat!(
+            "SELECT ",
+            $selected,
+            " FROM ql3.record_events_v2($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)"
+        )
+    };
+}
+
+/// A turn lasts for about one write to the primary's disk. A batch waits no longer than this for one that is stuck.
+const PATIENCE: &str = "25ms";
 
 pub struct Commit {
     pub changes: Arc<Changes>,
+    pub takes_turns: bool,
 }
 
 impl Statement for Commit {
     type Item = Box<Write>;
     type Answer = Result<Recorded, Unavailable>;
 
+    /// They would mostly wait for each other's turns, on connections that the plain rows need.
+    fn may_overlap(&self) -> bool {
+        !self.takes_turns
+    }
+
     async fn run(&self, lease: &Lease, writes: Vec<Self::Item>) -> Result<Vec<Self::Answer>, Error> {
         // The gate may have heard of a change while these were queued.
         let (position, are_unchanged) = self.changes.check(writes.iter().map(|write| write.conditions.cached));
         let sent: Vec<_> = writes.iter().zip(&are_unchanged).filter_map(|(write, is)| is.then_some(&**write)).collect();
         // With no answers, the batcher fails every request.
-        let Some(row) = insert(lease, position, &sent).await?.pop() else { return Ok(Vec::new()) };
+        let Some(row) = insert(lease, position, &sent, self.takes_turns).await?.pop() else { return Ok(Vec::new()) };
+        if self.takes_turns
+            && let Some(server_started) = row.try_get::<_, Option<Timestamp>>("put_off_standby")?
+        {
+            query(&lease.connection, "SELECT ql3.await_standby($1)", &[(&server_started, Type::TIMESTAMPTZ)]).await?;
+        }
         if let Some(changed) = row.try_get::<_, Option<Vec<&str>>>("changed")? {
             self.changes.advance(position, Position(row.try_get("change_stamp")?), &changed);
         }
@@ -68,6 +91,7 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
             Recorded::PastBudget { pending: Some(approval_id.parse().ok()?), reason: event.reason }
         }
         ("stale", None) => Recorded::Stale,
+        ("busy", None) => Recorded::Busy,
         ("limit_recorded", Some(retry_after)) => Recorded::OverLimit { event_id: Some(event_id), retry_after },
         ("limit_counted", Some(retry_after)) => Recorded::OverLimit { event_id: None, retry_after },
         _ => return None,
@@ -86,17 +110,17 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Val
     }}))
 }
 
-async fn insert(lease: &Lease, position: Position, writes: &[&Write]) -> Result<Vec<Row>, Error> {
+async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turns: bool) -> Result<Vec<Row>, Error> {
     fn column<'a, T>(writes: &[&'a Write], field: impl Fn(&'a AuditEvent, &'a Conditions) -> T) -> Vec<T> {
         writes.iter().map(|write| field(&write.event, &write.conditions)).collect()
     }
     let (w, mut details) = (writes, column(writes, |e, _| e.details.to_json()));
-    if writes.iter().any(|write| write.conditions.takes_a_turn()) {
-        details.push(Some(json!({"conditions": column(w, further_conditions)}).to_string()));
+    if takes_turns {
+        details.push(Some(json!({"conditions": column(w, further_conditions), "patience": PATIENCE}).to_string()));
     }
     query(
         &lease.connection,
-        RECORD,
+        if takes_turns { record!("*, ql3.put_off_standby()") } else { record!("*") },
         &[
             (&position.0, Type::INT8),
             (&lease.connection.has_durable_storage(), Type::BOOL),

@@ -16,8 +16,8 @@ use super::spares::Spares;
 use super::term::Term;
 use crate::store::describe;
 
-/// For lookups, the two lanes of audit writes, and the readiness checks with the other chores.
-const MAX_CONNECTIONS: usize = 4;
+/// For lookups, the three lanes of audit writes, and the readiness checks with the other chores.
+const MAX_CONNECTIONS: usize = 5;
 
 /// How old a passed readiness check may be when traffic, or a probe, prompts another.
 const RECHECK_FOR_TRAFFIC: Duration = Duration::from_secs(30);

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use super::pool::{Connections, Opener};
 
-const MAX_SPARES: usize = 4;
+const MAX_SPARES: usize = 3;
 
 /// A login's connection limit is the likely cause of a failure, and that does not pass soon.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);

@@ -12,6 +12,11 @@ pub trait Statement: Send + Sync + 'static {
     type Item: Send + 'static;
     type Answer: Send + 'static;
 
+    /// Whether one may be sent, on a spare connection, before the last has been answered.
+    fn may_overlap(&self) -> bool {
+        true
+    }
+
     /// One answer for each item, in order.
     fn run(
         &self,
@@ -41,7 +46,7 @@ impl<S: Statement> Runner for OnPrimary<S> {
     }
 
     fn spare(&self) -> Option<Lease> {
-        self.database.spare()
+        self.statement.may_overlap().then(|| self.database.spare())?
     }
 
     async fn run(&self, lease: Lease, items: Vec<S::Item>) -> Result<Vec<S::Answer>, Unavailable> {
