@@ -28,6 +28,8 @@ pub enum Violation {
     },
     /// With anything but success or 503.
     GoodCallerRefused(Exchange),
+    /// With nothing wrong but another caller's traffic.
+    BystanderNotServed(Exchange),
     /// A gate does not show what a command said that it had done, or had not done.
     CommandBelied(Probe),
     CommandCrashed(String),
@@ -62,6 +64,11 @@ impl History {
             Self::counting,
         ];
         promises.iter().flat_map(|promise| promise(self)).chain(slow).collect()
+    }
+
+    /// Where nothing was broken, not even a 503 is due to those who made none of the noise.
+    pub fn unserved(&self, is_bystander: impl Fn(&Exchange) -> bool) -> Vec<Violation> {
+        self.failures().into_iter().filter(|it| is_bystander(it)).cloned().map(Violation::BystanderNotServed).collect()
     }
 
     fn recording(&self) -> Vec<Violation> {

@@ -67,8 +67,11 @@ impl Load {
 
     /// Further requests by a good caller at this pace, each of which gives up after `patience`.
     pub async fn add(&self, count: u32, per_second: u32, patience: Option<Duration>) {
-        let (caller, mut pace) = (self.good_callers().remove(0), pace(per_second));
-        let mut requests = Vec::new();
+        self.add_by(&self.good_callers().remove(0), count, per_second, patience).await;
+    }
+
+    pub async fn add_by(&self, caller: &Caller, count: u32, per_second: u32, patience: Option<Duration>) {
+        let (mut requests, mut pace) = (Vec::new(), pace(per_second));
         for _ in 0..count {
             pace.tick().await;
             requests.push(self.administrator.traffic.begin(caller.clone(), patience).await);

@@ -4,6 +4,7 @@ mod database;
 mod failover;
 mod gates;
 mod issuer;
+mod neighbours;
 mod overload;
 mod portal;
 mod refusals;
