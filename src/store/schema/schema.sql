@@ -1011,8 +1011,11 @@ CREATE TABLE ql3.limit_usage (
     counted_at timestamptz NOT NULL DEFAULT '-infinity'::timestamptz,
     admitted bigint[] NOT NULL DEFAULT '{0,0,0,0,0}'::bigint[],
     refusal_rows integer[] NOT NULL DEFAULT '{0,0,0,0,0}'::integer[],
-    PRIMARY KEY (subject_type, subject_id)
-) WITH (fillfactor=50);
+    -- It rises with each update of a subject's one row, so that the index has the live version last. While an old snapshot
+    -- keeps the earlier versions, as pg_dump does, a reader who asks for the highest number walks none of them.
+    number bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (subject_type, subject_id, number)
+) WITH (vacuum_truncate=off);
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
 -- The first `admitted` requests fit, and the next `refusal_rows` are the first refusals of the window.
@@ -1086,7 +1089,8 @@ DECLARE
     allowed bigint[];
     tally ql3.limit_tally;
 BEGIN
-    SELECT * INTO usage FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id);
+    SELECT * INTO usage FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id)
+    ORDER BY u.number DESC LIMIT 1;
     IF NOT FOUND THEN
         INSERT INTO ql3.limit_usage (subject_type, subject_id) VALUES (spender_type, spender_id) RETURNING * INTO usage;
     END IF;
@@ -1094,8 +1098,9 @@ BEGIN
     WHERE (l.subject_type, l.subject_id) = (spender_type, spender_id) ORDER BY l.version DESC LIMIT 1;
     tally := ql3.count_against_limits(usage, allowed, asked, moment);
     IF tally.admitted + tally.refusal_rows > 0 THEN
-        UPDATE ql3.limit_usage u SET counted_at = tally.counted_at, admitted = tally.counts, refusal_rows = tally.refusals
-        WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id);
+        UPDATE ql3.limit_usage u
+        SET number = u.number + 1, counted_at = tally.counted_at, admitted = tally.counts, refusal_rows = tally.refusals
+        WHERE (u.subject_type, u.subject_id, u.number) = (spender_type, spender_id, usage.number);
     END IF;
     RETURN tally;
 END
@@ -1269,12 +1274,14 @@ GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 --
 -- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
 -- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
--- object with a field for each condition that is settled in the subject's turn, as a limit is.
+-- object with a field for each condition that is settled in the subject's turn, as a limit is. Its `patience` is how long
+-- to wait for a turn.
 --
 -- `statuses` has one of these for each event:
 --
 --   recorded         its row is written as it was sent
 --   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
+--   busy             its subject's turn did not come in time; there is no row
 --   limit_recorded   its subject is past a limit, and the row says so
 --   limit_counted    the same, but the window has had its rows
 --   granted:ID       it has used up this approval, and the row says `allowed`
@@ -1297,6 +1304,7 @@ DECLARE
     takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
     further jsonb;
     conditions jsonb[];
+    missed_turns text[];
     dated timestamptz;
     moment timestamptz;
     rows_due integer := events;
@@ -1317,10 +1325,9 @@ BEGIN
     IF takes_turns THEN
         further := details_texts[events + 1];
         conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
-        INSERT INTO ql3.turns
-        SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
-        WHERE limited_flags[i] OR conditions[i] IS NOT NULL ORDER BY 1
-        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+        missed_turns := ql3.take_turns(ARRAY(
+            SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
+            WHERE limited_flags[i] OR conditions[i] IS NOT NULL), further ->> 'patience');
     END IF;
     -- The time is audit_time(), written out so that one query serves for both.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
@@ -1361,6 +1368,14 @@ BEGIN
                 GROUP BY subject_types[i], subject_ids[i], CASE WHEN conditions[i] IS NOT NULL THEN i END ORDER BY min(i)
             LOOP
                 place := places[1];
+                IF subject_types[place] || ':' || subject_ids[place] = ANY (missed_turns) THEN
+                    FOREACH place IN ARRAY places LOOP
+                        statuses[place] := 'busy';
+                    END LOOP;
+                    rows_due := rows_due - cardinality(places);
+                    CONTINUE;
+                END IF;
+
                 IF conditions[place] ? 'approval' THEN
                     approval := ql3.find_or_open_approval(
                         event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
@@ -1410,7 +1425,8 @@ BEGIN
     SELECT event_ids[i], dated, coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
-    FROM generate_series(1, events) i WHERE statuses[i] NOT IN ('stale', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
+    FROM generate_series(1, events) i
+    WHERE statuses[i] NOT IN ('stale', 'busy', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
@@ -1424,7 +1440,67 @@ GRANT EXECUTE TO tollbook_runtime;
 CREATE TABLE ql3.turns (
     holder text COLLATE "C" NOT NULL,
     PRIMARY KEY (holder)
-);
+) WITH (vacuum_truncate=off);
+
+-- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
+CREATE FUNCTION ql3.take_turns(holders text[], patience text)
+RETURNS text[]
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET lock_timeout=1500ms
+AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', patience, true) WHERE patience IS NOT NULL;
+    BEGIN
+        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1
+        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+        RETURN '{}';
+    EXCEPTION WHEN lock_not_available THEN
+        -- That let go of them all, and took back any new row.
+    END;
+    BEGIN
+        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1 ON CONFLICT DO NOTHING;
+    EXCEPTION WHEN lock_not_available THEN
+    END;
+    RETURN ARRAY(SELECT unnest(holders) EXCEPT
+                 SELECT holder FROM (SELECT holder FROM ql3.turns WHERE holder = ANY (holders) FOR UPDATE SKIP LOCKED) had);
+END
+$$;
+
+-- A transaction keeps its locks while it waits for a synchronous standby, and each gate would wait for the others' waits.
+-- So one that took turns commits on the primary alone, and the gate then calls await_standby with what this returned.
+-- It returns NULL, and changes nothing, where a commit waits for no standby.
+CREATE FUNCTION ql3.put_off_standby()
+RETURNS timestamptz
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF current_setting('synchronous_standby_names') = '' OR current_setting('synchronous_commit') = 'local' THEN
+        RETURN NULL;
+    END IF;
+    PERFORM set_config('synchronous_commit', 'local', true);
+    RETURN pg_postmaster_start_time();
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- Once its transaction has committed, the standby has every earlier commit of this server too.
+CREATE FUNCTION ql3.await_standby(server_started timestamptz)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+DECLARE
+    mark CONSTANT text := pg_current_xact_id();
+BEGIN
+    -- A pooler may have moved on to another server.
+    IF server_started IS DISTINCT FROM pg_postmaster_start_time() OR current_setting('synchronous_commit') = 'off' THEN
+        RAISE 'the server or its settings changed before a commit was confirmed';
+    END IF;
+    PERFORM set_config('client_min_messages', 'warning', true) WHERE current_setting('client_min_messages') = 'error';
+    -- A commit that wrote nothing would not wait.
+    INSERT INTO ql3.turns VALUES (mark);
+    DELETE FROM ql3.turns WHERE holder = mark;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
 
 
 -- REVIEWS ============================================================================================
