@@ -71,7 +71,7 @@ fetched() {
   done
   mapfile -t times < <(printf '%s\n' "${times[@]}" | sort -n)
   printf '%9d %9d %8d  %s%s\n' "${times[runs / 2]}" "${times[-1]}" "$(wc -c <"$home/out")" "$2" \
-    "$(grep -q '"is_complete":false' "$home/out" && echo ' (in part)')"
+    "$(grep -q '"has_uncounted_rows":true' "$home/out" && echo ' (in part)')"
   ((times[-1] < 1000)) || too_slow=1
 }
 

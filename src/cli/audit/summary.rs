@@ -119,14 +119,10 @@ fn unrecorded(tallies: &Tallies, ignores_filter: bool) -> io::Result<()> {
             "" => format!("{} {}{}", kind.method, kind.host, kind.path),
             operation => operation.to_owned(),
         };
-        let parts = [
-            (" in ", &kind.project_id),
-            (", by ", &kind.subject),
-            (", key ", &kind.key),
-            (", service ", &kind.service),
-        ];
+        let parts = [(" in ", &kind.project_id), (", by ", &kind.subject), (", key ", &kind.key)];
         let parts = parts.iter().filter(|(_, value)| !value.is_empty());
-        let what = parts.fold(what, |what, (label, value)| what + label + value);
+        let service = if kind.service.is_empty() { String::new() } else { format!(" (service {})", kind.service) };
+        let what = parts.fold(what, |what, (label, value)| what + label + value) + &service;
         let [what, why] =
             [&what, &kind.why].map(|text| output::or_dash(Some(text.trim()).filter(|text| !text.is_empty())));
         [requests.to_string(), what, kind.error.clone(), output::time(*last_occurred_at), why]

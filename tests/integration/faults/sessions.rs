@@ -88,6 +88,8 @@ async fn commands_set_what_they_need_with_or_without_a_pooler() {
             output.success();
         }
         run(Role::Archivist, &["audit", "maintain"]).await.success();
+        // The first seal may have come before the first row.
+        run(Role::Archivist, &["audit", "seal"]).await.success();
         run(Role::Auditor, &["audit", "verify"]).await.success();
     }
 }
