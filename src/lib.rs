@@ -11,10 +11,9 @@ mod audit;
 mod authn;
 mod cli;
 mod config;
-#[cfg(feature = "demo")]
-mod demo;
 mod domain;
 mod gate;
+mod local;
 mod logging;
 mod mcp;
 mod registry;

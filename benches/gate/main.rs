@@ -12,8 +12,8 @@ mod distance;
 #[allow(dead_code, clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "the tests' own")]
 mod issuer;
 mod load;
-#[path = "../../src/demo/local/mod.rs"]
-#[allow(dead_code, reason = "shared with the demo and the tests")]
+#[path = "../../tests/integration/support/local/mod.rs"]
+#[allow(dead_code, reason = "shared with the tests")]
 mod local;
 mod measure;
 mod proxy;

@@ -1,11 +1,11 @@
 //! `tollbook demo`
 
 use super::Failure;
-use crate::demo::{self, PortNumbers, Then};
+use crate::local::demo::{self, PortNumbers, Then};
 
 /// Run the whole system on this machine, with a short tour
 ///
-/// Starts a private PostgreSQL, the gate, Envoy, and a sample backend and issuer, all on 127.0.0.1.
+/// Runs what `up` does in a temporary directory, with a sample backend and issuer, all on 127.0.0.1.
 /// It shows an allow, a deny, a revocation and an approval. It then opens the portal on sample teams,
 /// and stays up until Ctrl-C, which removes everything. A port of 0 is any free one.
 ///

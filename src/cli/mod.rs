@@ -13,6 +13,7 @@ mod envoy_config;
 mod explain;
 mod failure;
 mod history;
+mod installation;
 mod key;
 mod limit;
 mod manage;
@@ -27,11 +28,12 @@ mod role;
 mod routes;
 mod serve;
 mod subject;
+mod up;
 mod usage;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use failure::Failure;
 
@@ -41,7 +43,8 @@ use failure::Failure;
     name = "tollbook",
     version,
     after_help = "\
-Settings come from TOLLBOOK_* environment variables. To see it all work: tollbook demo
+Settings come from TOLLBOOK_* environment variables, or else from the installation that
+`tollbook up` made. To see it all work: tollbook demo
 
 Exit codes: 0 success, 1 failure, 2 wrong usage, 3 a refusal or a finding."
 )]
@@ -52,6 +55,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Up(Box<up::Args>),
     Serve(serve::Args),
     #[cfg(feature = "demo")]
     Demo(demo::Args),
@@ -80,6 +84,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<(), Failure> {
         match self {
+            Self::Up(args) => args.run().await,
             Self::Serve(args) => args.run().await,
             #[cfg(feature = "demo")]
             Self::Demo(args) => args.run().await,
@@ -109,7 +114,12 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
+    let arguments = Cli::command().get_matches();
+    let command = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit()).command;
+    let installation = match installation::adopt_for(&arguments) {
+        Ok(installation) => installation,
+        Err(failure) => return failure.report(),
+    };
     // One thread serves more checks than one PostgreSQL connection can commit, with no hand-offs.
     let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
@@ -124,5 +134,8 @@ pub fn run() -> ExitCode {
         // Printing the error would block too.
         return ExitCode::FAILURE;
     }
-    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let hint = installation.filter(|_| matches!(result, Err(Failure::Failed(_)))).and_then(|found| found.hint());
+    let code = result.map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    hint.into_iter().for_each(output::say);
+    code
 }

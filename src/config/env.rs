@@ -1,9 +1,12 @@
 //! Reading one variable, under each of its spellings.
 
+use std::collections::BTreeMap;
+use std::env::VarError;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::{PoisonError, RwLock};
 
 use zeroize::Zeroizing;
 
@@ -23,6 +26,15 @@ const INHERITED: [&str; 7] = [
     "OIDC_GROUPS_CLAIM",
     "OIDC_LOGIN_ORIGINS",
 ];
+
+pub type Variables = BTreeMap<String, String>;
+
+static REPLACEMENT: RwLock<Option<Variables>> = RwLock::new(None);
+
+/// From now on, settings are read from these, and not from the process's environment.
+pub fn replace(variables: Variables) {
+    *REPLACEMENT.write().unwrap_or_else(PoisonError::into_inner) = Some(variables);
+}
 
 /// A value, with the spelling under which it was found, for errors.
 pub struct Setting {
@@ -103,11 +115,15 @@ fn spellings(variable: &str) -> impl Iterator<Item = String> {
 }
 
 fn direct(variable: String) -> Result<Option<Setting>, SettingError> {
-    match std::env::var(&variable).map(Zeroizing::new) {
+    let value = match &*REPLACEMENT.read().unwrap_or_else(PoisonError::into_inner) {
+        Some(variables) => variables.get(&variable).cloned().ok_or(VarError::NotPresent),
+        None => std::env::var(&variable),
+    };
+    match value.map(Zeroizing::new) {
         Ok(text) if text.trim().is_empty() => Ok(None),
         Ok(text) => Ok(Some(Setting { variable, value: text.trim().into() })),
-        Err(std::env::VarError::NotPresent) => Ok(None),
-        Err(std::env::VarError::NotUnicode(_)) => Err(SettingError::new(variable, "must be UTF-8 text")),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(SettingError::new(variable, "must be UTF-8 text")),
     }
 }
 

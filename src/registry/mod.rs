@@ -38,7 +38,7 @@ use std::sync::Arc;
 pub use method::{Method, Methods};
 pub use route::{ProjectSource, Route};
 pub use service::Service;
-pub use source::{BUILT_IN, Files, LoadError};
+pub use source::{BUILT_IN, Files, LoadError, SNAPSHOT};
 
 use crate::domain::access::Permission;
 use crate::domain::identifier::ProjectId;

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Registry;
@@ -15,6 +16,8 @@ pub const BUILT_IN: &str = include_str!("built_in.yaml");
 /// For one file, and for all of a directory's together.
 const MAX_BYTES: u64 = 16 * 1024 * 1024;
 const MAX_FILES: usize = 1_000;
+/// The extension of a file that holds [`Files`] as JSON. `up` gives its gate one, which no later edit can break.
+pub const SNAPSHOT: &str = "tollbook-snapshot";
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -25,6 +28,7 @@ pub enum LoadError {
 }
 
 /// A registry's text, read but not yet checked.
+#[derive(Serialize, Deserialize)]
 pub struct Files {
     texts: Vec<(PathBuf, String)>,
     digest: String,
@@ -36,6 +40,9 @@ impl Files {
         match path {
             None => Ok(Self::one("the built-in registry".into(), BUILT_IN.to_owned())),
             Some(path) if path.is_dir() => Self::read_directory(path),
+            Some(path) if path.extension().is_some_and(|it| it == SNAPSHOT) => {
+                fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?)).map_err(unreadable(path))
+            }
             Some(path) => Ok(Self::one(path.into(), text_file::read(path, MAX_BYTES).map_err(unreadable(path))?)),
         }
     }

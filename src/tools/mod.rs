@@ -3,3 +3,4 @@
 pub mod diagnose;
 pub mod envoy_config;
 pub mod import;
+pub mod mcp_listing;

@@ -1,28 +1,16 @@
 //! `tollbook demo`, as a newcomer meets it.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::unistd::{Pid, User, geteuid};
-
-use crate::support::local::tools;
 use crate::support::*;
 
 #[tokio::test]
 async fn an_ordinary_user_gets_the_tour_in_any_folder() {
     let home = shared_directory();
-    let binary = home.file("tollbook");
-    // Copied here, the file could not be run while another test's fork still held it open.
-    assert!(Command::new("cp").args([BINARY, &binary]).status().unwrap().success());
-    let mut command = Command::new(binary);
-    command.args(["demo", "--once", "--port", "0"]).current_dir(home.path());
-    if geteuid().is_root() {
-        let nobody = User::from_name("nobody").unwrap().unwrap();
-        command.uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw());
-    }
+    let mut command = Command::new(binary_in(&home));
+    as_ordinary_user(&mut command).args(["demo", "--once", "--port", "0"]).current_dir(home.path());
     let demo = Demo::spawn(command);
 
     assert!(demo.process.exited().await.success(), "{}", demo.process.log());
@@ -165,27 +153,4 @@ impl Demo {
     fn left_no_file(&self) -> bool {
         fs::read_dir(self.temporary.path()).unwrap().next().is_none()
     }
-}
-
-/// The Envoy and PostgreSQL that the other tests use.
-fn servers() -> Variables {
-    Variables::new()
-        .with("TOLLBOOK_ENVOY", tools::envoy().unwrap().display())
-        .with("TOLLBOOK_POSTGRES_BIN", tools::postgres().unwrap().directory.display())
-}
-
-/// Like `/tmp`, for a process that runs as another user.
-fn shared_directory() -> Scratch {
-    let directory = scratch();
-    fs::set_permissions(directory.path(), Permissions::from_mode(0o1777)).unwrap();
-    directory
-}
-
-fn descendants(parent: Pid) -> Vec<Pid> {
-    children(parent).into_iter().flat_map(|child| descendants(child).into_iter().chain([child])).collect()
-}
-
-/// A process that has ended but is not yet reaped has no command line.
-fn is_running(pid: &Pid) -> bool {
-    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
 }

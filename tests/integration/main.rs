@@ -26,3 +26,4 @@ mod routes_cli;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
 mod support;
 mod telemetry;
+mod up;

@@ -38,7 +38,7 @@ impl Args {
     pub fn run(self) -> Result<(), Failure> {
         let Self { file, operation, project, resource } = self;
         let text = text_file::read(&file, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", file.display()))?;
-        let import = mcp::import(&text, &Options { operation, project, resource })
+        let import = mcp::import(&text, &Options { operation, project, resource, path: None })
             .map_err(|why| Failure::Refused(format!("{}: {why}", file.display())))?;
         output::line(&import.registry)?;
         import.notes.iter().for_each(output::say);

@@ -155,7 +155,8 @@ async fn make_roles(server: &Client, installation: &Installation) -> Result<(), 
     }
     // An administrator who is no superuser may give a database only to a role that it can act as.
     let owner = installation.login(Login::Owner);
-    if !ask(server, "SELECT pg_has_role($1, 'USAGE') AND pg_has_role($1, 'SET')", &owner).await? {
+    let can_act = "SELECT current_setting('is_superuser')::bool OR pg_has_role($1, 'USAGE') AND pg_has_role($1, 'SET')";
+    if !ask(server, can_act, &owner).await? {
         // By name, since CURRENT_USER here is reported to crash Supabase.
         let us = quoted(server.query_typed_one("SELECT current_user::text", &[]).await?.try_get(0)?);
         server.batch_execute(&format!("GRANT {} TO {us} WITH INHERIT TRUE, SET TRUE", quoted(&owner))).await?;

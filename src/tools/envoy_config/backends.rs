@@ -17,7 +17,7 @@ use crate::registry::Registry;
 
 const ANY_HOST: &str = "*";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Backends {
     pub api: Option<Backend>,
     pub usage: Option<Backend>,

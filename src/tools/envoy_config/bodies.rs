@@ -12,6 +12,7 @@ use crate::registry::fields::path_allows::Allowance;
 use crate::registry::pattern::Segment;
 use crate::registry::{Method, Route};
 
+#[derive(Clone, PartialEq)]
 pub struct BodyRule {
     /// Envoy's header matchers for one of the registry's routes.
     pub headers: Value,

@@ -3,6 +3,7 @@
 mod backend;
 mod backends;
 mod bodies;
+mod live;
 mod mount;
 mod pages;
 mod prefix;
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 
 pub use self::backend::Backend;
 pub use self::backends::{BackendCa, Backends, ForService, HostName};
+pub use self::live::LiveConfig;
 pub use self::prefix::Prefix;
 pub use self::site::Site;
 pub use self::tls::{GateTls, KeyPairFiles};
@@ -53,24 +55,26 @@ pub struct EnvoyConfig {
 impl EnvoyConfig {
     /// Returns the path of `envoy.yaml`.
     pub fn write(&self, directory: &Path) -> Result<PathBuf> {
-        let yaml = self.render(self.mounted_at.as_deref().unwrap_or(directory))?;
+        let yaml = self.render(self.mounted_at.as_deref().unwrap_or(directory), false)?;
+        self.write_pages(directory)?;
+        write(directory, "envoy.yaml", &yaml)
+    }
+
+    pub fn write_pages(&self, directory: &Path) -> Result<()> {
         fs::create_dir_all(directory).with_context(|| format!("cannot make the directory {}", directory.display()))?;
-        let page_files = self.sites.iter().flat_map(Site::pages).flat_map(|page| page.files);
-        for (name, contents) in page_files.chain([("envoy.yaml", yaml.as_str())]) {
-            let path = directory.join(name);
-            fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(directory.join("envoy.yaml"))
+        let mut files = self.sites.iter().flat_map(Site::pages).flat_map(|page| page.files);
+        files.try_for_each(|(name, contents)| write(directory, name, contents).map(drop))
     }
 
     pub fn has_console(&self) -> bool {
         self.sites.iter().any(|site| site.has_console)
     }
 
-    fn render(&self, directory: &Path) -> Result<String> {
+    /// `routes_change` readies the listener for routes that read bodies, although there may be none yet.
+    fn render(&self, directory: &Path, routes_change: bool) -> Result<String> {
         let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
         let mounts = || self.sites.iter().flat_map(Site::mounts);
-        let buffers = mounts().any(|mount| !mount.body_rules.is_empty());
+        let buffers = routes_change || mounts().any(|mount| !mount.body_rules.is_empty());
         let redirects = mounts().any(|mount| mount.mends_redirects()).then(mount::redirects_filter);
         let mut clusters = self.sites.iter().map(Site::clusters).collect::<Result<Vec<_>>>()?.concat();
         let mut seen = HashSet::new();
@@ -93,6 +97,12 @@ impl EnvoyConfig {
         ];
         template::fill(TEMPLATE, &values)
     }
+}
+
+fn write(directory: &Path, name: &str, contents: &str) -> Result<PathBuf> {
+    let path = directory.join(name);
+    fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
 }
 
 fn with_field(mut object: Value, name: &str, value: Value) -> Value {

@@ -11,7 +11,7 @@ use crate::mcp::resource::WELL_KNOWN;
 const USAGE_CLUSTER: &str = "usage_backend";
 const REDIRECTS: &str = "redirects";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Mount {
     /// `None` for the routes of no service.
     pub service: Option<String>,

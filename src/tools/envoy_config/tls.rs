@@ -17,6 +17,7 @@ const SYSTEM_CA_FILES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
+#[derive(Clone)]
 pub struct KeyPairFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,

@@ -15,8 +15,9 @@ use crate::support::terminal::quoted;
 pub struct Options {
     pub operation: OperationId,
     pub project: ProjectId,
-    /// Without one, the path is `/mcp`.
     pub resource: Option<Resource>,
+    /// For a server with no `resource`. Without either, the path is `/mcp`.
+    pub path: Option<String>,
 }
 
 pub struct Import {
@@ -126,7 +127,7 @@ fn not_json(text: &str, error: &serde_json::Error) -> String {
     format!("it is not JSON ({error}); {fix}")
 }
 
-fn render(tools: &BTreeMap<String, Effect>, Options { operation, project, resource }: &Options) -> String {
+fn render(tools: &BTreeMap<String, Effect>, Options { operation, project, resource, path }: &Options) -> String {
     // A JSON string is a YAML one too, and keeps a name such as `null` a name.
     let text = |text: &str| Value::from(text).to_string();
     let permission = |effect: Effect| text(&format!("{operation}.{}", effect.permission().0));
@@ -137,7 +138,10 @@ fn render(tools: &BTreeMap<String, Effect>, Options { operation, project, resour
     let used = Effect::ALL.into_iter().filter(|it| *it == Effect::Read || tools.values().any(|effect| effect == it));
     lines.extend(used.map(|effect| format!("  {}: {}", permission(effect), effect.permission().1)));
     lines.push(format!("\nroutes:\n  - operation: {}", text(operation.as_str())));
-    lines.push(format!("    path: {}", text(resource.as_ref().map_or("/mcp", Resource::path))));
+    lines.push(format!(
+        "    path: {}",
+        text(resource.as_ref().map_or(path.as_deref().unwrap_or("/mcp"), Resource::path))
+    ));
     lines.push(format!("    project: {}", text(project.as_str())));
     lines.push(format!("    permission: {} # to connect and list\n    mcp:", permission(Effect::Read)));
     lines.extend(resource.iter().map(|resource| format!("      resource: {}", text(resource.as_str()))));
@@ -153,7 +157,10 @@ mod tests {
     use super::*;
 
     fn drafted(text: &str) -> Result<Import, String> {
-        import(text, &Options { operation: "db".parse().unwrap(), project: "p1".parse().unwrap(), resource: None })
+        import(
+            text,
+            &Options { operation: "db".parse().unwrap(), project: "p1".parse().unwrap(), resource: None, path: None },
+        )
     }
 
     #[test]

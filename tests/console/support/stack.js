@@ -45,7 +45,10 @@ export async function startDemo(cleanUp, ...flags) {
   );
   const beside = (label) => printed.match(new RegExp(`^ +${label}  +(\\S+)`, "m"))[1];
   const shellFile = readFileSync(printed.match(/^ +\. '?(.+?)'?$/m)[1], "utf8");
-  const variable = (name) => shellFile.match(new RegExp(`${name}='?(.+?)'?$`, "m"))[1];
+  const directory = shellFile.match(/TOLLBOOK_DIR='?(.+?)'?$/m)[1];
+  const stored = (name) => readFileSync(join(directory, "state", name), "utf8");
+  const { server, passwords } = JSON.parse(stored("logins.json"));
+  const url = (login) => `postgres://tollbook_${login}_login:${passwords[login]}@${server[0]}/tollbook`;
   return {
     printed,
     origin: new URL(beside("Console")).origin,
@@ -53,9 +56,10 @@ export async function startDemo(cleanUp, ...flags) {
     writeToken: beside("Policy-write token"),
     gate: beside("Tollbook"),
     backend: beside("Backend"),
-    adminUrl: variable("TOLLBOOK_DATABASE_URL"),
-    pepper: variable("TOLLBOOK_PEPPER"),
-    routes: variable("TOLLBOOK_ROUTES"),
+    adminUrl: url("admin"),
+    runtimeUrl: url("runtime"),
+    pepper: stored("pepper"),
+    routes: join(directory, "routes"),
   };
 }
 
@@ -143,14 +147,12 @@ export async function startPortalSignOn(cleanUp, demo, oidcSettings) {
 }
 
 function startGate(cleanUp, demo, oidcSettings) {
-  // The demo's database logins share one password.
-  const runtimeUrl = Object.assign(new URL(demo.adminUrl), { username: "gate" });
   const env = {
     ...PATIENT,
     ...oidcSettings,
     TOLLBOOK_LISTEN: "127.0.0.1:0",
     TOLLBOOK_OPS_LISTEN: "127.0.0.1:0",
-    TOLLBOOK_DATABASE_URL: runtimeUrl.href,
+    TOLLBOOK_DATABASE_URL: demo.runtimeUrl,
     TOLLBOOK_TOKEN: demo.token,
     TOLLBOOK_POLICY_WRITE_TOKEN: demo.writeToken,
     TOLLBOOK_DRAIN: "0s",

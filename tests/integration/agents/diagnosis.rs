@@ -35,17 +35,11 @@ async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved()
 
 #[tokio::test]
 async fn the_guide_protects_an_mcp_server() {
-    let (postgres, ports) = (Postgres::start().await, [(); 4].map(|()| free_port()));
-    let [server, proxy, gate, ops] = ports.each_ref().map(|port| port.address().to_string());
-    let python = tool("mcp-python");
+    let (server, proxy) = (free_port(), free_port());
     let own_values = Variables::new()
-        .with("GATE_DATABASE", postgres.url(Role::Runtime))
-        .with("ADMIN_DATABASE", postgres.url(Role::Admin))
-        .with("PYTHON", python.display())
-        .with("SERVER", server)
-        .with("PROXY", proxy)
-        .with("TOLLBOOK_LISTEN", gate)
-        .with("TOLLBOOK_OPS_LISTEN", ops);
+        .with("PYTHON", tool("mcp-python").display())
+        .with("SERVER", server.address())
+        .with("PROXY", proxy.address());
 
     follow_guide(include_str!("../../../docs/guides/agent.md"), &own_values).await;
 }

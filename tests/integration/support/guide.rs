@@ -4,7 +4,7 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use super::{BINARY, Process, Scratch, Signal, Variables, local, scratch};
+use super::{BINARY, Process, Scratch, Signal, Variables, local, scratch, servers};
 
 const END_OF_STEP: &str = "--- end of step ---\n";
 const ANYTHING: char = '…';
@@ -59,6 +59,7 @@ async fn run(steps: &[Step<'_>], variables: &Variables, files: &Scratch) -> Stri
         .env_clear()
         .env("PATH", format!("{}:{}", files.path().display(), std::env::var("PATH").unwrap()))
         .env("TMPDIR", files.path())
+        .envs(servers().0)
         .envs(&variables.0);
     let shell = Process::spawn("the guide", &mut bash, &files.path().join("shell.log"), Signal::SIGTERM).unwrap();
     shell.exited().await;

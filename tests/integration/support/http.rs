@@ -45,7 +45,7 @@ pub async fn send_raw(address: SocketAddr, request: impl AsRef<[u8]>) -> Reply {
     reply.expect("no response came")
 }
 
-async fn read_reply(stream: &mut BufReader<TcpStream>, has_body: bool) -> Reply {
+pub async fn read_reply(stream: &mut BufReader<TcpStream>, has_body: bool) -> Reply {
     let mut lines = stream.lines();
     let status_line = lines.next_line().await.unwrap().expect("the connection was closed");
     let mut headers = HeaderMap::new();

@@ -23,8 +23,8 @@ mod envoy;
 mod gate;
 mod guide;
 mod http;
+mod installation;
 mod issuer;
-#[path = "../../../src/demo/local/mod.rs"]
 pub mod local;
 mod nginx;
 mod postgres;
@@ -40,6 +40,7 @@ pub use self::envoy::*;
 pub use self::gate::*;
 pub use self::guide::*;
 pub use self::http::*;
+pub use self::installation::*;
 pub use self::issuer::*;
 pub use self::local::port::Port;
 pub use self::local::process::{Process, Scratch};
