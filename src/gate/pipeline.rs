@@ -25,7 +25,8 @@ impl Gate {
     }
 
     async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
-        let mut attempt = 0;
+        // However often it is decided, a request takes one row from the budget.
+        let (mut attempt, mut is_within_budget) = (0, None);
         while attempt < MAX_ATTEMPTS {
             let mut source = CacheOrLookup {
                 gate: self,
@@ -49,17 +50,18 @@ impl Gate {
             };
             let Evaluated { principal, decision, facts } = evaluated?;
             let subject = &principal.identity().actor.subject;
+            let event = request.decided(&principal, &decision);
             if (allows || decision.awaits_approval()) && !request.slot.move_to_share_of(subject) {
                 return Ok(Refusal::Overloaded.into());
             }
 
             let approval = self.approvable(request, &decision);
-            let event = request.decided(&principal, &decision);
             let actor = &principal.identity().actor;
             if allows && let Err(refusal) = self.spend_on_admission(request, actor) {
                 return Ok(refusal.into());
             }
-            let is_past_budget = !allows && !self.spend_on_refusal(request, actor, &decision, &facts);
+            let is_past_budget = !allows
+                && !*is_within_budget.get_or_insert_with(|| self.spend_on_refusal(request, actor, &decision, &facts));
             // Only the commit knows whether a held request has been approved.
             if is_past_budget && approval.is_none() {
                 return Ok(Answer::without_row(decision.reason()));

@@ -128,14 +128,18 @@ fn kind(
     };
     let (status, error) = refusal.on_the_wire();
     let otherwise = if status < 500 { Outcome::Denied } else { Outcome::AuthorizationUnavailable };
+    // A check may be shed before its caller or its route is known. It could then fit any filter, and a report says so.
+    let unknown = || if refusal == Refusal::Overloaded { Unrecorded::NOT_KEPT.to_owned() } else { String::new() };
     Unrecorded {
         enforced,
         error: error.to_owned(),
         outcome: cause.map_or(otherwise, Reason::outcome).to_string(),
         reason: cause.map(|reason| reason.to_string()).unwrap_or_default(),
         why: cause.map_or_else(|why| why, Reason::meaning).to_owned(),
-        project_id: project.map(ToString::to_string).unwrap_or_default(),
-        operation_id: route.map(|route| route.operation.to_string()).unwrap_or_default(),
+        project_id: route.map_or_else(unknown, |_| project.map(ToString::to_string).unwrap_or_default()),
+        operation_id: route.map_or_else(unknown, |route| route.operation.to_string()),
+        subject: unknown(),
+        key: unknown(),
         service: route.and_then(|route| route.service.clone()).unwrap_or_default(),
         ..Unrecorded::default()
     }

@@ -136,7 +136,7 @@ fn unrecorded(tallies: &Tallies, ignores_filter: bool) -> io::Result<()> {
         [&kind.project_id, &kind.operation_id, &kind.subject, &kind.path].iter().any(|it| *it == Unrecorded::NOT_KEPT)
     };
     if tallies.kinds.iter().any(|tally| is_folded(&tally.kind)) {
-        output::say("A * stands for values that were too many to keep apart.");
+        output::say("A * stands for values that were too many to keep apart, or not yet known under overload.");
     }
     if ignores_filter {
         output::say("Where too little is known of a request to apply the filter, it counts.");

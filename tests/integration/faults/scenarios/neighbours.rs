@@ -167,6 +167,56 @@ async fn a_key_that_is_revoked_while_its_request_waits_for_a_turn_is_refused() {
     drop(holder);
 }
 
+#[tokio::test]
+async fn a_subjects_report_counts_the_checks_that_were_shed_or_says_that_it_cannot() {
+    let stack = Stack::builder().env("TOLLBOOK_MAX_IN_FLIGHT", 4).env("TOLLBOOK_CHECK_TIMEOUT", "30s").start().await;
+    let (hog, other_key) = (hog(&stack).await, stack.issue_key(HOG).await);
+    assert_eq!(stack.get(RUNS, &hog.bearer).await.status, 200);
+    let holder = hold_the_hogs_turn(&stack.postgres).await;
+
+    let overflow = async {
+        eventually("its share is used up", async || stack.gate.metric("tollbook_in_flight", &[]).await == 3.0).await;
+        // The first is shed unread, and the second once it is found to be the hog's.
+        for key in [&hog.bearer, &other_key] {
+            stack.get(RUNS, key).await.assert_refused(503, "overloaded");
+        }
+        holder.batch_execute("ROLLBACK").await.unwrap();
+    };
+    tokio::join!(join_all((0..3).map(|_| stack.get(RUNS, &hog.bearer))), overflow);
+
+    let summary = async |filter: [&str; 2]| -> Value {
+        let args = [&["audit", "summary", "--enforced", "--json"][..], &filter].concat();
+        serde_json::from_str(&stack.admin(&args).await).unwrap()
+    };
+    let (own, all) = (summary(["--subject", HOG]).await, summary(["--project", "default"]).await);
+    assert_eq!(json!([own["refused"], all["refused"], all["gaps"]]), json!([1, 2, []]));
+    assert!(own["gaps"].to_string().contains("left out"), "{own}");
+}
+
+#[tokio::test]
+async fn a_held_call_that_waits_for_its_turn_takes_one_row_from_its_budget() {
+    let routes = "version: 1
+permissions: {drop: {role: operator, approval: everyone}}
+routes: [{operation: drop, method: POST, path: /drop, project: default, permission: drop}]";
+    let stack = Stack::builder().routes(routes).env("TOLLBOOK_FAILURES_PER_SOURCE", 2);
+    let stack = stack.env("TOLLBOOK_CHECK_TIMEOUT", "30s").start().await;
+    let (postgres, agent) = (&stack.postgres, member(&stack, "agent:loop").await);
+    let ask = async || stack.request("POST", "/drop").bearer_auth(&agent.bearer).body("{}").reply().await;
+    assert!(ask().await.header("x-tollbook-approval-id").is_some());
+    let holder = postgres.connect(Role::Superuser).await;
+    holder.batch_execute("BEGIN; SELECT ql3.take_turns('{agent:loop}', NULL)").await.unwrap();
+
+    let release = async {
+        let lookups = async || stack.gate.metric("tollbook_batch_size_count", &[r#"statement="lookup""#]).await;
+        let before = lookups().await;
+        eventually("it has been decided again and again", async || lookups().await > before + 3.0).await;
+        holder.batch_execute("ROLLBACK").await.unwrap();
+    };
+    let (repeat, ()) = tokio::join!(ask(), release);
+
+    assert_eq!(stack.audit_row(repeat.event_id()).await.outcome, "approval_required");
+}
+
 /// The commit of one row of the hog's, with whatever else the batch needs.
 fn commit_with(further: &Value) -> String {
     format!(
