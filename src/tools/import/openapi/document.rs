@@ -2,17 +2,21 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::parse::parse;
-use super::{ImportError, ReadFile};
+use super::error::ImportError;
+use super::parse::{parse, text};
 
 const MAX_FILES: usize = 20_000;
 const MAX_REFERENCE_CHAIN: usize = 16;
+
+/// Gives the text of the description, and of each file that it refers to.
+pub type ReadFile<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
 pub struct Documents<'a> {
     read: ReadFile<'a>,
@@ -131,14 +135,5 @@ impl Object {
             );
         }
         entries
-    }
-}
-
-/// People leave the quotes off `swagger: 2.0` and `default: 1`.
-pub fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
     }
 }

@@ -5,9 +5,12 @@
 //! the routes that are left.
 
 mod document;
+mod draft;
+mod error;
 mod names;
 mod notes;
 mod operations;
+mod options;
 mod parse;
 mod path;
 mod permissions;
@@ -17,82 +20,28 @@ mod spellings;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::io;
 use std::path::Path;
 
-use crate::domain::identifier::ProjectId;
 use crate::registry::fields::path_allows::PathAllows;
-use crate::registry::pattern::Pattern;
 use crate::registry::table::Table;
 use crate::registry::tree::Conflict;
 use crate::registry::validate::AccessWord;
-use crate::registry::{Method, ProjectSource, Registry};
+use crate::registry::{ProjectSource, Registry};
 use crate::support::terminal::quoted;
-use document::{Documents, Object};
+use document::{Documents, Object, ReadFile};
+use draft::Draft;
+pub use error::ImportError;
 use names::Names;
-use notes::Notes;
+use notes::{Notes, SAME_REQUESTS};
 use operations::Operation;
+pub use options::Options;
 use permissions::{Demand, Permissions};
-
-const SAME_REQUESTS: &str = "left out: another route matches the same requests, and decides those";
-
-/// Gives the text of the description, and of each file that it refers to.
-pub type ReadFile<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
-
-pub struct Options {
-    /// For every route whose path has none of `project_params`.
-    pub project: ProjectId,
-    pub project_params: Vec<String>,
-    /// Parameters whose values hold slashes, beside those that the description marks.
-    pub multi_segment: Vec<String>,
-    pub encoded_slashes: bool,
-    /// The backend minds letter case.
-    pub letter_case: bool,
-    /// In place of the description's own.
-    pub base_path: Option<String>,
-    pub strict_query: bool,
-}
 
 pub struct Import {
     pub registry: String,
     pub route_count: usize,
     /// What was not carried over as it was.
     pub notes: Notes,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ImportError {
-    #[error("{0}")]
-    Unreadable(String),
-    #[error("{0}")]
-    Mistaken(String),
-    #[error("the routes made from this description do not load:\n{0}")]
-    Unloadable(String),
-}
-
-/// A route to be.
-#[derive(Clone)]
-struct Draft {
-    /// `METHOD PATH`, as the description has them.
-    label: String,
-    given_id: Option<String>,
-    summary: Option<String>,
-    name: String,
-    method: Method,
-    path: Pattern,
-    path_allows: PathAllows,
-    is_widened: bool,
-    /// Its `{*name}` comes from a mark or a flag, and not from the path's own syntax.
-    is_marked: bool,
-    demand: Demand,
-    project: Option<ProjectSource>,
-    query: Option<Vec<String>>,
-}
-
-impl Draft {
-    fn is_public(&self) -> bool {
-        self.demand.access == Some(AccessWord::Public)
-    }
 }
 
 pub fn import(file: &Path, read: ReadFile<'_>, options: &Options) -> Result<Import, ImportError> {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Draft;
+use super::draft::Draft;
 use super::notes::Notes;
 use crate::domain::identifier::OperationId;
 

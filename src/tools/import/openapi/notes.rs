@@ -5,6 +5,8 @@ use std::fmt::Display;
 
 use crate::support::terminal::printable;
 
+pub const SAME_REQUESTS: &str = "left out: another route matches the same requests, and decides those";
+
 const MAX_LINE_CHARS: usize = 400;
 
 /// Each note, with the operations that it is about.

@@ -4,9 +4,10 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
-use super::Options;
-use super::document::{self, Documents, Node, Object};
+use super::document::{Documents, Node, Object};
 use super::notes::Notes;
+use super::options::Options;
+use super::parse;
 use crate::registry::Method;
 use crate::registry::validate::MAX_ROUTES;
 use crate::support::terminal::{printable, quoted};
@@ -134,7 +135,7 @@ fn server_path(server: &Value, options: &Options, notes: &mut Notes) -> String {
     for (name, variable) in server.get("variables").and_then(Value::as_object).into_iter().flatten() {
         let placeholder = format!("{{{name}}}");
         let is_in_path = path_in(&url).contains(&placeholder);
-        let Some(default) = variable.get("default").and_then(document::text) else { continue };
+        let Some(default) = variable.get("default").and_then(parse::text) else { continue };
         if is_in_path && options.project_params.contains(name) {
             continue;
         }

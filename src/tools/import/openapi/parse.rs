@@ -8,7 +8,6 @@ use regex_lite::Regex;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::document;
 use crate::registry::{Method, yaml};
 use crate::support::terminal::{printable, quoted};
 
@@ -95,7 +94,7 @@ impl<'de> DeserializeSeed<'de> for Key<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
         if self.tree.is_data {
-            return Ok(document::text(&self.tree.deserialize(deserializer)?).unwrap_or_default());
+            return Ok(text(&self.tree.deserialize(deserializer)?).unwrap_or_default());
         }
         match String::deserialize(deserializer)? {
             key if key.starts_with(yaml::NO_BREAK_SPACE) => Err(de::Error::custom("this key starts with a space")),
@@ -172,5 +171,14 @@ impl<'de> Visitor<'de> for Tree {
             }
         }
         Ok(map.into())
+    }
+}
+
+/// People leave the quotes off `swagger: 2.0` and `default: 1`.
+pub fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
     }
 }

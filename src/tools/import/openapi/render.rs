@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Draft;
-use super::document::{self, Object};
+use super::document::Object;
+use super::draft::Draft;
+use super::parse;
 use super::permissions::Permissions;
 use crate::registry::ProjectSource;
 use crate::support::terminal::printable;
@@ -11,7 +12,7 @@ use crate::support::terminal::printable;
 const MAX_COMMENT_CHARS: usize = 100;
 
 pub(super) fn registry(root: &Object, drafts: &[Draft], permissions: &Permissions) -> String {
-    let title = root.get("info").and_then(|info| document::text(info.get("title")?)).filter(|it| !it.is_empty());
+    let title = root.get("info").and_then(|info| parse::text(info.get("title")?)).filter(|it| !it.is_empty());
     let mut lines = vec![
         format!("# Routes of {}, from its OpenAPI description.", comment(title.as_deref().unwrap_or("an API"))),
         "# Review them before use: `tollbook routes list FILE` shows who can call what.".to_owned(),

@@ -2,8 +2,9 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::notes::Notes;
-use super::{Draft, Options};
+use super::draft::Draft;
+use super::notes::{Notes, SAME_REQUESTS};
+use super::options::Options;
 use crate::registry::fields::path_allows::Allowance;
 use crate::registry::pattern::{Pattern, Segment};
 use crate::registry::table::Table;
@@ -80,7 +81,7 @@ pub(super) fn without_shadows(drafts: Vec<Draft>, notes: &mut Notes) -> Vec<Draf
     let marked: Vec<_> = drafts.iter().filter(|draft| draft.is_marked).cloned().collect();
     let is_needed = |draft: &Draft| {
         let Some(wider) = marked.iter().find(|wider| draft.is_widened && covers(wider, draft)) else { return true };
-        notes.add(super::SAME_REQUESTS, &format!("{} (see {})", draft.label, wider.label));
+        notes.add(SAME_REQUESTS, &format!("{} (see {})", draft.label, wider.label));
         false
     };
     drafts.into_iter().filter(is_needed).collect()

@@ -60,7 +60,7 @@ impl Imported {
 fn try_files(files: &[(&str, &str)], options: &Options) -> Result<Imported, ImportError> {
     let read = |path: &Path| match files.iter().find(|(name, _)| Path::new(name) == path) {
         Some((_, text)) => Ok(text.to_string()),
-        None => Err(io::ErrorKind::NotFound.into()),
+        None => Err(std::io::ErrorKind::NotFound.into()),
     };
     let import = import(Path::new(files[0].0), &read, options)?;
     let notes = import.notes.lines().collect::<Vec<_>>().join("\n");
