@@ -5,7 +5,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use tollbook_fuzz::domain::api_key::ApiKey;
 use tollbook_fuzz::domain::bearer::{self, BearerPath};
-use tollbook_fuzz::jwt::Jwt;
+use tollbook_fuzz::jwt::{Jwt, issuer};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match text.split_once('\n') {
@@ -30,7 +30,9 @@ fn check(authorization: &str) {
         assert_eq!(key.token().expose(), bearer, "a key has a second spelling");
     }
     if let (BearerPath::Oidc, Ok(jwt)) = (path, Jwt::parse(bearer)) {
-        assert!(jwt.claims.is_object());
+        if let Ok(claims) = jwt.claims() {
+            assert_eq!(issuer(&jwt.outline().unwrap()), issuer(&claims));
+        }
         assert!(!jwt.algorithm.as_str().starts_with("HS"));
     }
 }

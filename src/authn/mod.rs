@@ -9,6 +9,7 @@ pub mod oidc;
 mod static_tokens;
 
 use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::config::SettingError;
@@ -150,7 +151,7 @@ impl Authenticator {
         BearerPath::of(bearer, self.oidc.is_some(), self.imported_keys.as_ref())
     }
 
-    pub async fn present(&self, offered: &Offered) -> Result<PresentedCredential, Reason> {
+    pub async fn present(&self, offered: &Offered, source: Option<IpAddr>) -> Result<PresentedCredential, Reason> {
         let bearer = match offered {
             Offered::Nothing => return Err(Reason::CredentialMissing),
             Offered::OtherScheme | Offered::Unreadable => return Err(Reason::CredentialMalformed),
@@ -160,7 +161,7 @@ impl Authenticator {
         };
         Ok(PresentedCredential(match (self.path_of(bearer), &self.oidc) {
             (BearerPath::ApiKey, _) => Presented::Key(ApiKey::parse(bearer).ok_or(Reason::KeyMalformed)?),
-            (BearerPath::Oidc, Some(oidc)) => Presented::Token(oidc.verify(bearer).await?),
+            (BearerPath::Oidc, Some(oidc)) => Presented::Token(oidc.verify_from(bearer, source).await?),
             (BearerPath::Oidc, None) => return Err(Reason::TokenIssuerUnknown),
             (BearerPath::ImportedKey, _) => {
                 let hash = TokenHash::of(bearer);

@@ -20,6 +20,7 @@ use crate::api::grpc::proto::approval_service_server::ApprovalServiceServer;
 use crate::api::grpc::{AdminApi, proto};
 use crate::config::{SettingError, credentials, env};
 use crate::logging;
+use crate::serve::listener::Limits;
 use crate::serve::tls::TlsFiles;
 use crate::store::pg::connect::{Connector, Target};
 use crate::support::shutdown::StopSignals;
@@ -131,7 +132,7 @@ async fn serve_grpc(
         .add_service(AdminServiceServer::from_arc(api).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_REQUEST_BYTES))
-        .serve_with_incoming_shutdown(tls.accept(listener), go_away.cancelled_owned())
+        .serve_with_incoming_shutdown(tls.accept(listener, Limits::long_lived()), go_away.cancelled_owned())
         .await?;
     Ok(())
 }

@@ -31,6 +31,7 @@ pub struct ServeSettings {
     pub gate: GateSettings,
     pub webhook: Option<WebhookSettings>,
     pub trusted_hops: u32,
+    pub max_connections: u32,
     pub watch_routes: bool,
     /// How long to go on serving, unready, after SIGTERM, while proxies stop sending.
     pub drain: Duration,
@@ -81,6 +82,7 @@ impl ServeSettings {
                 bodies_buffered: env::parsed("TOLLBOOK_BODIES_BUFFERED", false, "true or false")?,
             },
             trusted_hops: trusted_hops()?,
+            max_connections: env::number("TOLLBOOK_MAX_CONNECTIONS", 4_096, 4..=16_384)?,
             watch_routes: super::registry::is_watched()?,
             webhook: WebhookSettings::from_env()?,
             drain: duration("TOLLBOOK_DRAIN", 5_000, 0, 300_000)?,

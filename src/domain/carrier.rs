@@ -192,8 +192,8 @@ impl Found {
 pub struct Subprotocols {
     pub has_ours: bool,
     pub has_stand_in: bool,
-    /// In the client's order.
-    pub others: Vec<String>,
+    /// As a header's value, in the client's order.
+    pub others: String,
 }
 
 impl Subprotocols {
@@ -205,7 +205,7 @@ impl Subprotocols {
                     parted.has_ours = true;
                     parted.has_stand_in |= entry == STAND_IN_PROTOCOL;
                 } else if entry.bytes().all(|byte| byte.is_ascii_graphic()) {
-                    parted.others.push(entry.to_owned());
+                    parted.others.extend([if parted.others.is_empty() { "" } else { ", " }, entry]);
                 }
             }
         }

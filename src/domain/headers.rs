@@ -48,8 +48,12 @@ pub fn has_another_job(name: &str) -> bool {
 
 /// Whether a backend could take one name for the other. CGI-style servers read every punctuation mark alike.
 pub fn is_like(name: &str, other: &str) -> bool {
-    let fold = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
-    name.chars().map(fold).eq(other.chars().map(fold))
+    likeness(name).eq(likeness(other))
+}
+
+/// The same for all names that are [alike](is_like).
+pub fn likeness(name: &str) -> impl Iterator<Item = char> {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
 }
 
 /// The rest of `name`, if its start [is like](is_like) `prefix`.
@@ -80,6 +84,11 @@ impl Headers {
         let places = places.collect();
         names.make_ascii_lowercase();
         Self { names, values: Zeroizing::new(values.into()), places }
+    }
+
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        self.names.len() + self.values.len() + size_of_val(self.places.as_slice())
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &[u8])> {

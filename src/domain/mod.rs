@@ -33,6 +33,7 @@ pub mod subject;
 pub mod text;
 pub mod unrecorded;
 mod vocabulary;
+pub mod work;
 
 pub(crate) use vocabulary::vocabulary;
 

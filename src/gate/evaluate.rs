@@ -28,7 +28,7 @@ pub async fn evaluate(
     authenticator: &Authenticator,
     source: &mut impl FactSource,
 ) -> Result<Evaluated, Rejection> {
-    let credential = authenticator.present(&request.offered).await?;
+    let credential = authenticator.present(&request.offered, request.call.source).await?;
     let facts = source.facts(credential.query(request.resolved.project.as_ref()), &credential).await?;
     let principal = authenticator.confirm(&credential, &facts)?.for_resource(request.resolved.route.mcp_resource())?;
     let decision = request.decide(principal.identity(), &facts);

@@ -167,7 +167,11 @@ impl Gate {
         call.body.is_buffered |= self.settings.bodies_buffered;
         let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
         let request = Request::new(resolved, line, call);
-        let Some(slot) = self.slots.take(&request.offered, request.call.source) else {
+        let Some(slot) = self
+            .slots
+            .take(&request.offered, request.call.source)
+            .and_then(|slot| slot.holding(request.held_bytes(line)))
+        else {
             return (self.shed(&request.resolved.route, request.resolved.project.as_ref(), enforced), handling);
         };
         let (gate, rules) = (self.clone(), rules.clone());

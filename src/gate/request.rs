@@ -59,6 +59,15 @@ impl Request {
         Self { resolved, call, offered, line, intent: OnceLock::new() }
     }
 
+    /// About the most that it holds until it is answered. The target and the body are copied for an approval.
+    pub fn held_bytes(&self, line: &RequestLine<'_>) -> usize {
+        let token = if let Offered::Token(token) = &self.offered { token.expose().len() } else { 0 };
+        let named = [line.service, line.destination, line.preflight_for, self.call.peer.as_deref()];
+        let named: usize = named.iter().flatten().map(|text| text.len()).sum();
+        let copied = line.method.len() + line.host.len() + line.target.len() + self.call.body.bytes.len();
+        self.call.headers.bytes() + token + named + 3 * copied
+    }
+
     /// What the body asks for. A stranger's is never parsed, so this is `None` until a caller is decided on.
     pub fn intent(&self) -> Option<&Intent> {
         self.intent.get()?.as_deref()

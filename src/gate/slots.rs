@@ -5,7 +5,7 @@
 //!
 //! A slot is taken before its credential is checked. So a check counts as a subject's only if that very credential
 //! has shown a right here before, or once it does. All others are strangers, who count as one caller together, and
-//! divide that share among their addresses by the same rule.
+//! divide that share among their addresses by the same rule. The memory that long requests hold is shared likewise.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -18,8 +18,14 @@ use tokio::sync::Semaphore;
 use crate::domain::carrier::Offered;
 use crate::domain::subject::Subject;
 use crate::store::batch::Share;
+use crate::support::room::{Room, Taken};
 
 const HELD_FOR_EACH_FREE: usize = 3;
+
+/// A slot comes with this much memory for its request.
+const ORDINARY_BYTES: usize = 6 * 1024;
+/// What all requests may hold beyond that.
+const ROOM_BYTES: usize = 20_000_000;
 
 /// As many as the fact cache has room for.
 const CREDENTIALS_KEPT: usize = 100_000;
@@ -31,6 +37,8 @@ pub struct Slots {
     /// By a keyed hash of the whole credential. This chooses a share, and admits nobody.
     known: Cache<u64, Share>,
     hasher: RandomState,
+    room: Room<Share>,
+    strangers_room: Room<Option<IpAddr>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -73,7 +81,8 @@ impl Held {
 impl Slots {
     pub fn new(count: u32) -> Self {
         let (free, known) = (Semaphore::new(count as usize), Cache::new(CREDENTIALS_KEPT));
-        Self { count, free, held: Mutex::default(), known, hasher: RandomState::new() }
+        let (room, strangers_room) = (Room::new(ROOM_BYTES), Room::new(ROOM_BYTES / 4 * 3));
+        Self { count, free, held: Mutex::default(), known, hasher: RandomState::new(), room, strangers_room }
     }
 
     /// `None` if the caller has its share already.
@@ -88,7 +97,14 @@ impl Slots {
         let holder = share.map_or(Holder::Stranger(source), Holder::Subject);
         self.held().add(holder, self.free.available_permits() + 1).then(|| {
             permit.forget();
-            Slot { slots: self.clone(), credential, source, share: share.map_or_else(OnceLock::new, OnceLock::from) }
+            Slot {
+                slots: self.clone(),
+                credential,
+                source,
+                share: share.map_or_else(OnceLock::new, OnceLock::from),
+                bytes: None,
+                strangers_bytes: None,
+            }
         })
     }
 
@@ -111,9 +127,21 @@ pub struct Slot {
     source: Option<IpAddr>,
     /// Unset for a stranger.
     share: OnceLock<Share>,
+    bytes: Option<Taken<Share>>,
+    strangers_bytes: Option<Taken<Option<IpAddr>>>,
 }
 
 impl Slot {
+    /// `None` if the caller has its share of memory already.
+    pub fn holding(mut self, bytes: usize) -> Option<Self> {
+        let Some(excess) = bytes.checked_sub(ORDINARY_BYTES) else { return Some(self) };
+        if self.share.get().is_none() {
+            self.strangers_bytes = Some(self.slots.strangers_room.take(self.source, excess)?);
+        }
+        self.bytes = Some(self.slots.room.take(self.share(), excess)?);
+        Some(self)
+    }
+
     pub fn share(&self) -> Share {
         self.share.get().copied().unwrap_or(Share::STRANGERS)
     }
@@ -187,6 +215,20 @@ mod tests {
         assert_eq!(flood(&slots, "good", 0).len(), 192);
         take(&slots, "good", 0).unwrap().forget_credential();
         assert!(take(&slots, "good", 0).is_none());
+    }
+
+    #[test]
+    fn long_requests_of_strangers_leave_memory_for_a_known_caller_at_their_address() {
+        let slots = Arc::new(Slots::new(1_024));
+        assert!(introduce(&slots, "good", "api_app:shop"));
+        let fill = |token, address| {
+            Vec::from_iter(std::iter::from_fn(|| take(&slots, token, address)?.holding(ORDINARY_BYTES + 100_000)))
+        };
+
+        let floods: Vec<_> = (0..=u8::MAX).map(|address| fill("forged", address)).collect();
+
+        assert_eq!((floods[0].len(), slots.taken(), fill("good", 0).len()), (112, 149, 38));
+        assert!(take(&slots, "forged", 0).and_then(|slot| slot.holding(ORDINARY_BYTES - 1)).is_some());
     }
 
     #[test]

@@ -87,6 +87,14 @@ impl Gate {
         (refusal.into(), handling)
     }
 
+    /// Refuses a check whose message was not read. No forged header could be removed, so even shadow mode refuses.
+    pub fn refuse_unread(&self, refusal: Refusal) -> (Answer, Handling) {
+        let answer = refusal.into();
+        self.metrics.count_if_unaudited(&answer);
+        self.tally.count(kind(refusal, None, None, None, true));
+        (answer, Handling { enforced: true, ..self.handling(None) })
+    }
+
     /// Refuses a request before anything is known of its caller.
     pub(super) fn shed(&self, route: &Route, project: Option<&ProjectId>, enforced: bool) -> Answer {
         self.tally.count(kind(Refusal::Overloaded, None, Some(route), project, enforced));

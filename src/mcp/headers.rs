@@ -1,11 +1,14 @@
 //! The headers that describe a message. A server may believe them, so they must say what the body says.
 
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::json::Json;
 use super::{Malformed, Message};
-use crate::domain::headers::{Headers, is_like, strip_like};
+use crate::domain::headers::{Headers, likeness, strip_like};
 
 pub fn check_content_type(headers: &Headers) -> Result<(), Malformed> {
     let mut values = headers
@@ -23,22 +26,42 @@ pub fn check_agreement(headers: &Headers, message: &Message) -> Result<(), Malfo
         Some(("tasks", _)) => "taskId",
         _ => "name",
     };
+    let arguments = LazyCell::new(|| Arguments::of(message.params.get("arguments")));
     let agrees = |(header, value): (&str, &[u8])| match strip_like(header, "mcp-") {
         Some("method") => message.method.as_ref().is_some_and(|method| method.as_bytes() == value),
         Some("name") => decode(value).is_some_and(|name| message.params.get(name_key).is_some_and(|it| is(it, &name))),
-        other => other.and_then(|other| strip_like(other, "param-")).is_none_or(|name| {
-            decode(value).zip(message.params.get("arguments")).is_some_and(|(text, all)| mirrors(name, &text, all))
-        }),
+        other => other
+            .and_then(|other| strip_like(other, "param-"))
+            .is_none_or(|name| decode(value).is_some_and(|text| arguments.mirror(name, &text))),
     };
     if headers.iter().all(agrees) { Ok(()) } else { Err(Malformed::Header) }
 }
 
-/// Only the tool's schema says which argument a header mirrors. If no argument has the header's name, any may match.
-fn mirrors(name: &str, text: &str, arguments: &Json) -> bool {
-    let Json::Object(fields) = arguments else { return false };
-    match fields.iter().find(|(key, _)| is_like(key, name)) {
-        Some((_, argument)) => is(argument, text),
-        None => arguments.any(None, &|_, argument| is(argument, text)),
+/// Indexed once, so that a hundred headers do not each search the whole message.
+#[derive(Default)]
+struct Arguments<'m> {
+    by_name: HashMap<String, &'m Json>,
+    /// Of every value, at any depth.
+    spellings: HashSet<&'m str>,
+}
+
+impl<'m> Arguments<'m> {
+    fn of(arguments: Option<&'m Json>) -> Self {
+        let mut index = Self::default();
+        if let Some(all @ Json::Object(fields)) = arguments {
+            index.by_name = fields.iter().rev().map(|(key, value)| (likeness(key).collect(), value)).collect();
+            all.any(None, &mut |_, value| {
+                index.spellings.extend(spellings(value));
+                false
+            });
+        }
+        index
+    }
+
+    /// Only the tool's schema says which argument a header mirrors. If none has the header's name, any may match.
+    fn mirror(&self, name: &str, text: &str) -> bool {
+        let named = self.by_name.get(&likeness(name).collect::<String>());
+        named.map_or_else(|| self.spellings.contains(text), |argument| is(argument, text))
     }
 }
 
@@ -51,10 +74,15 @@ fn decode(value: &[u8]) -> Option<String> {
 }
 
 fn is(value: &Json, text: &str) -> bool {
-    match value {
-        Json::Text(found) => found == text,
+    spellings(value).any(|spelling| spelling == text)
+}
+
+fn spellings(value: &Json) -> impl Iterator<Item = &str> {
+    let both = match value {
+        Json::Text(text) => [Some(text.as_str()), None],
         // A client may write `42.0` in the body and `42` in the header.
-        Json::Literal(found) => found.get() == text || found.get().strip_suffix(".0") == Some(text),
-        Json::Object(_) | Json::Array(_) => false,
-    }
+        Json::Literal(literal) => [Some(literal.get()), literal.get().strip_suffix(".0")],
+        Json::Object(_) | Json::Array(_) => [None, None],
+    };
+    both.into_iter().flatten()
 }

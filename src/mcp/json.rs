@@ -4,13 +4,12 @@
 //! Both are refused here. Numbers keep their text, since parsers also round them differently.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
 
-use serde::Serialize;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Malformed;
+use crate::domain::work;
 
 const MAX_DEPTH: usize = 64;
 
@@ -29,29 +28,9 @@ pub enum Json {
 
 impl Json {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        let text = str::from_utf8(bytes).map_err(|_| Malformed::NotJson)?;
-        Self::read(parse(text)?, 0)
-    }
-
-    fn read(raw: &RawValue, depth: usize) -> Result<Self, Malformed> {
-        let text = raw.get();
-        Ok(match text.bytes().next() {
-            Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(Malformed::TooDeep),
-            Some(b'{') => {
-                let (Members(members), mut seen) = (parse(text)?, HashSet::new());
-                let members = members.into_iter().map(|(key, value)| match seen.insert(fold_case(&key)) {
-                    true => Ok((key, Self::read(value, depth + 1)?)),
-                    false => Err(Malformed::RepeatedKey),
-                });
-                Self::Object(members.collect::<Result<_, _>>()?)
-            }
-            Some(b'[') => {
-                let items = parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| Self::read(item, depth + 1));
-                Self::Array(items.collect::<Result<_, _>>()?)
-            }
-            Some(b'"') => Self::Text(parse(text)?),
-            _ => Self::Literal(raw.to_owned()),
-        })
+        let mut reader = Reader(str::from_utf8(bytes).map_err(|_| Malformed::NotJson)?);
+        let json = reader.value(0)?;
+        if reader.peek().is_none() { Ok(json) } else { Err(Malformed::NotJson) }
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -59,7 +38,8 @@ impl Json {
     }
 
     /// Whether `test` holds for this value or any inside it. It is given each one's key, if it has one.
-    pub fn any(&self, key: Option<&str>, test: &impl Fn(Option<&str>, &Self) -> bool) -> bool {
+    pub fn any<'j>(&'j self, key: Option<&'j str>, test: &mut impl FnMut(Option<&'j str>, &'j Self) -> bool) -> bool {
+        work::count(1);
         test(key, self)
             || match self {
                 Self::Object(members) => members.iter().any(|(key, value)| value.any(Some(key), test)),
@@ -74,27 +54,76 @@ pub fn fold_case(text: &str) -> String {
     text.to_lowercase().to_uppercase().to_lowercase()
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Malformed> {
-    serde_json::from_str(text).map_err(|_| Malformed::NotJson)
-}
+/// What is left of the text. serde_json reads each string and number, but cannot both walk the nesting in one pass
+/// and keep a number's text.
+struct Reader<'a>(&'a str);
 
-/// An object's members as written, repeats included.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
+impl<'a> Reader<'a> {
+    fn value(&mut self, depth: usize) -> Result<Json, Malformed> {
+        Ok(match self.peek() {
+            Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(Malformed::TooDeep),
+            Some(b'{') => {
+                let (mut members, mut seen) = (Object::new(), HashSet::new());
+                self.items(b'{', b'}', |reader| {
+                    let key = reader.text()?;
+                    reader.expect(b':')?;
+                    if !seen.insert(fold_case(&key)) {
+                        return Err(Malformed::RepeatedKey);
+                    }
+                    members.insert(key, reader.value(depth + 1)?);
+                    Ok(())
+                })?;
+                Json::Object(members)
+            }
+            Some(b'[') => {
+                let mut items = Vec::new();
+                self.items(b'[', b']', |reader| reader.value(depth + 1).map(|item| items.push(item)))?;
+                Json::Array(items)
+            }
+            Some(b'"') => Json::Text(self.text()?),
+            _ => Json::Literal(self.scalar::<&RawValue>()?.to_owned()),
+        })
     }
-}
 
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
+    fn items(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        self.expect(open)?;
+        if self.peek() != Some(close) {
+            item(self)?;
+            while self.expect(b',').is_ok() {
+                item(self)?;
+            }
+        }
+        self.expect(close)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Self)
+    fn text(&mut self) -> Result<String, Malformed> {
+        if self.peek() == Some(b'"') { self.scalar() } else { Err(Malformed::NotJson) }
+    }
+
+    fn scalar<T: Deserialize<'a>>(&mut self) -> Result<T, Malformed> {
+        let mut values = serde_json::Deserializer::from_str(self.0).into_iter();
+        let value = values.next().and_then(Result::ok).ok_or(Malformed::NotJson)?;
+        self.skip(values.byte_offset());
+        Ok(value)
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<(), Malformed> {
+        (self.peek() == Some(byte)).then(|| self.skip(1)).ok_or(Malformed::NotJson)
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        self.skip(self.0.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count());
+        self.0.bytes().next()
+    }
+
+    fn skip(&mut self, bytes: usize) {
+        work::count(bytes);
+        self.0 = self.0.get(bytes..).unwrap_or_default();
     }
 }

@@ -103,8 +103,9 @@ fn is_plain_key(key: &str) -> bool {
 }
 
 fn ask(method: &str, params: &Object, has_id: bool) -> Result<Ask, Malformed> {
-    let mentions =
-        |test: &dyn Fn(Option<&str>, &Json) -> bool| params.iter().any(|(key, value)| value.any(Some(key), &test));
+    let mentions = |test: &dyn Fn(Option<&str>, &Json) -> bool| {
+        params.iter().any(|(key, value)| value.any(Some(key), &mut |key, value| test(key, value)))
+    };
     Ok(match method {
         "tools/call" => {
             let name = params.get("name").and_then(Json::as_text).filter(|_| has_id);

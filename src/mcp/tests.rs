@@ -151,3 +151,24 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(crate::domain::properties::seeded(5_000))]
+
+    #[test]
+    fn only_what_an_ordinary_parser_takes_for_json_is_json(
+        parts in prop::collection::vec(prop::sample::select(PARTS), 0..8),
+    ) {
+        let text = parts.concat();
+        let read = Json::parse(text.as_bytes()).map(|json| serde_json::to_string(&json).unwrap());
+        if read != Err(Malformed::RepeatedKey) {
+            let read = read.ok().map(|it| serde_json::from_str::<Value>(&it).unwrap());
+            prop_assert_eq!(read, serde_json::from_str(&text).ok(), "{}", text);
+        }
+    }
+}
+
+const PARTS: &[&str] = &[
+    "[", "[", "]", "]", "{", "}", "{\"a\":", ",", ":", " ", "\u{c}", "\"b\"", "\"", "\\", "0", "1", "-", ".5", "null",
+    "[]",
+];

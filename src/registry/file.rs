@@ -8,8 +8,8 @@ use super::fields::audit::AuditEntry;
 use super::fields::backend::BackendEntry;
 use super::fields::credentials::CarrierEntry;
 use super::fields::mcp::McpEntry;
+use super::mapping::{Packed, WordOrList, mapping};
 pub use super::mapping::{Text, is_on, items};
-use super::mapping::{WordOrList, mapping};
 
 mapping!(RegistryFile, "a registry" {
     version: String,
@@ -18,7 +18,7 @@ mapping!(RegistryFile, "a registry" {
     permissions: HashMap<Text, PermissionEntry>,
     issuers: Vec<Spanned<IssuerEntry>>,
     defaults: RouteEntry,
-    routes: Vec<Spanned<RouteEntry>>,
+    routes: Vec<Spanned<Packed<RouteEntry>>>,
 });
 
 mapping!(PermissionEntry, "a permission" {

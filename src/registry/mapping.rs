@@ -2,6 +2,7 @@
 //! that all that is wrong can be reported at once.
 
 use std::fmt;
+use std::rc::Rc;
 
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
@@ -40,6 +41,15 @@ macro_rules! mapping {
             }
         }
 
+        impl From<$name> for $crate::registry::mapping::Packed<$name> {
+            fn from(whole: $name) -> Self {
+                let mut packed = Self::default();
+                $(packed.keep(whole.$field, |it, value| it.$field = Some(value));)+
+                packed.keep(Some(whole.unknown).filter(|it| !it.is_empty()), |it, names| it.unknown = names);
+                packed
+            }
+        }
+
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 deserializer.deserialize_map(Self::default())
@@ -70,6 +80,32 @@ macro_rules! mapping {
 }
 
 pub(crate) use mapping;
+
+/// A mapping that takes room only for the fields that it has. A whole route takes kilobytes, however little it says.
+#[derive(Default, Clone)]
+pub struct Packed<T>(Vec<Setter<T>>);
+
+type Setter<T> = Rc<dyn Fn(&mut T)>;
+
+impl<T: Default + 'static> Packed<T> {
+    pub fn keep<F: Clone + 'static>(&mut self, field: Option<F>, set: fn(&mut T, F)) {
+        if let Some(value) = field {
+            self.0.push(Rc::new(move |whole| set(whole, value.clone())));
+        }
+    }
+
+    pub fn unpack(&self) -> T {
+        let mut whole = T::default();
+        self.0.iter().for_each(|set| set(&mut whole));
+        whole
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Into<Self>> Deserialize<'de> for Packed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(Into::into)
+    }
+}
 
 /// A field that takes one word or a list, as `method` does.
 #[derive(Clone)]

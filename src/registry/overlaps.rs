@@ -15,26 +15,37 @@ enum Place {
     FromEnd(usize),
 }
 
+/// A place, and which part of its text: all of it, or the byte that lies so far from its end. Suffixes fix only those.
+type Part = (Place, Option<usize>);
+
+const SUFFIX_BYTES: usize = 8;
+
 /// Folded, so that the answers hold whether or not letter case counts.
-type Fixed = HashMap<Place, String>;
+type Fixed = HashMap<Part, Vec<u8>>;
 
 #[derive(Default)]
 struct Column {
-    by_text: HashMap<String, Vec<usize>>,
+    by_text: HashMap<Vec<u8>, Vec<usize>>,
     /// The routes that do not fix this place.
     open: Vec<usize>,
 }
 
 pub struct Overlaps<'r> {
     routes: Vec<&'r Arc<Route>>,
-    columns: HashMap<Place, Column>,
+    columns: HashMap<Part, Column>,
 }
 
 impl<'r> Overlaps<'r> {
     pub fn among(routes: impl IntoIterator<Item = &'r Arc<Route>>) -> Self {
         let routes: Vec<_> = routes.into_iter().collect();
         let all = || routes.iter().map(|route| fixed(route.host.as_deref(), route.path.segments()));
-        let mut columns: HashMap<_, _> = all().flat_map(Fixed::into_keys).map(|it| (it, Column::default())).collect();
+        // Single bytes are worth their room only where there are suffixes.
+        let has_suffix = |fixed: &Fixed, (place, _): &Part| !fixed.contains_key(&(*place, None));
+        let mut columns = HashMap::<Part, Column>::new();
+        for fixed in all() {
+            let parts = fixed.keys().filter(|part| part.1.is_none() || has_suffix(&fixed, part));
+            columns.extend(parts.map(|part| (*part, Column::default())));
+        }
         for (index, mut fixed) in all().enumerate() {
             for (place, column) in &mut columns {
                 fixed
@@ -68,9 +79,14 @@ fn fixed(host: Option<&str>, path: &[Segment]) -> Fixed {
     let is_one = |segment: &&Segment| !matches!(segment, Segment::Rest { .. });
     let from_start = (0..).map(Place::FromStart).zip(path.iter().take_while(is_one));
     let from_end = (0..).map(Place::FromEnd).zip(path.iter().rev().take_while(is_one));
-    let literals = from_start.chain(from_end).filter_map(|(place, segment)| match segment {
-        Segment::Literal(text) => Some((place, fold(text).into_owned())),
-        _ => None,
-    });
-    literals.chain(host.filter(|host| !host.starts_with('*')).map(|host| (Place::Host, host.to_owned()))).collect()
+    let mut fixed = Fixed::new();
+    for (place, segment) in from_start.chain(from_end) {
+        let (Segment::Literal(text) | Segment::Parameter { suffix: text, .. }) = segment else { continue };
+        let text = fold(text);
+        let last_bytes = text.bytes().rev().take(SUFFIX_BYTES).enumerate();
+        fixed.extend(last_bytes.map(|(distance, byte)| ((place, Some(distance)), vec![byte])));
+        fixed.extend(matches!(segment, Segment::Literal(_)).then(|| ((place, None), text.as_bytes().into())));
+    }
+    fixed.extend(host.filter(|host| !host.starts_with('*')).map(|host| ((Place::Host, None), host.into())));
+    fixed
 }

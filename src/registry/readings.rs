@@ -4,6 +4,7 @@
 //! readings are whatever those rewrites lead to, in any order and any number of times.
 
 use super::target::{self, ESCAPED_SLASH, OPAQUE};
+use crate::domain::work;
 
 /// A path's readings may hold this many bytes together, and [`BYTES_PER_BYTE`] more for each of its own. That keeps
 /// the work in proportion to the request. Real paths have a dozen readings at most, and long ones four.
@@ -43,6 +44,7 @@ pub fn of(raw: &str) -> Result<Vec<String>, &'static str> {
     let (mut readings, mut done) = (vec![raw.to_owned()], 0);
     let mut room = BYTES + BYTES_PER_BYTE * raw.len();
     while let Some(reading) = readings.get(done).cloned() {
+        work::count(reading.len());
         target::check_dots(&reading)?;
         let decoded = reading.contains('%').then(|| target::decode_again(&reading).map(String::from)).transpose()?;
         for next in REWRITES.iter().filter_map(|rewrite| rewrite(&reading)).chain(decoded) {

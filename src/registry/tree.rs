@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::letter_case::fold;
 use super::pattern::{MAX_SEGMENTS, Segment};
+use crate::domain::work;
 
 /// A route's position in the registry.
 pub type RouteIndex = usize;
@@ -12,7 +13,8 @@ pub type RouteIndex = usize;
 #[derive(Default)]
 pub struct Tree {
     route: Option<(Registration, RouteIndex)>,
-    literals: HashMap<String, Tree>,
+    /// Boxed, because most tables have one entry and room for four.
+    literals: HashMap<Box<str>, Box<Tree>>,
     /// Sorted by the suffix read backwards. None ends another, so at most one fits a segment.
     suffixed: Vec<Suffixed>,
     parameter: Option<Box<Tree>>,
@@ -57,7 +59,7 @@ impl Tree {
         let (segment, tail) = first_segment(path);
         let descend = |child: &Self| tail.map_or(child.route(), |tail| child.find(tail));
 
-        let by_literal = self.literals.get(segment).and_then(descend);
+        let by_literal = self.literals.get(segment).and_then(|child| descend(child));
         if segment.is_empty() {
             return by_literal;
         }
@@ -125,7 +127,7 @@ impl Tree {
         };
         self.note_capitals(segment);
         let child = match segment {
-            Segment::Literal(text) => self.literals.entry(text.clone()).or_default(),
+            Segment::Literal(text) => self.literals.entry(text.as_str().into()).or_default(),
             Segment::Parameter { suffix, .. } if suffix.is_empty() => self.parameter.get_or_insert_default(),
             Segment::Parameter { suffix, .. } => return self.insert_suffixed(suffix, tail, route, registration),
             Segment::Rest { .. } => self.rest.get_or_insert_default(),
@@ -178,5 +180,7 @@ impl Tree {
 }
 
 fn first_segment(path: &str) -> (&str, Option<&str>) {
-    path.split_once('/').map_or((path, None), |(segment, tail)| (segment, Some(tail)))
+    let parts = path.split_once('/').map_or((path, None), |(segment, tail)| (segment, Some(tail)));
+    work::count(parts.0.len());
+    parts
 }

@@ -14,7 +14,7 @@ use super::fields::backend::BackendOptions;
 use super::fields::path_allows::{Allowance, PathAllows};
 use super::fields::{Declared, Scope, find_permission};
 use super::file::{PermissionEntry, RegistryFile, RouteEntry, Text, is_on, items};
-use super::mapping::WordOrList;
+use super::mapping::{Packed, WordOrList};
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
@@ -58,12 +58,13 @@ impl<'p> Assembly<'p> {
         for (name, entry) in file.permissions.iter().flat_map(|declared| &declared.value) {
             checker.declare(name, entry);
         }
-        let routes: Vec<_> = items(&file.routes).iter().take(room).flat_map(|entry| checker.routes(entry)).collect();
+        let routes: Vec<_> =
+            items(&file.routes).iter().take(room).flat_map(|entry| checker.routes(entry)).map(Arc::new).collect();
 
         let Checker { mistakes, permissions, .. } = checker;
         let permissions: Vec<_> = permissions.into_values().flatten().collect();
         self.registry.permissions.extend(permissions);
-        self.registry.routes.extend(routes.into_iter().map(Arc::new));
+        self.registry.routes.extend(routes);
         if mistakes.is_empty() { Ok(()) } else { Err(mistakes) }
     }
 }
@@ -112,7 +113,7 @@ impl<'f> Checker<'f, '_> {
         }
     }
 
-    fn routes(&mut self, located: &Spanned<RouteEntry>) -> Vec<Route> {
+    fn routes(&mut self, located: &Spanned<Packed<RouteEntry>>) -> Vec<Route> {
         let Some(route) = self.route(located) else { return Vec::new() };
         let prefixes: Vec<_> = route.path.prefixes().into_iter().map(|path| Route { path, ..route.clone() }).collect();
         for Route { host, method, path, .. } in &prefixes {
@@ -123,10 +124,10 @@ impl<'f> Checker<'f, '_> {
         [route].into_iter().chain(prefixes).collect()
     }
 
-    fn route(&mut self, located: &Spanned<RouteEntry>) -> Option<Route> {
+    fn route(&mut self, located: &Spanned<Packed<RouteEntry>>) -> Option<Route> {
         let index = self.assembly.routes.len();
         self.assembly.routes.push(Place { file: self.file, line: located.referenced.line() });
-        let (entry, inherited) = defaults::apply(&located.value, &self.defaults);
+        let (entry, inherited) = defaults::apply(located.value.unpack(), &self.defaults);
         let (entry, at) = (&entry, located.referenced);
         entry.report_unknown_fields(&mut self.mistakes);
         let operation = self.required(&entry.operation, "operation", at).and_then(|text| self.operation(text));

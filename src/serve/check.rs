@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 use super::incoming::Incoming;
+use super::intake::Unread;
 use super::outgoing;
 use super::proto::authorization_server::Authorization;
 use super::proto::{CheckRequest, CheckResponse};
@@ -23,7 +24,12 @@ impl Authorization for CheckService {
     /// Never an RPC error, which a proxy that is set to fail open would take for an allow.
     async fn check(&self, request: Request<CheckRequest>) -> Result<Response<CheckResponse>, Status> {
         let arrived = Instant::now();
-        let (metadata, _, request) = request.into_parts();
+        let (metadata, extensions, request) = request.into_parts();
+        if let Some(Unread(refusal)) = extensions.get() {
+            let (answer, handling) = self.gate.refuse_unread(*refusal);
+            return Ok(Response::new(outgoing::response(&answer, &handling, &Default::default())));
+        }
+        drop(extensions);
         let mut incoming = Incoming::parse(request);
         let span = self.traces.as_ref().map(|traces| traces.start(&metadata, |name| incoming.headers.text(name)));
         let call = incoming.take_call(&metadata, arrived, self.trusted_hops);

@@ -102,7 +102,7 @@ impl<'a> HeaderChanges<'a> {
         match (has_ours, others.is_empty()) {
             (false, _) => {}
             (true, true) => self.remove.push(WEBSOCKET_PROTOCOL),
-            (true, false) => self.set.push((WEBSOCKET_PROTOCOL, others.join(", ").into())),
+            (true, false) => self.set.push((WEBSOCKET_PROTOCOL, others.into())),
         }
     }
 }

@@ -41,6 +41,10 @@ impl Limits {
         Self { connections: (spare_descriptors() / 4 * 3).clamp(4, 16_384), lifetime: None }
     }
 
+    pub fn at_most(self, connections: usize) -> Self {
+        Self { connections: self.connections.min(connections), ..self }
+    }
+
     /// A probe or a scrape is one short request.
     pub fn short_lived() -> Self {
         Self { connections: (spare_descriptors() / 8).clamp(4, 128), lifetime: Some(Duration::from_secs(10)) }
@@ -182,7 +186,7 @@ impl Port {
             let stream = self.next_stream().await;
             if let Some(slot) = self.make_room().await {
                 drop(stream.set_nodelay(true));
-                return Socket::new(stream, slot, self.limits.lifetime);
+                return Socket::new(stream, slot, self.limits.connections, self.limits.lifetime);
             }
         }
     }

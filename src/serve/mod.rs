@@ -3,9 +3,12 @@
 mod backend_files;
 mod check;
 mod coalescing;
+#[cfg(test)]
+mod costly_inputs;
 mod headers;
 mod health;
 mod incoming;
+mod intake;
 pub mod listener;
 mod mcp_refusal;
 mod ops;
@@ -33,7 +36,6 @@ use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Server;
-use tonic_health::pb::health_server::HealthServer;
 
 use crate::config::serve::ServeSettings;
 use crate::gate::Gate;
@@ -45,15 +47,14 @@ use crate::support::shutdown::{Stop, StopSignals};
 use check::CheckService;
 use coalescing::Coalescing;
 use health::Health;
+use intake::{Intake, MAX_MESSAGE_BYTES};
+use listener::Limits;
 use ops::Ops;
 use proto::authorization_server::AuthorizationServer;
 use reload::Reloader;
 use rules::{RuleSource, RulesMetrics};
 use tls::TlsFiles;
 use traces::Traces;
-
-/// Ample for a check, whose headers Envoy limits to 60 KiB by default, and whose body we read up to 64 KiB.
-const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 
 /// Above the default limit on checks in flight, so that it is the gate that sheds, with its own 503.
 const MAX_STREAMS: u32 = 4_096;
@@ -74,13 +75,14 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     let grpc_listener = bind(settings.listen, "TOLLBOOK_LISTEN").await?;
     let ops_listener = bind(settings.ops_listen, "TOLLBOOK_OPS_LISTEN").await?;
     tracing::info!(grpc = %grpc_listener.local_addr()?, ops = %ops_listener.local_addr()?, tls = tls.is_some(), "listening");
-    tokio::spawn(ops.serve(ops_listener));
+    ops.start(ops_listener)?;
     let first_check = health.clone();
     tokio::spawn(async move { first_check.is_ready().await });
 
     let go_away = CancellationToken::new();
     let service = CheckService { gate: gate.clone(), traces: traces.clone(), trusted_hops: settings.trusted_hops };
-    let mut grpc = tokio::spawn(serve_grpc(grpc_listener, tls, service, health.clone(), go_away.clone()));
+    let limits = Limits::long_lived().at_most(settings.max_connections as usize);
+    let mut grpc = tokio::spawn(serve_grpc(grpc_listener, limits, tls, service, health.clone(), go_away.clone()));
     let stop = tokio::select! {
         stop = signals.next() => stop,
         ended = &mut grpc => return ended?.context("the gRPC server failed"),
@@ -128,6 +130,7 @@ pub async fn bind(address: SocketAddr, variable: &str) -> anyhow::Result<TcpList
 
 async fn serve_grpc(
     listener: TcpListener,
+    limits: Limits,
     tls: Option<TlsFiles>,
     service: CheckService,
     health: Health,
@@ -139,13 +142,15 @@ async fn serve_grpc(
         // those would cost everyone else the connection.
         .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .add_service(AuthorizationServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(HealthServer::new(health));
+        .add_service(Intake::new(AuthorizationServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)))
+        .add_service(health.into_service());
     let go_away = go_away.cancelled_owned();
     match tls {
-        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(listener).map_ok(Coalescing), go_away).boxed(),
+        Some(tls) => {
+            router.serve_with_incoming_shutdown(tls.accept(listener, limits).map_ok(Coalescing), go_away).boxed()
+        }
         None => {
-            let connections = listener::accept_plain(listener, listener::Limits::long_lived());
+            let connections = listener::accept_plain(listener, limits);
             let connections = ReceiverStream::new(connections).map(Ok::<_, std::io::Error>);
             router.serve_with_incoming_shutdown(connections.map_ok(Coalescing), go_away).boxed()
         }

@@ -1,4 +1,4 @@
-//! The HTTP port for probes and Prometheus.
+//! The port for probes and Prometheus. It has a thread of its own, so that it answers however busy the gate is.
 
 use std::io;
 use std::sync::Arc;
@@ -37,8 +37,15 @@ struct Gauges {
 type Shared = State<Arc<(Ops, Gauges)>>;
 
 impl Ops {
-    pub async fn serve(self, port: TcpListener) -> io::Result<()> {
-        axum::serve(Accepted(listener::accept_plain(port, Limits::short_lived())), self.router()).await
+    pub fn start(self, port: TcpListener) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let port = {
+            let _entered = runtime.enter();
+            TcpListener::from_std(port.into_std()?)?
+        };
+        let serve =
+            async { axum::serve(Accepted(listener::accept_plain(port, Limits::short_lived())), self.router()).await };
+        std::thread::Builder::new().name("probes".to_owned()).spawn(move || runtime.block_on(serve)).map(drop)
     }
 
     fn router(mut self) -> Router {
@@ -46,11 +53,13 @@ impl Ops {
         let gauges = Gauges { in_flight: Gauge::default(), ready: Gauge::default() };
         self.metrics.register("in_flight", "Protected checks being decided", gauges.in_flight.clone());
         self.metrics.register("ready", "1 if the database passed its last readiness checks", gauges.ready.clone());
+        let grpc_health = self.health.clone().into_service();
         Router::new()
-            .route("/healthz", get(async || "ok\n"))
+            .route("/healthz", get(healthz))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .layer(map_response(close_afterwards))
+            .route_service("/grpc.health.v1.Health/{method}", grpc_health)
             .with_state(Arc::new((self, gauges)))
     }
 }
@@ -58,6 +67,14 @@ impl Ops {
 /// A connection here has seconds to live, so no client should plan on a second request.
 async fn close_afterwards(response: Response) -> impl IntoResponse {
     ([(header::CONNECTION, "close")], response)
+}
+
+async fn healthz(State(shared): Shared) -> impl IntoResponse {
+    if shared.0.health.is_stuck() {
+        (StatusCode::SERVICE_UNAVAILABLE, "the thread that serves checks is stuck; restart the gate\n")
+    } else {
+        (StatusCode::OK, "ok\n")
+    }
 }
 
 async fn readyz(State(shared): Shared) -> impl IntoResponse {

@@ -60,11 +60,12 @@ impl TlsFiles {
     }
 
     /// The connections that completed a handshake. The stream never ends and never yields an error.
-    pub fn accept(mut self, port: TcpListener) -> impl Stream<Item = io::Result<TlsStream<Socket>>> + Send {
-        ReceiverStream::new(listener::accept(port, Limits::long_lived(), "TLS", move |socket| {
-            self.current().accept(socket)
-        }))
-        .map(Ok)
+    pub fn accept(
+        mut self,
+        port: TcpListener,
+        limits: Limits,
+    ) -> impl Stream<Item = io::Result<TlsStream<Socket>>> + Send {
+        ReceiverStream::new(listener::accept(port, limits, "TLS", move |socket| self.current().accept(socket))).map(Ok)
     }
 
     fn current(&mut self) -> TlsAcceptor {

@@ -2,6 +2,7 @@
 
 pub mod pem_file;
 pub mod plural;
+pub mod room;
 pub mod shell;
 pub mod shutdown;
 pub mod spreadsheet;

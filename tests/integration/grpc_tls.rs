@@ -6,9 +6,11 @@ use envoy_types::pb::envoy::service::auth::v3::authorization_client::Authorizati
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
 use crate::support::{Certificates, Gate, Leaf, Port, Scratch, Variables};
-use crate::support::{STATIC_TOKEN, check_request, free_port, http_status, scratch, tollbook};
+use crate::support::{STATIC_TOKEN, check_request, eventually, free_port, http_status, scratch, tollbook};
 
 #[tokio::test]
 async fn only_a_client_with_a_certificate_from_the_ca_may_check() {
@@ -61,6 +63,32 @@ async fn a_client_ca_that_was_replaced_is_no_longer_trusted() {
     files.replace("ca.crt", &new.ca_pem);
     assert!(!is_answered(connect(&gate, &server, Some(&old.leaf(&["envoy"]))).await).await);
     assert!(is_answered(connect(&gate, &server, Some(&new.leaf(&["envoy"]))).await).await);
+}
+
+#[tokio::test]
+async fn probes_answer_while_the_gate_is_stuck_and_say_so() {
+    let authority = Certificates::new();
+    let leaf = authority.localhost();
+    let files = Files::new(&leaf, &authority);
+    let gate = Gate::start_unready(&files.server_only().with("TOLLBOOK_MODE", "shadow")).await;
+    let probes = async || {
+        let port = Endpoint::from_shared(format!("http://{}", gate.ops_address)).unwrap();
+        let mut grpc = HealthClient::new(port.connect().await.unwrap());
+        let is_serving = grpc.check(HealthCheckRequest::default()).await.is_ok_and(|it| it.get_ref().status == 1);
+        (gate.ops("/healthz").await.status, gate.ops("/readyz").await.status, is_serving)
+    };
+    assert_eq!(probes().await, (200, 200, true));
+
+    // The next connection has the gate read its certificate again, as from a volume that hangs.
+    let (pipe, certificate) = (files.directory.file("pipe"), files.directory.file("tls.crt"));
+    nix::unistd::mkfifo(pipe.as_str(), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    fs::rename(pipe, &certificate).unwrap();
+    let _waiting = TcpStream::connect(gate.address).await.unwrap();
+    eventually("the probes fail", async || probes().await == (503, 503, false)).await;
+    assert_eq!(gate.ops("/metrics").await.status, 200);
+
+    fs::write(&certificate, &leaf.certificate_pem).unwrap();
+    eventually("the probes pass", async || probes().await == (200, 200, true)).await;
 }
 
 #[tokio::test]

@@ -1,10 +1,19 @@
 //! A token taken apart. Nothing in it is believed yet.
 
+use std::fmt;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::domain::reason::Reason;
-use crate::domain::vocabulary;
+use crate::domain::{vocabulary, work};
+
+/// The claims that pick an issuer's settings, which has to be done before the signature can be checked.
+const OUTLINE: [&str; 7] = ["iss", "aud", "azp", "client_id", "token_use", "typ", "cnf"];
+/// A longer list in an outline counts as no list of strings.
+const MAX_LISTED: usize = 1_024;
 
 vocabulary!(
     /// Asymmetric ones only: with `none` or an HMAC, a published key would let anyone sign.
@@ -19,8 +28,7 @@ vocabulary!(
 pub struct Jwt<'a> {
     pub algorithm: Algorithm,
     pub key_id: Option<String>,
-    /// A JSON object.
-    pub claims: Value,
+    payload: &'a str,
     pub signed: &'a str,
     pub signature: &'a str,
 }
@@ -30,8 +38,8 @@ impl<'a> Jwt<'a> {
     /// a token bring its own key.
     pub fn parse(token: &'a str) -> Result<Self, Reason> {
         let (signed, signature) = token.rsplit_once('.').ok_or(Reason::TokenMalformed)?;
-        let (header, claims) = signed.split_once('.').ok_or(Reason::TokenMalformed)?;
-        let (header, claims) = (object(header)?, object(claims)?);
+        let (header, payload) = signed.split_once('.').ok_or(Reason::TokenMalformed)?;
+        let header = outline(header, &["alg", "kid", "crit"])?;
         // RFC 7515, 4.1.11: an extension marked critical must be understood, and we know none.
         if header.get("crit").is_some() {
             return Err(Reason::TokenMalformed);
@@ -39,12 +47,22 @@ impl<'a> Jwt<'a> {
         let algorithm = text(&header, "alg")?.ok_or(Reason::TokenMalformed)?;
         let algorithm = algorithm.parse().map_err(|_| Reason::TokenAlgorithmRefused)?;
         let key_id = text(&header, "kid")?.filter(|id| !id.is_empty()).map(str::to_owned);
-        Ok(Self { algorithm, key_id, claims, signed, signature })
+        Ok(Self { algorithm, key_id, payload, signed, signature })
     }
 
-    pub fn issuer(&self) -> Option<&str> {
-        self.claims.get("iss")?.as_str()
+    /// An object with only the claims that pick an issuer, at little cost whatever the token holds.
+    pub fn outline(&self) -> Result<Value, Reason> {
+        outline(self.payload, &OUTLINE)
     }
+
+    /// An object with all the claims. It can take a hundred times the token's size, so check the signature first.
+    pub fn claims(&self) -> Result<Value, Reason> {
+        serde_json::from_slice(&decode(self.payload)?).ok().filter(Value::is_object).ok_or(Reason::TokenMalformed)
+    }
+}
+
+pub fn issuer(claims: &Value) -> Option<&str> {
+    claims.get("iss")?.as_str()
 }
 
 /// A member that is a string if it is there at all.
@@ -71,7 +89,59 @@ pub fn strings(value: &Value) -> Option<Vec<&str>> {
     }
 }
 
-fn object(part: &str) -> Result<Value, Reason> {
-    let json = BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| Reason::TokenMalformed)?;
-    serde_json::from_slice(&json).ok().filter(Value::is_object).ok_or(Reason::TokenMalformed)
+fn decode(part: &str) -> Result<Vec<u8>, Reason> {
+    work::count(part.len());
+    BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| Reason::TokenMalformed)
+}
+
+/// The members of an encoded object that have these names. Whatever nests deeper than a list of strings becomes `{}`.
+fn outline(part: &str, names: &[&str]) -> Result<Value, Reason> {
+    let json = decode(part)?;
+    let mut reader = serde_json::Deserializer::from_slice(&json);
+    let members = reader.deserialize_map(Named(names)).and_then(|members| reader.end().map(|()| members));
+    let shallow = |raw: &RawValue| match raw.get().bytes().next() {
+        Some(b'{') => None,
+        Some(b'[') => raw.deserialize_seq(Strings).ok(),
+        _ => serde_json::from_str(raw.get()).ok(),
+    };
+    let members = names.iter().zip(members.map_err(|_| Reason::TokenMalformed)?);
+    Ok(members
+        .filter_map(|(name, raw)| Some((*name, shallow(raw?).unwrap_or(Value::Object(Default::default())))))
+        .collect())
+}
+
+/// Finds the last member with each name, as a full parse would, and skips the others.
+struct Named<'n>(&'n [&'n str]);
+
+impl<'de> Visitor<'de> for Named<'_> {
+    type Value = Vec<Option<&'de RawValue>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut found = vec![None; self.0.len()];
+        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+            if let Some((_, place)) = self.0.iter().zip(&mut found).find(|(name, _)| **name == key) {
+                *place = Some(value);
+            }
+        }
+        Ok(found)
+    }
+}
+
+struct Strings;
+
+impl<'de> Visitor<'de> for Strings {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of strings")
+    }
+
+    /// The reader fails if any items are left.
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| list.next_element::<String>().transpose()).take(MAX_LISTED).collect()
+    }
 }

@@ -14,6 +14,7 @@ use super::discovery::{DOCUMENT_TIMEOUT, IssuerClient};
 use super::jwk::KeyFingerprint;
 use super::jwt::Jwt;
 use super::key_set::KeySet;
+use super::turns::{Bearer, Turns};
 use crate::domain::reason::Reason;
 use crate::support::throttle::Throttle;
 
@@ -119,22 +120,30 @@ impl KeyRing {
         });
     }
 
-    pub async fn find_signer(self: &Arc<Self>, jwt: &Jwt<'_>) -> Result<KeyFingerprint, Reason> {
+    pub async fn find_signer(
+        self: &Arc<Self>,
+        jwt: &Jwt<'_>,
+        bearer: Bearer,
+        turns: &Turns,
+    ) -> Result<KeyFingerprint, Reason> {
         let arrived = self.clock.now();
         let keys = match self.held(arrived) {
             Some(keys) => keys,
+            None if !bearer.may_wait => return Err(NO_KEYS),
             None => timeout(2 * DOCUMENT_TIMEOUT, self.first_keys()).await.unwrap_or(Err(NO_KEYS))?,
         };
-        match keys.find_signer(jwt) {
+        let refetched = || self.refetched(&keys, arrived, bearer.may_wait);
+        let newer = match turns.check(bearer, || keys.find_signer(jwt)).await {
             // If the issuer cannot be asked, the key may well be a new one: that is an outage, not a verdict.
-            Err(Reason::TokenKeyUnknown) => self.refetched(&keys, arrived).await?.find_signer(jwt),
+            Err(Reason::TokenKeyUnknown) => refetched().await?,
             // Some issuers replace a key and keep its `kid`, or use none.
-            Err(reason) => match timeout(REPLACEMENT_WAIT, self.refetched(&keys, arrived)).await {
-                Ok(Ok(newer)) if !Arc::ptr_eq(&newer, &keys) => newer.find_signer(jwt),
-                _ => Err(reason),
+            Err(reason) if reason != Reason::Cancelled => match timeout(REPLACEMENT_WAIT, refetched()).await {
+                Ok(Ok(newer)) if !Arc::ptr_eq(&newer, &keys) => newer,
+                _ => return Err(reason),
             },
-            signer => signer,
-        }
+            signer => return signer,
+        };
+        turns.check(bearer, || newer.find_signer(jwt)).await
     }
 
     /// The keys that may be used now. Old ones are refreshed in the background.
@@ -163,7 +172,12 @@ impl KeyRing {
 
     /// The newest keys to be had for a token that `tried` did not verify. These fetches are rate-limited
     /// apart from routine ones, so a newly published key works at once.
-    async fn refetched(self: &Arc<Self>, tried: &Arc<KeySet>, arrived: Instant) -> Result<Arc<KeySet>, Reason> {
+    async fn refetched(
+        self: &Arc<Self>,
+        tried: &Arc<KeySet>,
+        arrived: Instant,
+        may_wait: bool,
+    ) -> Result<Arc<KeySet>, Reason> {
         let now = self.clock.now();
         self.fetch_if(now, |state| {
             let is_due = state.latest.is_none_or(|fetch| fetch.started < arrived)
@@ -173,7 +187,9 @@ impl KeyRing {
             }
             is_due
         });
-        self.wait_for_fetch(|state| state.held.as_ref().is_some_and(|(_, fetched)| *fetched >= arrived)).await;
+        if may_wait {
+            self.wait_for_fetch(|state| state.held.as_ref().is_some_and(|(_, fetched)| *fetched >= arrived)).await;
+        }
         let state = self.state.borrow();
         let (keys, _) = state.usable(now).ok_or(NO_KEYS)?;
         let is_confirmed = state.latest.is_some_and(|fetch| fetch.progress == Progress::Succeeded);

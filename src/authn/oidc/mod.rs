@@ -11,10 +11,14 @@ pub mod jwt;
 mod key_ring;
 pub mod key_set;
 mod token_cache;
+mod turns;
 mod verified;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
+
+use serde_json::Value;
 
 pub use self::claims::LEEWAY_SECONDS;
 use self::clock::Clock;
@@ -23,20 +27,29 @@ use self::jwt::Jwt;
 pub use self::key_ring::FetchCounts;
 use self::key_ring::KeyRing;
 use self::token_cache::{TokenCache, TokenDigest};
+use self::turns::{Bearer, Turns};
 pub use self::verified::VerifiedToken;
 use crate::config::SettingError;
 use crate::domain::identity::Standing;
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
+use crate::support::room::Room;
 use crate::support::throttle::Throttle;
 
 const HINT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// For the tokens that wait for an issuer's keys, or for a turn to have their signature checked.
+const WAITING_ROOM_BYTES: usize = 4_000_000;
+/// Counted for each beside its length, which keeps the waiting ones to a part of the checks in flight.
+const WAITER_BYTES: usize = 6_000;
 
 pub struct OidcVerifier {
     issuers: Vec<Issuer>,
     /// One for each issuer, in the same order.
     states: Vec<IssuerState>,
     cache: TokenCache,
+    waiting_room: Room<Option<IpAddr>>,
+    turns: Turns,
     clock: Clock,
     unknown_issuer_hint: Throttle,
 }
@@ -66,6 +79,8 @@ impl OidcVerifier {
             issuers,
             states,
             cache: TokenCache::new(clock.clone()),
+            waiting_room: Room::new(WAITING_ROOM_BYTES),
+            turns: Turns::new(),
             clock,
             unknown_issuer_hint: Throttle::every(HINT_INTERVAL),
         })
@@ -92,30 +107,42 @@ impl OidcVerifier {
         &self.issuers
     }
 
-    /// Waits for nothing but the issuer's keys. Dropping the future leaves their fetch running.
     pub async fn verify(&self, token: &str) -> Result<Arc<VerifiedToken>, Reason> {
+        self.verify_from(token, None).await
+    }
+
+    /// Waits only for the issuer's keys, or behind forgeries from `source`. Dropping the future leaves a fetch running.
+    pub async fn verify_from(&self, token: &str, source: Option<IpAddr>) -> Result<Arc<VerifiedToken>, Reason> {
         let digest = TokenDigest::of(token);
         match self.cache.get(&digest) {
             Some(verified) => Ok(verified),
             // Boxed, so that every check does not carry the state of this rare path.
-            None => Box::pin(self.verify_afresh(token, digest)).await,
+            None => Box::pin(self.verify_afresh(token, digest, source)).await,
         }
     }
 
-    async fn verify_afresh(&self, token: &str, digest: TokenDigest) -> Result<Arc<VerifiedToken>, Reason> {
+    async fn verify_afresh(
+        &self,
+        token: &str,
+        digest: TokenDigest,
+        source: Option<IpAddr>,
+    ) -> Result<Arc<VerifiedToken>, Reason> {
         let jwt = Jwt::parse(token)?;
-        let selection = self.select(&jwt)?;
-        let found = self.issuers.iter().zip(&self.states).nth(selection.index);
+        let index = self.select(&jwt.outline()?)?.index;
+        let found = self.issuers.iter().zip(&self.states).nth(index);
         let (issuer, state) = found.ok_or(Reason::TokenIssuerUnknown)?;
-        // The signature comes first, so that no reason in the audit rests on a forger's claims.
-        let signer = state.keys.find_signer(&jwt).await?;
-        selection.verdict?;
-        let verified = Arc::new(VerifiedToken::new(&jwt.claims, issuer, &digest, self.clock.wall())?);
+        let room = self.waiting_room.take(source, WAITER_BYTES + token.len());
+        let bearer = Bearer { source, may_wait: room.is_some(), is_known: self.cache.knows(&digest) };
+        // The signature comes first, so that a forger's claims are never built, and no reason in the audit rests on them.
+        let signer = state.keys.find_signer(&jwt, bearer, &self.turns).await?;
+        let claims = jwt.claims()?;
+        Some(self.select(&claims)?).filter(|it| it.index == index).ok_or(Reason::TokenMalformed)?.verdict?;
+        let verified = Arc::new(VerifiedToken::new(&claims, issuer, &digest, self.clock.wall())?);
         if verified.standing() == Standing::GroupsClaimMissing && state.missing_groups_hint.is_due() {
             tracing::warn!(
                 issuer = issuer.name,
                 groups_claim = issuer.groups_claim,
-                candidates = ?groups::candidates(&jwt.claims),
+                candidates = ?groups::candidates(&claims),
                 "a token has no groups under the configured claim; the candidates are its claims that look like groups"
             );
         }
@@ -123,9 +150,9 @@ impl OidcVerifier {
         Ok(verified)
     }
 
-    fn select(&self, jwt: &Jwt) -> Result<audience::Selection, Reason> {
-        let named = jwt.issuer().ok_or(Reason::TokenMalformed)?;
-        let selection = audience::select(&jwt.claims, &self.issuers);
+    fn select(&self, claims: &Value) -> Result<audience::Selection, Reason> {
+        let named = jwt::issuer(claims).ok_or(Reason::TokenMalformed)?;
+        let selection = audience::select(claims, &self.issuers);
         if selection.is_none() && self.unknown_issuer_hint.is_due() {
             tracing::warn!(
                 token_issuer = ?excerpt(named),

@@ -14,8 +14,8 @@ use super::key_ring::KeyRing;
 use crate::support::throttle::Throttle;
 
 const LIFETIME: Duration = Duration::from_secs(60);
-/// Room for about 17,000 ordinary tokens, or 1,900 with 200 groups each.
-const MAX_BYTES: u64 = 32 * 1024 * 1024;
+/// Room for about 8,500 ordinary tokens, or 950 with 200 groups each.
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
 /// The estimated size of an entry and the cache's bookkeeping, without the token's strings.
 const ENTRY_BYTES: usize = 600;
 
@@ -71,11 +71,16 @@ impl TokenCache {
         is_good.then_some(entry.token)
     }
 
+    /// Whether the token was good not long ago. That admits nobody.
+    pub fn knows(&self, digest: &TokenDigest) -> bool {
+        self.entries.contains_key(digest)
+    }
+
     pub fn insert(&self, digest: TokenDigest, token: Arc<VerifiedToken>, keys: Arc<KeyRing>, signer: KeyFingerprint) {
         let now = self.clock.now();
         // Otherwise tokens that nobody shows any more would stay until the cache was full.
         if self.sweeps.is_due() {
-            self.entries.retain(|_, entry| now - entry.verified < LIFETIME);
+            self.entries.retain(|_, entry| now - entry.verified < 2 * LIFETIME);
         }
         self.entries.insert(digest, Entry { token, verified: now, keys, signer });
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Fix, setting_of};
-use crate::authn::oidc::jwt::{Algorithm, Jwt, configured, strings};
+use crate::authn::oidc::jwt::{self, Algorithm, Jwt, configured, strings};
 use crate::authn::oidc::{audience, claims, excerpt, groups};
 use crate::domain::issuer::Issuer;
 use crate::domain::reason::Reason;
@@ -15,6 +15,7 @@ const MAX_LISTED: usize = 10;
 
 pub struct Token<'a> {
     jwt: Jwt<'a>,
+    claims: Value,
     pub issuer: &'a Issuer,
     issuers: &'a [Issuer],
 }
@@ -27,11 +28,11 @@ pub fn fix(reason: Reason, bearer: &str, issuers: &[Issuer]) -> Fix {
             Fix::new(format!("have the issuer sign with whichever of these its key is for: {}", accepted.join(", ")))
         }
         (None, Reason::TokenIssuerUnknown) => {
-            let named = Jwt::parse(bearer).ok();
+            let named = Jwt::parse(bearer).and_then(|jwt| jwt.outline()).ok();
             Fix::new(format!(
                 "its iss is {}, but the gate knows {}; if that issuer is yours, spell it exactly so in \
                  TOLLBOOK_OIDC_ISSUER or under `issuers` in the registry",
-                list(named.as_ref().and_then(Jwt::issuer)),
+                list(named.as_ref().and_then(jwt::issuer)),
                 list(issuers.iter().map(|issuer| &issuer.url)),
             ))
         }
@@ -51,8 +52,9 @@ impl<'a> Token<'a> {
     /// `None` unless it can be read and names one of `issuers`.
     pub fn read(bearer: &'a str, issuers: &'a [Issuer]) -> Option<Self> {
         let jwt = Jwt::parse(bearer).ok()?;
-        let issuer = issuers.get(audience::select(&jwt.claims, issuers)?.index)?;
-        Some(Self { jwt, issuer, issuers })
+        let claims = jwt.claims().ok()?;
+        let issuer = issuers.get(audience::select(&claims, issuers)?.index)?;
+        Some(Self { jwt, claims, issuer, issuers })
     }
 
     fn lacks_subject(&self) -> bool {
@@ -67,7 +69,7 @@ impl<'a> Token<'a> {
     }
 
     pub fn claims(&self) -> &Value {
-        &self.jwt.claims
+        &self.claims
     }
 
     pub fn date(&self, claim: &str) -> String {

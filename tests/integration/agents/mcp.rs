@@ -166,3 +166,17 @@ routes:
         assert!(refusal.contains("route entra: no issuer's tokens") && refusal.contains(fix), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn a_strangers_message_is_never_read() {
+    let stack = Stack::builder().routes(ROUTES).start().await;
+    let too_deep = "[".repeat(65) + &"]".repeat(65);
+
+    for body in [call("drop_table"), too_deep.clone()] {
+        let reply = post(&stack, "/mcp", "ql3c_nobody", body).await;
+        reply.assert_refused(401, "authentication_required");
+        assert!(reply.header("www-authenticate").is_some(), "{reply:?}");
+        assert_eq!(stack.audit_row(reply.event_id()).await.operation_id, "db");
+    }
+    assert_eq!(verdict(&stack, &operator(&stack, "agent:bot").await, too_deep).await, "400 db mcp_message_invalid");
+}

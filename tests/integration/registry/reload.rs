@@ -199,3 +199,20 @@ async fn a_watching_gate_follows_a_config_map_as_a_directory_or_as_one_file() {
     let nothing_to_watch = tollbook(&["serve"]).variables(&stack.variables).without_env("TOLLBOOK_ROUTES");
     assert!(nothing_to_watch.await.failure(1).contains("TOLLBOOK_ROUTES_WATCH"));
 }
+
+#[tokio::test]
+async fn the_largest_registry_reloads_within_the_charts_memory() {
+    let routes: String =
+        (1..20_000).map(|n| format!("  - {{ operation: r{n}, path: '/v1/r{n}/{{id}}/items/all' }}\n")).collect();
+    let (postgres, files) = (Postgres::start().await, scratch());
+    let variables =
+        postgres.gate_variables().with("TOLLBOOK_ROUTES", files.write("routes.yaml", registry("a", &routes)));
+    let gate = Gate::start(&variables).await;
+
+    gate.signal(Signal::SIGHUP);
+
+    eventually("it is reloaded", async || reloads(&gate, "success").await == 1.0).await;
+    // Of 256 MiB, the rest is for the code and for what a flood can add.
+    let peak = gate.peak_heap_bytes().unwrap();
+    assert!(peak < 160_000_000, "{peak}");
+}

@@ -115,6 +115,13 @@ impl Gate {
         self.process.lock().unwrap().clone()
     }
 
+    /// Its peak resident size without its code, which is far larger in a debug build. `None` once it has ended.
+    pub fn peak_heap_bytes(&self) -> Option<usize> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process().pid())).ok()?;
+        let kib = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<usize>().ok();
+        Some((kib("VmHWM:")? - kib("RssFile:")?) * 1024)
+    }
+
     /// A GET to the operations port.
     pub async fn ops(&self, path: &str) -> Reply {
         self.ops_request(path).reply().await

@@ -4,6 +4,8 @@
 #[path = "../../../../tests/integration/support/issuer/mod.rs"]
 mod issuer;
 mod keys_over_time;
+#[cfg(feature = "demo")]
+mod peer;
 mod tokens;
 
 use std::time::{Duration, Instant};

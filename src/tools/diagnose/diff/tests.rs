@@ -153,3 +153,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_work_grows_as_the_number_of_routes_does() {
+    for shape in ["/v1/{*name}/VERB", "/VERB/{*name}", "/v1/{*name}/VERB/{id}", "/v1/{*name}/{id}:VERB"] {
+        let work = |count: usize| {
+            let routes =
+                |verb| (0..count).map(move |n| format!("{verb}{n} {}", shape.replace("VERB", &format!("{verb}{n}x"))));
+            let [old, new] = ["old", "new"].map(|verb| load(&Vec::from_iter(routes(verb)).join(" | ")));
+            allocation_counter::measure(|| assert_eq!(diff(&old, &new).changes.len(), 2 * count)).count_total
+        };
+        assert!(work(40) < 5 * work(10), "{shape}");
+    }
+}

@@ -9,6 +9,9 @@ use super::history::{Forwarded, History, Row};
 use super::reports::{Counted, Total};
 use super::traffic::{Exchange, Outcome};
 
+/// The promise is 128 MB, of which a release build's code takes up to 16.
+const MAX_HEAP_BYTES: usize = 112_000_000;
+
 #[derive(Debug)]
 #[allow(dead_code, reason = "the fields are for the failure's message")]
 pub enum Violation {
@@ -49,11 +52,14 @@ pub enum Violation {
         in_doubt: usize,
     },
     SlowRecovery(Duration),
+    TooMuchMemory(usize),
 }
 
 impl History {
     pub fn violations(&self, recovery_limit: Duration) -> Vec<Violation> {
         let slow = self.recoveries.iter().copied().filter(|&time| time > recovery_limit).map(Violation::SlowRecovery);
+        let large =
+            self.peak_heaps.iter().copied().filter(|&bytes| bytes > MAX_HEAP_BYTES).map(Violation::TooMuchMemory);
         let promises = [
             Self::recording,
             Self::access,
@@ -63,7 +69,7 @@ impl History {
             Self::sealed,
             Self::counting,
         ];
-        promises.iter().flat_map(|promise| promise(self)).chain(slow).collect()
+        promises.iter().flat_map(|promise| promise(self)).chain(slow).chain(large).collect()
     }
 
     /// Where nothing was broken, not even a 503 is due to those who made none of the noise.

@@ -30,6 +30,8 @@ pub struct History {
     pub sealing: Sealing,
     pub totals: Vec<Total>,
     pub recoveries: Vec<Duration>,
+    /// Of the gates that are running at the end, in bytes.
+    pub peak_heaps: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]

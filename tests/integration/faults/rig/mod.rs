@@ -39,6 +39,13 @@ use crate::support::*;
 pub const RUNS: &str = "/api/v3/projects/default/runs";
 pub const USAGE: &str = "/v1alpha1/usage";
 
+/// Where a request without a credential costs most.
+const STRANGERS_ROUTES: &str = "
+  - { operation: file, method: GET, path: '/files/{*key}', access: console,
+      path_allows: [encoded_slash, semicolon, empty_segment] }
+  - { operation: tools, path: /mcp, permission: run.read, project: default, mcp: { tools: { stop: run.stop } } }
+";
+
 /// So many good requests must succeed in a row for service to count as back.
 const STREAK: usize = 6;
 
@@ -113,7 +120,8 @@ impl Rig {
     pub async fn administered_at(admin_url: String, postgres: Postgres, builder: StackBuilder) -> Self {
         let issuer = Arc::new(TestIssuer::start_with(SigningKey::generate("ES256", "first")).await);
         let routes = include_str!("../../../../src/registry/built_in.yaml")
-            .replace("run.stop: { role: operator }", "run.stop: { role: operator, approval: agents }");
+            .replace("run.stop: { role: operator }", "run.stop: { role: operator, approval: agents }")
+            + STRANGERS_ROUTES;
         let builder = builder.variables(&Variables(issuer.variables())).routes(&routes).replicas(2);
         let (stack, commands) = (builder.start_on(postgres).await, Arc::new(Commands::new(admin_url)));
         let rig = Self {
@@ -233,6 +241,7 @@ impl Rig {
         );
         let (command_rows, rows) = rows.into_iter().partition(|row| row.operation_id.starts_with("admin."));
         let (failed_commands, recoveries) = (self.commands.take_failures(), self.recoveries.lock().unwrap().clone());
+        let peak_heaps = self.gates().iter().filter_map(|gate| gate.peak_heap_bytes()).collect();
         History {
             exchanges,
             forwarded,
@@ -244,6 +253,7 @@ impl Rig {
             sealing,
             totals,
             recoveries,
+            peak_heaps,
         }
     }
 

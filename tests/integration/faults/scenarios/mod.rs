@@ -8,3 +8,4 @@ mod neighbours;
 mod overload;
 mod portal;
 mod refusals;
+mod strangers;
