@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Map, json};
 use tollbook_fuzz::assert_printable;
-use tollbook_fuzz::domain::access::Access;
+use tollbook_fuzz::domain::requirement::Access;
 use tollbook_fuzz::import::openapi::{self, ImportError, Options};
 use tollbook_fuzz::registry::Registry;
 
