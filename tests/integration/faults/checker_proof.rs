@@ -73,7 +73,7 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
         UPDATE ql3.project_role_bindings SET expires_at = NULL;
         UPDATE ql3.group_role_bindings SET expires_at = NULL;
         UPDATE ql3.approvals a SET used_by = NULL, digest = other.digest, salt = other.salt FROM ql3.approvals other
-        WHERE a.used_by IS NOT NULL AND other.subject = a.subject AND other.digest <> a.digest";
+        WHERE a.used_by IS NOT NULL AND other.subject = a.subject AND (other.target, other.body) <> (a.target, a.body)";
     stack.postgres.execute(undo).await;
     stack.grant("default", "user:sso:mover", "viewer").await;
     stack.admin(&["key", "revoke", "steady"]).await;
@@ -97,7 +97,7 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn it_finds_a_slow_recovery() {
+async fn it_finds_a_slow_recovery_and_the_callers_who_were_not_served() {
     let (rig, link) = Rig::behind_link(Stack::builder()).await;
     let limit = Duration::from_millis(500);
 
@@ -108,8 +108,10 @@ async fn it_finds_a_slow_recovery() {
         link.set(LinkState::Open);
     });
 
-    let found = rig.history_on(&rig.stack.postgres.cluster).await.violations(limit);
+    let history = rig.history_on(&rig.stack.postgres.cluster).await;
+    let found = history.violations(limit);
     assert!(matches!(found[..], [SlowRecovery(_)]), "{found:#?}");
+    assert!(matches!(history.unserved(Exchange::is_good)[..], [BystanderNotServed(_), ..]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
