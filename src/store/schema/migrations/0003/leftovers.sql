@@ -30,3 +30,8 @@ ALTER TABLE ql3.audit_seal_chain RENAME TO audit_seals;
 
 DELETE FROM ql3.declared_rights
 WHERE object IN ('ql3.look_up_facts', 'ql3.record_events', 'ql3.refuse_older_sealers', 'ql3.audit_seal_chain');
+
+-- Their counts are in the tallies now.
+DROP FUNCTION ql3.report_shadow;
+DROP TABLE ql3.shadow_gates, ql3.shadow_tallies;
+DELETE FROM ql3.declared_rights WHERE object IN ('ql3.report_shadow', 'ql3.shadow_gates', 'ql3.shadow_tallies');

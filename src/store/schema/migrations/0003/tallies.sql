@@ -1,7 +1,7 @@
 -- Counts of the refusals that have no audit row, in either mode. They are no evidence: they are bounded, and not sealed.
 
--- A gate of 0.1 reports by taking these two in this order.
-LOCK TABLE ql3.shadow_gates, ql3.shadow_tallies;
+-- A gate of 0.1 reports by taking these two in this order. Its readiness checks must still be able to read them.
+LOCK TABLE ql3.shadow_gates, ql3.shadow_tallies IN EXCLUSIVE MODE;
 
 -- Each gate reports several times a second, so a reader can tell a quiet gate from one whose counts are missing.
 CREATE TABLE ql3.tally_gates (
@@ -183,10 +183,6 @@ SELECT '1 hour', hour, ROW(
 FROM ql3.shadow_tallies,
      LATERAL (SELECT why = '' AND error <> 'route_not_found' AS is_folded,
                      CASE WHEN error = 'rate_limited' THEN '*' ELSE '' END AS caller) known;
-
-DROP FUNCTION ql3.report_shadow;
-DROP TABLE ql3.shadow_gates, ql3.shadow_tallies;
-DELETE FROM ql3.declared_rights WHERE object IN ('ql3.report_shadow', 'ql3.shadow_gates', 'ql3.shadow_tallies');
 
 SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{report_tallies}');
 SELECT ql3.declare_rights('{admin,auditor,archivist}', 'SELECT', '{tally_gates, tallies, projects.project_id}');
