@@ -24,21 +24,17 @@ impl CaseClash {
     pub fn mend(&self) -> String {
         format!("if the backend minds letter case, add `path_allows: [letter_case]` to {}", self.route.operation)
     }
-
-    /// All of the portal's routes count as one.
-    fn other_name(&self) -> &str {
-        if portal::is_under_root(&self.other.path.to_string()) { "the portal" } else { self.other.operation.as_str() }
-    }
 }
 
 impl fmt::Display for CaseClash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (example, route, other) = (&self.example, &self.route.operation, self.other_name());
+        let (example, route, other) = (&self.example, &self.route.operation, &self.other.operation);
         write!(f, "{example} gets 400: it is for {route}, but without its letter case for {other}, under another rule")
     }
 }
 
 impl Registry {
+    /// Not those with the portal: every catch-all has them, and no backend's own path is among them.
     pub fn case_clashes(&self) -> Vec<CaseClash> {
         let (mut clashes, mut seen) = (Vec::new(), HashSet::new());
         for service in self.services().iter().map(|it| Some(it.name.as_str())).chain([None]) {
@@ -50,7 +46,7 @@ impl Registry {
                     // An escaped slash can lead to most of an API, and the mend is the same for all of it.
                     let found = found.take(if path.is_escaped { 1 } else { usize::MAX });
                     clashes.extend(
-                        found.filter(|it| seen.insert((it.route.operation.clone(), it.other_name().to_owned()))),
+                        found.filter(|it| seen.insert((it.route.operation.clone(), it.other.operation.clone()))),
                     );
                 }
             }
@@ -74,7 +70,8 @@ impl Registry {
             samples::shared_hosts(route, other).iter().find_map(|host| {
                 let service = route.service.as_deref();
                 let line = RequestLine { method, host, target: &target, service, ..RequestLine::default() };
-                let [route, other] = self.clash(&line)?;
+                let [route, other] =
+                    self.clash(&line).filter(|[_, other]| !portal::is_under_root(&other.path.to_string()))?;
                 self.resolve_supposing(&line, [Allowance::LetterCase].into_iter().collect()).ok()?;
                 Some(CaseClash {
                     route,

@@ -84,8 +84,7 @@ fn hosts_head_and_preflights_are_no_way_round() {
 fn the_portals_prefix_is_its_own_in_any_case() {
     let registry = registry(&["any GET /{*rest}"]).with_portal(&Default::default()).unwrap();
     assert_gets(&registry, &[("/Tollbook/v1/me", "400"), ("/%74ollbook/v1/me", "400"), ("/Tollbooks/v1/me", "any")]);
-    let clashes: Vec<_> = registry.case_clashes().iter().map(ToString::to_string).collect();
-    assert!(matches!(&clashes[..], [one] if one.contains("for the portal")), "{clashes:?}");
+    assert!(registry.case_clashes().is_empty());
 }
 
 #[test]

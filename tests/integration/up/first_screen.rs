@@ -42,6 +42,8 @@ async fn the_readme_protects_a_file_server_through_a_kill_and_a_restart() {
     let key = printed.lines().last().unwrap();
     eventually("the sealer has run", async || user.file("seals.txt").exists()).await;
     assert!(!first.process.log().contains("warning"), "{}", first.process.log());
+    let doctor = user.tollbook("doctor").await.success();
+    assert!(!doctor.contains("WARNING"), "{doctor}");
     let rows = user.tollbook("audit export").await.success();
 
     let servers = descendants(first.process.pid());
