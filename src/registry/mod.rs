@@ -51,6 +51,8 @@ use target::{ESCAPED_SLASH, Target};
 
 #[derive(Default)]
 pub struct Registry {
+    /// By `RouteIndex`. A `{**rest}` route is here again for each of its prefixes.
+    indexed: Vec<Arc<Route>>,
     routes: Vec<Arc<Route>>,
     services: Services,
     portal: Option<table::Table>,
@@ -166,7 +168,7 @@ impl Registry {
             portal => (table, portal.and_then(|portal| portal.site("").ok())),
         };
         let site = table.site(request.host).map_err(Unrouted::Invalid)?;
-        Ok(Matcher { routes: &self.routes, site, portal, request, supposed })
+        Ok(Matcher { routes: &self.indexed, site, portal, request, supposed })
     }
 
     /// The service that the check names, where files have services and none has this one. Such a check sees no
@@ -204,14 +206,14 @@ impl Registry {
         &self.services.list
     }
 
-    /// The routes of every service, in the files' order.
+    /// The routes of every service, each once, in the files' order.
     pub fn routes(&self) -> &[Arc<Route>] {
         &self.routes
     }
 
-    /// `None` gives those of the files with no `service`.
+    /// What a service's requests can match, the prefixes of `{**rest}` too. `None` is the files with no `service`.
     pub fn routes_of<'a>(&'a self, service: Option<&'a str>) -> impl Iterator<Item = &'a Arc<Route>> {
-        self.routes.iter().filter(move |route| route.service.as_deref() == service)
+        self.indexed.iter().filter(move |route| route.service.as_deref() == service)
     }
 
     /// See [`Files::digest`].

@@ -156,9 +156,9 @@ impl Registry {
         let mut table = Table::default();
         for row in ROWS {
             let route = route(row, administrators)?;
-            let placed = table.insert(None, row.1, &route.path, self.routes.len());
+            let placed = table.insert(None, row.1, &route.path, self.indexed.len());
             placed.map_err(|_| Invalid(format!("the portal's route {} is there twice", route.operation)))?;
-            self.routes.push(Arc::new(route));
+            self.push(Arc::new(route));
         }
         self.portal = Some(table);
         Ok(self)

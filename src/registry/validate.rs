@@ -37,6 +37,11 @@ impl Registry {
         assembly.add(text, Path::new(""), true)?;
         Ok(assembly.registry)
     }
+
+    pub(super) fn push(&mut self, route: Arc<Route>) {
+        self.routes.extend((!route.path.is_prefix()).then(|| Arc::clone(&route)));
+        self.indexed.push(route);
+    }
 }
 
 impl<'p> Assembly<'p> {
@@ -64,7 +69,7 @@ impl<'p> Assembly<'p> {
         let Checker { mistakes, permissions, .. } = checker;
         let permissions: Vec<_> = permissions.into_values().flatten().collect();
         self.registry.permissions.extend(permissions);
-        self.registry.routes.extend(routes);
+        routes.into_iter().for_each(|route| self.registry.push(route));
         if mistakes.is_empty() { Ok(()) } else { Err(mistakes) }
     }
 }
@@ -115,6 +120,10 @@ impl<'f> Checker<'f, '_> {
 
     fn routes(&mut self, located: &Spanned<Packed<RouteEntry>>) -> Vec<Route> {
         let Some(route) = self.route(located) else { return Vec::new() };
+        // Its prefixes would only repeat its own conflict.
+        if !self.mistakes.is_empty() {
+            return vec![route];
+        }
         let prefixes: Vec<_> = route.path.prefixes().into_iter().map(|path| Route { path, ..route.clone() }).collect();
         for Route { host, method, path, .. } in &prefixes {
             let (index, at) = (self.assembly.routes.len(), located.referenced);

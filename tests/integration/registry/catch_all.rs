@@ -57,3 +57,18 @@ async fn a_catch_all_gives_way_to_closer_routes_and_an_upgrade_opens_no_way_roun
         assert!(diff.stdout.contains(change), "{diff:?}");
     }
 }
+
+#[tokio::test]
+async fn a_route_with_prefixes_is_listed_counted_and_faulted_once() {
+    let files = scratch();
+    let shadowed =
+        files.write("shadowed.yaml", ROUTES.replace("permission: manage}", "permission: manage, mode: shadow}"));
+    let checked = tollbook(&["routes", "check", &shadowed]).await;
+    assert!(checked.stdout.contains("Routes: 6,"), "{checked:?}");
+    assert_eq!(checked.stderr.matches("is in shadow mode").count(), 1, "{checked:?}");
+    assert_eq!(tollbook(&["routes", "list", &shadowed]).await.success().lines().count(), 1 + 6);
+
+    let twice = files.write("twice.yaml", ROUTES.replace("path: /admin/,", "path: '/{**more}',"));
+    let error = tollbook(&["routes", "check", &twice]).await.failure(3);
+    assert_eq!(error.matches("matches the same requests").count(), 1, "{error}");
+}
