@@ -100,14 +100,15 @@ impl Pattern {
         self.segments.len() > 1 && self.text.ends_with('/')
     }
 
-    /// Each segment's place in the order of matching, without a final slash. A pattern's end comes last.
+    /// Each segment's place in the order of matching, without a final slash. A pattern's end comes last, and a
+    /// prefix's after that, since it gives way to a route that spells the path out.
     pub(super) fn looseness(&self) -> Vec<u8> {
         let ranks = self.segments.iter().filter_map(|segment| match segment {
             Segment::Literal(text) => (!text.is_empty()).then_some(0),
             Segment::Parameter { suffix, .. } => Some(if suffix.is_empty() { 2 } else { 1 }),
             Segment::Rest { .. } => Some(REST_RANK),
         });
-        ranks.chain([4]).collect()
+        ranks.chain([if self.is_prefix { 5 } else { 4 }]).collect()
     }
 }
 

@@ -110,6 +110,15 @@ fn a_final_slash_never_leads_to_a_looser_route() {
 }
 
 #[test]
+fn a_prefix_is_no_way_round_a_route_that_ignores_the_final_slash() {
+    for (own, other) in [("/a", "/a/"), ("/a/", "/a")] {
+        let routes = [&format!("list GET {own} path_allows: [trailing_slash]"), "item GET /a/{**rest}"];
+        let registry = Registry::parse(&routes_with_own_rules(&routes)).unwrap();
+        assert_gets(&registry, &[(own, "list"), (other, "400"), ("/a/b", "item")]);
+    }
+}
+
+#[test]
 fn every_reading_names_one_project_and_a_parameter_is_decoded_once() {
     let registry = Registry::parse(&format!(
         "version: 1\npermissions: {{ p: {{ role: viewer }} }}
