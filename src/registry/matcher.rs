@@ -166,7 +166,10 @@ impl<'a> Matcher<'a> {
                 it.is_preflight == is_preflight && (method != Method::Upgrade || it.route.method.contains(method))
             });
             let at = |index| self.match_at(index, is_preflight, path.into());
-            let ours = self.site.find_folded(method, path, known.map(|it| it.index)).into_iter().filter_map(at);
+            // An `ANY` route that gave way to the preflight has no say, but a closer one has.
+            let gave_way = || exact.filter(|it| it.is_preflight).and_then(|_| self.site.find(method, path));
+            let last = known.map(|it| it.index).or_else(gave_way);
+            let ours = self.site.find_folded(method, path, last).into_iter().filter_map(at);
             let ours = ours.filter(|it| known.is_none_or(|known| !is_plainly_closer(known, it)));
             let portal = self.portal.iter().flat_map(|site| site.find_folded(method, path, None)).filter_map(at);
             for other in ours.chain(portal).filter(&matters) {
@@ -181,8 +184,17 @@ impl<'a> Matcher<'a> {
     }
 
     fn lookup<'p>(&self, path: Cow<'p, str>) -> Option<Match<'a, 'p>> {
-        let (index, is_preflight) =
-            self.methods().find_map(|(method, it)| Some((self.site.find(method, &path)?, it)))?;
+        let mut found = self.methods().filter_map(|(method, it)| Some((self.site.find(method, &path)?, method, it)));
+        let (index, method, is_preflight) = found.next()?;
+        let methods = &self.routes.get(index)?.method;
+        // `ANY` gives way to a preflight where it gives way to the request that will follow.
+        if method == Method::Options
+            && !methods.states(method)
+            && let Some((named, ..)) = found.find(|(_, named, _)| methods.contains(*named))
+            && let Some(preflight) = self.match_at(named, true, path.clone())
+        {
+            return Some(preflight);
+        }
         self.match_at(index, is_preflight, path)
     }
 

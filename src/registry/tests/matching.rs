@@ -194,6 +194,34 @@ fn a_preflight_passes_only_for_the_route_that_opts_in() {
 }
 
 #[test]
+fn a_route_for_any_method_gives_way_to_a_preflight_only_where_it_would_to_the_request() {
+    let routes = [
+        "all ANY /{**rest}",
+        "read GET /{**rest} cors_preflight: true",
+        "socket UPGRADE /{**rest} cors_preflight: true",
+        "api ANY /api/{**rest} cors_preflight: true",
+        "own OPTIONS /api/own",
+        "admin ANY /admin",
+    ];
+    let registry = Registry::parse(&routes_with_own_rules(&routes)).unwrap();
+    for (target, preflight_for, expected) in [
+        ("/a", Some("GET"), "preflight for read"),
+        ("/A", Some("GET"), "preflight for read"),
+        ("/a", Some("PUT"), "all"),
+        ("/api", Some("PUT"), "preflight for api"),
+        ("/api/a", None, "api"),
+        ("/api/own", Some("PUT"), "own"),
+        ("/api/OWN", Some("PUT"), "400"),
+        ("/admin", Some("GET"), "admin"),
+        ("/admin", Some("UPGRADE"), "admin"),
+        ("/ADMIN", Some("GET"), "400"),
+    ] {
+        let resolved = registry.resolve(&RequestLine { preflight_for, ..request("OPTIONS", target) });
+        assert_eq!(verdict(resolved), expected, "{target} for {preflight_for:?}");
+    }
+}
+
+#[test]
 fn the_project_is_fixed_or_comes_from_the_path() {
     let registry = Registry::parse(
         "version: 1
