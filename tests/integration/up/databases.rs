@@ -28,6 +28,25 @@ async fn a_given_server_gets_a_database_which_later_runs_migrate() {
 }
 
 #[tokio::test]
+async fn a_database_of_the_previous_schema_is_migrated_and_keeps_its_key() {
+    const DUMP: &[u8] = include_bytes!("../database/schema-2/dump.sql.gz");
+    const KEY: &str = include_str!("../database/schema-2/key.txt");
+    let (user, backend, postgres) = (User::new(), Backend::start().await, Postgres::unmigrated().await);
+    let flags =
+        format!("--backend http://{} --name shop --database {}", backend.address, postgres.url(Role::Superuser));
+    Up::start(user.up(&flags).env("TOLLBOOK_PEPPER", PEPPER)).await.stop().await;
+    let dump = std::io::read_to_string(flate2::read::GzDecoder::new(DUMP)).unwrap();
+    let shop = postgres.cluster.superuser("shop").await.unwrap();
+    shop.batch_execute("DROP SCHEMA ql3 CASCADE; SET ROLE shop_owner_login").await.unwrap();
+    shop.batch_execute(&dump).await.unwrap();
+
+    let _up = Up::start(user.tollbook("up")).await;
+
+    assert_eq!(user.status(Method::GET, "/", KEY.trim()).await, 200);
+    assert!(user.tollbook("audit verify").await.success().starts_with("Intact"));
+}
+
+#[tokio::test]
 async fn what_would_lose_the_keys_is_refused_with_the_way_out() {
     let (user, backend) = (User::new(), Backend::start().await);
     user.protect(backend.address).await.stop().await;
