@@ -36,6 +36,20 @@ vocabulary!(Method, "a method" {
     Upgrade = "UPGRADE",
 });
 
+impl Method {
+    /// The name by which a request is routed, given its `upgrade` headers. `None` if it must be refused.
+    pub fn of_request<'h>(sent: String, mut upgrades: impl Iterator<Item = &'h [u8]>) -> Option<String> {
+        match sent.as_str() {
+            "GET" if upgrades.next().is_some() => Some(Self::Upgrade.to_string()),
+            // Only the gate gives a request this name.
+            "UPGRADE" => None,
+            // Envoy and some backends, such as aiohttp, would open a socket for a HEAD, under the rule for reads.
+            _ if upgrades.any(|it| String::from_utf8_lossy(it).to_ascii_lowercase().contains("websocket")) => None,
+            _ => Some(sent),
+        }
+    }
+}
+
 /// One method or several, and never none.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Methods(BTreeSet<Method>);

@@ -97,12 +97,7 @@ fn read_http(http: HttpRequest) -> Option<(Http, Headers)> {
     let is_preflight = http.method == "OPTIONS" && headers.all("origin").next().is_some();
     let preflight_for =
         is_preflight.then(|| headers.text("access-control-request-method")).flatten().map(str::to_owned);
-    let method = match http.method.as_str() {
-        "GET" if headers.all("upgrade").next().is_some() => Method::Upgrade.to_string(),
-        // Only the gate gives a request this name.
-        "UPGRADE" => return None,
-        _ => http.method,
-    };
+    let method = Method::of_request(http.method, headers.all("upgrade"))?;
     Some((Http { method, host: http.host, target, preflight_for }, headers))
 }
 

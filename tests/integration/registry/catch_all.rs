@@ -32,6 +32,7 @@ async fn a_catch_all_gives_way_to_closer_routes_and_an_upgrade_opens_no_way_roun
         ("PUT", "/admin/", false, "403 admin"),
         ("GET", "/kernels/7", false, "200 read"),
         ("GET", "/kernels/7", true, "403 kernel"),
+        ("HEAD", "/kernels/7", true, "400"),
         ("GET", "/KERNELS/7", true, "400"),
         ("GET", "/admin/users", true, "403 admin"),
         ("GET", "/admin/feed", true, "400"),
