@@ -8,6 +8,8 @@ permissions:
 
 defaults:
   project: PROJECT
+  # Many backends serve /admin/ as /admin, so a route for one must not leave the other to the catch-all.
+  path_allows: [trailing_slash]
 
 routes:
   - { operation: "NAME.read", method: GET, path: "/PREFIX/{**rest}", permission: read }

@@ -7,7 +7,7 @@ use super::*;
 #[tokio::test]
 async fn viewers_read_and_operators_do_everything_else() {
     let (user, backend) = (User::new(), Backend::start().await);
-    let _up = user.protect(backend.address).await;
+    let up = user.protect(backend.address).await;
     let (viewer, operator) = (user.key("api_app:v", "viewer").await, user.key("api_app:o", "operator").await);
 
     for (method, path, for_viewer) in [
@@ -27,6 +27,13 @@ async fn viewers_read_and_operators_do_everything_else() {
         let request = format!("GET /kernel HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {key}\r\n{upgrade}\r\n\r\n");
         let reply = send_raw(user.port.address(), request).await;
         assert_eq!((reply.status == 403, backend.request_count() - before), (reached == 0, reached));
+    }
+
+    let added = "  - { operation: admin, method: GET, path: /admin, permission: write }\n";
+    fs::write(user.file("routes.yaml"), fs::read_to_string(user.file("routes.yaml")).unwrap() + added).unwrap();
+    up.process.log_line("is in force").await;
+    for (path, for_viewer) in [("/admin", 403), ("/admin/", 400), ("/other/", 200)] {
+        assert_eq!(user.status(Method::GET, path, &viewer).await, for_viewer, "{path}");
     }
 }
 
