@@ -13,7 +13,7 @@ const stack = usePortal();
 
 function asOwner(input) {
   const psql = join(process.env.TOLLBOOK_POSTGRES_BIN, "psql");
-  execFileSync(psql, ["-Xq", "--set", "ON_ERROR_STOP=1", stack.urlOf("migrator")], { input });
+  execFileSync(psql, ["-Xq", "--set", "ON_ERROR_STOP=1", stack.urlOf("owner")], { input });
 }
 
 /** Adds allowed requests in the project `payments`. Both expressions are SQL, and can use each row's number `n`. */
@@ -54,8 +54,8 @@ test("nothing is called complete when a gate is silent or rows are archived", as
     TRUNCATE ql3.audit_retirements, ql3.audit_seals, ql3.security_audit_events;
     INSERT INTO ql3.tally_gates VALUES (gen_random_uuid(), now() - interval '2 h', now() - interval '1 h', 1, false, true)`);
   addRows(29, "'report.read'", "now() - n * interval '24 h'");
-  stack.tollbookAs("migrator", "migrate", "--minimum-retention", "7d");
-  stack.tollbookAs("migrator", "audit", "maintain", "--retain", "8d", "--archive-dir", archive);
+  stack.tollbookAs("owner", "migrate", "--minimum-retention", "7d");
+  stack.tollbookAs("owner", "audit", "maintain", "--retain", "8d", "--archive-dir", archive);
 
   const ui = await openAs(t, stack, "grace", "#health?project=payments&since=30d");
   await ui.shows(/These figures are incomplete\..* in archives.* 1 gate in shadow mode stopped reporting/);

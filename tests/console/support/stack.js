@@ -56,6 +56,7 @@ export async function startDemo(cleanUp, ...flags) {
     writeToken: beside("Policy-write token"),
     gate: beside("Tollbook"),
     backend: beside("Backend"),
+    urlOf: url,
     adminUrl: url("admin"),
     runtimeUrl: url("runtime"),
     pepper: stored("pepper"),
@@ -63,10 +64,8 @@ export async function startDemo(cleanUp, ...flags) {
   };
 }
 
-export function operatorTools({ origin, token, writeToken, adminUrl, pepper }) {
+export function operatorTools({ origin, token, writeToken, urlOf, adminUrl, pepper }) {
   const env = { TOLLBOOK_DATABASE_URL: adminUrl, TOLLBOOK_PEPPER: pepper };
-  /** The demo's database logins share one password. */
-  const urlOf = (username) => Object.assign(new URL(adminUrl), { username }).href;
   return {
     urlOf,
 
