@@ -102,16 +102,17 @@ impl<'a> Matcher<'a> {
 
     fn match_either_ending(&self, path: Cow<'a, str>) -> Result<Option<Match<'a, 'a>>, Refused<'a>> {
         let ignores_slash = |found: &Match<'_, '_>| self.allows(found.route).contains(Allowance::TrailingSlash);
-        let may_matter = self.site.ignores_final_slash(&path) || self.supposed.contains(Allowance::TrailingSlash);
-        if !may_matter {
+        if !self.site.final_slash_may_matter(&path) {
             return Ok(self.lookup(path));
         }
         let other_path = with_other_ending(&path);
         let (exact, other) = (self.lookup(path.clone()), self.lookup(other_path.clone().into()));
         match (exact, other) {
             (Some(exact), other) => {
-                let matters =
-                    |it: &Match<'_, '_>| is_closer(it, &exact) && (ignores_slash(&exact) || ignores_slash(it));
+                // Express ignores the slash whatever the registry says, so the slash never leads to a weaker rule.
+                let matters = |it: &Match<'_, '_>| {
+                    is_closer(it, &exact) && (ignores_slash(&exact) || ignores_slash(it) || !exact.is_as_strict_as(it))
+                };
                 other.iter().filter(|it| matters(it)).try_for_each(|it| it.agrees_with(&exact))?;
                 self.compare_folded(&other_path, other.as_ref(), &exact, matters)?;
                 Ok(Some(exact))
@@ -214,10 +215,17 @@ impl<'a> Matcher<'a> {
 }
 
 impl<'a> Match<'a, '_> {
+    /// Even a router that matches the path as it was sent decodes the values that it hands on.
+    fn project(&self) -> Option<Result<Cow<'_, str>, &'static str>> {
+        self.route.project_text(&self.path).map(target::decode)
+    }
+
+    fn is_as_strict_as(&self, other: &Match<'_, '_>) -> bool {
+        self.route.is_as_strict_as(other.route) && other.project().is_none_or(|it| Some(it) == self.project())
+    }
+
     fn agrees_with(&self, chosen: &Match<'a, '_>) -> Result<(), Refused<'a>> {
-        // Even a router that matches the path as it was sent decodes the values that it hands on.
-        let project = self.route.project_text(&self.path).map(target::decode);
-        let is_same_project = project == chosen.route.project_text(&chosen.path).map(target::decode);
+        let is_same_project = self.project() == chosen.project();
         let is_same_rule = self.index == chosen.index || self.route.has_rule_of(chosen.route);
         if is_same_rule && is_same_project && self.is_preflight == chosen.is_preflight {
             return Ok(());

@@ -17,8 +17,6 @@ pub struct Table {
     /// Under `example.com` for `*.example.com`.
     by_domain: HashMap<String, Trees>,
     any_host: Trees,
-    /// Whether any route allows `trailing_slash`.
-    pub(super) has_optional_slash: bool,
     has_final_slash: bool,
     /// Whether folding changes any route's text.
     has_capitals: bool,
@@ -109,7 +107,7 @@ impl Site<'_> {
     }
 
     /// False where adding or removing a final slash cannot change the answer, which saves a lookup.
-    pub fn ignores_final_slash(&self, path: &str) -> bool {
-        self.table.has_optional_slash && (self.table.has_final_slash || path.ends_with('/'))
+    pub fn final_slash_may_matter(&self, path: &str) -> bool {
+        self.table.has_final_slash || path.ends_with('/')
     }
 }

@@ -11,7 +11,7 @@ use serde_saphyr::{Location, Spanned};
 
 use super::assembly::{Assembly, Place};
 use super::fields::backend::BackendOptions;
-use super::fields::path_allows::{Allowance, PathAllows};
+use super::fields::path_allows::PathAllows;
 use super::fields::{Declared, Scope, find_permission};
 use super::file::{PermissionEntry, RegistryFile, RouteEntry, Text, is_on, items};
 use super::mapping::{Packed, WordOrList};
@@ -170,8 +170,6 @@ impl<'f> Checker<'f, '_> {
         let backend: BackendOptions = scope.read(&entry.backend);
 
         let (host, method, path) = (host?, method?, path?);
-        let table = self.assembly.registry.services.table_mut(self.service.as_deref());
-        table.has_optional_slash |= path_allows.contains(Allowance::TrailingSlash);
         for name in backend.headers.keys() {
             self.assembly.registry.services.add_mapped_header(self.service.as_deref(), name);
         }

@@ -1,4 +1,4 @@
-// Express ignores letter case unless it is told otherwise.
+// Express ignores letter case and a final slash unless it is told otherwise.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -17,6 +17,9 @@ routes:
   - { operation: order, path: "/orders/{id}", permission: read }
   - { operation: export, path: /orders/export, permission: export }
   - { operation: list, path: /orders/listAll, permission: export }
+  - { operation: file, path: "/files/{*rest}", permission: read }
+  - { operation: files.export, path: /files/export, permission: export }
+  - { operation: files.list, path: /files/listAll/, permission: export }
   - { operation: minding.order, path: "/minding/{id}", permission: read, path_allows: [letter_case] }
   - { operation: minding.export, path: /minding/export, permission: export }
 `;
@@ -28,6 +31,7 @@ const stack = useFixture(async (fixture, cleanUp) => {
       .get(["/export", "/listAll"], (_, response) => response.send("the operators' data"))
       .get("/:id", (request, response) => response.send(`order ${request.params.id}`));
   app.use("/orders", routed(express.Router()));
+  app.use("/files", routed(express.Router()));
   app.use("/minding", routed(express.Router({ caseSensitive: true })));
   const server = app.listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -56,6 +60,14 @@ test("a viewer cannot reach the operators' handler by its letter case", async ()
   }
   assert.equal(await asViewer("/orders/export"), 403);
   assert.equal(await asViewer("/orders/AB12"), "order AB12");
+});
+
+test("a viewer cannot reach the operators' handler by adding or dropping a final slash", async () => {
+  for (const path of ["/files/export/", "/files/EXPORT/", "/files/listAll"]) {
+    assert.equal(await (await fetch(`http://${stack.backend}${path}`)).text(), "the operators' data");
+    assert.equal(await asViewer(path), 400, path);
+  }
+  assert.equal(await asViewer("/files/AB12/"), "order AB12");
 });
 
 test("letter_case admits such a path for a router that minds case", async () => {
