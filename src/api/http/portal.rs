@@ -1,10 +1,12 @@
 //! One request to the portal, from its route to its answer.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -86,15 +88,20 @@ impl Portal {
             return Ok(([(CONTENT_TYPE, "application/json")], self.api.document.clone()).into_response());
         }
         let Operation { endpoint, fields, .. } = self.operation(&request.resolved)?;
-        let Evaluated { principal, decision, facts } = self.admit(&request).await?;
+        let admitted = self.admit(&request).await?;
         let turns = match endpoint {
             Endpoint::Search(_) => &self.searches,
             Endpoint::Write(_) => &self.writes,
             _ => &self.reads,
         };
-        let place = turns.join(&principal.identity().actor.subject)?;
+        let place = turns.join(&admitted.principal.identity().actor.subject)?;
         let fields = Fields::read(fields, &request.resolved, &head, &read_body(&head, body).await?)?;
-        let turn = place.turn().await?;
+        let mut waiting = pin!(place.turn());
+        // The caller may be revoked during a wait.
+        let (turn, Evaluated { principal, decision, facts }) = match waiting.as_mut().now_or_never() {
+            Some(turn) => (turn?, admitted),
+            None => (waiting.await?, self.admit(&request).await?),
+        };
         let call = Call {
             connector: self.connector.clone(),
             pepper: self.peppers.current().cloned(),

@@ -1,6 +1,8 @@
 //! The portal as a server: what it believes, bad input, slow searches, outages and stopping.
 
+use futures_util::StreamExt;
 use futures_util::future::{join, join_all};
+use futures_util::stream::FuturesUnordered;
 
 use super::*;
 
@@ -104,27 +106,55 @@ async fn bad_input_is_named_and_a_pasted_token_is_never_repeated() {
     assert!(!site.portal.log().contains(token) && !site.stack.gate.log().contains(token));
 }
 
+const STALLED: &str = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'advisory'";
+
+/// Each count stalls in the middle of reading the audit, until the returned session lets go of lock 7.
+async fn stall_counts(site: &Site) -> tokio_postgres::Client {
+    // Only counting calls this function.
+    let stall = "ALTER FUNCTION pg_catalog.date_bin(interval, timestamptz, timestamptz) RENAME TO true_bin;
+                 CREATE FUNCTION pg_catalog.date_bin(interval, timestamptz, timestamptz) RETURNS timestamptz
+                 LANGUAGE sql AS 'SELECT pg_advisory_xact_lock_shared(7); SELECT true_bin($1, $2, $3)';
+                 SELECT pg_advisory_lock(7)";
+    let blocker = site.stack.postgres.connect(Role::Superuser).await;
+    blocker.batch_execute(stall).await.unwrap();
+    blocker
+}
+
+#[tokio::test]
+async fn a_search_that_waited_for_its_turn_sees_a_revocation_made_meanwhile() {
+    let site = Site::start().await;
+    let key = site.issue(&site.ada, "shop", "api_app:till").await;
+    // A count stalls only if there is a row to count.
+    assert_eq!(site.stack.get("/db/shop", &key.token).await.status, 403);
+    site.grant("shop", "api_app:till", "admin").await;
+    let blocker = stall_counts(&site).await;
+    let mut searches: FuturesUnordered<_> = (0..33).map(|_| site.get(&key.token, "projects/shop/activity")).collect();
+    // One is turned away only once the other 32 have been admitted. Two of those run.
+    assert_eq!(searches.next().await.unwrap().status, 503);
+    eventually("two are running", async || site.stack.postgres.value::<i64>(STALLED, &[]).await == 2).await;
+
+    site.stack.admin(&["key", "revoke", &key.id]).await;
+    blocker.batch_execute("SELECT pg_advisory_unlock(7)").await.unwrap();
+
+    let statuses: Vec<_> = searches.map(|answer| answer.status).collect().await;
+    let counts = [200, 401].map(|wanted| statuses.iter().filter(|status| **status == wanted).count());
+    assert_eq!(counts, [2, 30], "{statuses:?}");
+}
+
 #[tokio::test]
 async fn stuck_searches_delay_neither_the_gate_nor_a_revocation() {
     let site = Site::start().await;
     let (stack, key) = (&site.stack, site.issue(&site.ada, "shop", "api_app:till").await);
     assert_eq!(stack.get("/db/shop", &key.token).await.status, 403);
-    // Only counting calls this function, so each count stalls in the middle of reading the audit.
-    let stall = "ALTER FUNCTION pg_catalog.date_bin(interval, timestamptz, timestamptz) RENAME TO true_bin;
-                 CREATE FUNCTION pg_catalog.date_bin(interval, timestamptz, timestamptz) RETURNS timestamptz
-                 LANGUAGE sql AS 'SELECT pg_advisory_xact_lock_shared(7); SELECT true_bin($1, $2, $3)';
-                 SELECT pg_advisory_lock(7)";
-    let blocker = stack.postgres.connect(Role::Superuser).await;
-    blocker.batch_execute(stall).await.unwrap();
-    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'advisory'";
+    let blocker = stall_counts(&site).await;
     let people = [&site.ada, &site.olga, &site.root];
     let searches = people.into_iter().cycle().take(18).map(|who| site.get(who, "projects/shop/activity"));
     let meanwhile = async {
-        eventually("the lane is full", async || stack.postgres.value::<i64>(waiting, &[]).await == 4).await;
+        eventually("the lane is full", async || stack.postgres.value::<i64>(STALLED, &[]).await == 4).await;
         site.list(&site.ada, "projects/shop/keys", "credential_id").await;
         site.ok(&site.ada, "POST", &format!("projects/shop/keys/{}/revoke", key.id), json!({})).await;
         assert_eq!(stack.get("/db/shop", &key.token).await.status, 401);
-        assert_eq!(stack.postgres.value::<i64>(waiting, &[]).await, 4);
+        assert_eq!(stack.postgres.value::<i64>(STALLED, &[]).await, 4);
         blocker.batch_execute("SELECT pg_advisory_unlock(7)").await.unwrap();
     };
     let (answers, ()) = join(join_all(searches), meanwhile).await;
