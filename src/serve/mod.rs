@@ -43,7 +43,7 @@ use crate::gate::metrics::AdmissionMetrics;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::connect::{Connector, Target};
 use crate::store::pg::database::Database;
-use crate::support::shutdown::{Stop, StopSignals};
+use crate::support::shutdown::StopSignals;
 use check::CheckService;
 use coalescing::Coalescing;
 use health::Health;
@@ -90,10 +90,7 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
 
     // Unready first, then GOAWAY, then the last audit writes.
     health.start_draining();
-    if stop == Stop::Terminate {
-        tracing::info!(drain = ?settings.drain, "no longer ready, and serving while proxies move away");
-        drop(timeout(settings.drain, signals.next()).await);
-    }
+    signals.drain(stop, settings.drain).await;
     go_away.cancel();
     drop(timeout(settings.gate.check_timeout + CLOSE_GRACE, grpc).await);
     gate.finish().await;

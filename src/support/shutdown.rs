@@ -1,8 +1,10 @@
 //! The signals that ask a long-running command to stop.
 
 use std::io;
+use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
@@ -27,6 +29,14 @@ impl StopSignals {
         tokio::select! {
             _ = self.terminate.recv() => Stop::Terminate,
             _ = self.interrupt.recv() => Stop::Interrupt,
+        }
+    }
+
+    /// Gives proxies time to move away from a server that is no longer ready. Ctrl-C or another signal skips that.
+    pub async fn drain(&mut self, stop: Stop, drain: Duration) {
+        if stop == Stop::Terminate {
+            tracing::info!(?drain, "no longer ready, and serving while proxies move away");
+            drop(timeout(drain, self.next()).await);
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::config::serve::ServeSettings;
 use crate::domain::facts::{Caller, FactQuery};
 use crate::domain::subject::Subject;
 use crate::serve::{self, listener};
-use crate::support::shutdown::{Stop, StopSignals};
+use crate::support::shutdown::StopSignals;
 use crate::support::throttle::Throttle;
 
 /// Inside the second that Kubernetes gives a probe.
@@ -67,10 +67,7 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     };
 
     draining.cancel();
-    if stop == Stop::Terminate {
-        tracing::info!(drain = ?settings.drain, "no longer ready, and serving while proxies move away");
-        drop(timeout(settings.drain, signals.next()).await);
-    }
+    signals.drain(stop, settings.drain).await;
     go_away.cancel();
     tokio::select! {
         _ = timeout(GRACE, serving) => {}
