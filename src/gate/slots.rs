@@ -18,9 +18,7 @@ use tokio::sync::Semaphore;
 use crate::domain::carrier::Offered;
 use crate::domain::subject::Subject;
 use crate::store::batch::Share;
-use crate::support::room::{Room, Taken};
-
-const HELD_FOR_EACH_FREE: usize = 3;
+use crate::support::room::{HELD_PER_FREE, Room, Taken};
 
 /// A slot comes with this much memory for its request.
 const ORDINARY_BYTES: usize = 6 * 1024;
@@ -59,9 +57,9 @@ impl Held {
         let is_stranger = matches!(holder, Holder::Stranger(_));
         if is_stranger {
             // How many more the strangers could take.
-            free = (HELD_FOR_EACH_FREE * free).saturating_sub(self.by_strangers).div_ceil(HELD_FOR_EACH_FREE + 1);
+            free = (HELD_PER_FREE * free).saturating_sub(self.by_strangers).div_ceil(HELD_PER_FREE + 1);
         }
-        let has_room = self.by_holder.get(&holder).unwrap_or(&0) < &(HELD_FOR_EACH_FREE * free);
+        let has_room = self.by_holder.get(&holder).unwrap_or(&0) < &(HELD_PER_FREE * free);
         if has_room {
             *self.by_holder.entry(holder).or_default() += 1;
             self.by_strangers += usize::from(is_stranger);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A holder may hold this many times what it leaves free. So one has at most three quarters, and a few that
 /// flood together still leave room for the others.
-const HELD_PER_FREE: usize = 3;
+pub const HELD_PER_FREE: usize = 3;
 
 #[derive(Clone)]
 pub struct Room<H>(Arc<Mutex<State<H>>>);
