@@ -71,7 +71,34 @@ fn identity(folder: &Path) -> Result<(u64, u64)> {
 fn birth(pid: Pid) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    fields.next().filter(|state| *state != "Z")?;
+    let (state, threads, started) = (fields.next()?, fields.nth(16)?, fields.nth(1)?);
+    // It shows as a zombie as soon as its first thread has ended, but holds its ports until the last one has.
+    if (state, threads) == ("Z", "1") {
+        return None;
+    }
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    Some(format!("{} {}", boot.trim(), fields.nth(18)?))
+    Some(format!("{} {started}", boot.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_process_lives_until_its_last_thread_has_ended() {
+        let script = "import ctypes, os, threading
+threading.Thread(target=os.read, args=(0, 1)).start()
+ctypes.CDLL(None).pthread_exit(None)";
+        let mut child = Command::new("python3").args(["-c", script]).stdin(Stdio::piped()).spawn().unwrap();
+        let pid = Pid::from_raw(child.id().try_into().unwrap());
+        let soon = |is_so: &dyn Fn() -> bool| (0..3000).inspect(|_| std::thread::sleep(POLL_INTERVAL)).any(|_| is_so());
+
+        assert!(soon(&|| fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") Z ")));
+        assert!(birth(pid).is_some());
+        drop(child.stdin.take());
+        assert!(soon(&|| birth(pid).is_none()));
+        child.wait().unwrap();
+    }
 }
