@@ -13,6 +13,7 @@ use super::{AdminError, delegation};
 use crate::domain::approval::ApprovalState;
 use crate::domain::audit::Actor;
 use crate::domain::identifier::ProjectId;
+use crate::domain::identity::Identity;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::domain::text::Moment;
@@ -47,6 +48,54 @@ pub struct Approval {
     pub reason: Option<String>,
     /// The audit row of the request that it admitted.
     pub used_by: Option<Uuid>,
+    /// Nobody, where the grant ended with its approver's role or login.
+    pub withdrawn_by: Option<String>,
+    #[schemars(with = "Option<Moment>")]
+    pub withdrawn_at: Option<Timestamp>,
+    pub withdrawal_reason: Option<String>,
+}
+
+impl Approval {
+    pub(super) fn entry(self, action: &str, mut after: Value) -> Entry {
+        if let Some(stated) = after.as_object_mut() {
+            stated.extend([("operation".into(), self.operation.into()), ("digest".into(), self.digest.into())]);
+        }
+        Entry {
+            action: action.to_owned(),
+            project_id: Some(self.project),
+            subject: Some(self.subject),
+            approval_id: Some(self.id.to_string()),
+            version: 1,
+            after,
+            ..Entry::default()
+        }
+    }
+}
+
+/// What the caller who asked may know of it.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OwnApproval {
+    pub id: Uuid,
+    pub state: ApprovalState,
+    pub project: String,
+    pub operation: String,
+    #[schemars(with = "Moment")]
+    pub expires_at: Timestamp,
+    /// The approver's, for a denial.
+    pub reason: Option<String>,
+}
+
+/// Another subject's approval is not found.
+pub async fn own(session: &Session, id: Uuid, caller: &Identity) -> Result<OwnApproval, AdminError> {
+    let Approval { subject, state, project, operation, expires_at, reason, .. } =
+        get(session, id, caller.key_project.as_ref()).await?;
+    let reason = reason.filter(|_| state == ApprovalState::Denied);
+    let own = OwnApproval { id, state, project, operation, expires_at, reason };
+    (subject == caller.actor.subject.to_string()).then_some(own).ok_or_else(|| not_found(id))
+}
+
+fn not_found(id: Uuid) -> AdminError {
+    AdminError::NotFound(format!("there is no approval {id}; they are kept for 7 days at most"))
 }
 
 /// An approval with exactly what would run.
@@ -93,10 +142,10 @@ pub async fn review(session: &Session, id: Uuid, project: Option<&ProjectId>) ->
     Ok(Review { approval, headers, body: readable(row.try_get("body")?) })
 }
 
-async fn get(session: &Session, id: Uuid, project: Option<&ProjectId>) -> Result<Approval, AdminError> {
+pub(super) async fn get(session: &Session, id: Uuid, project: Option<&ProjectId>) -> Result<Approval, AdminError> {
     let sql = format!("{APPROVALS} WHERE a.approval_id = $1 AND ($2::text IS NULL OR a.project_id = $2)");
     let found = session.records(&sql, &[&id, &project.map(ProjectId::as_str)]).await?.pop();
-    found.ok_or_else(|| AdminError::NotFound(format!("there is no approval {id}; they are kept for 7 days at most")))
+    found.ok_or_else(|| not_found(id))
 }
 
 /// JSON is indented, unless parsers could differ on it. Then, like any other body, it is shown as it came.
@@ -155,6 +204,9 @@ impl Change for Decide {
             ApprovalState::Expired => {
                 return Err(AdminError::Refused(format!("approval {id} has expired; its caller can ask again")));
             }
+            ApprovalState::Withdrawn => {
+                return Err(AdminError::Refused(format!("approval {id} was withdrawn; its caller can ask again")));
+            }
             other => {
                 let by = found.decided_by.unwrap_or_default();
                 return Err(AdminError::Refused(format!("approval {id} is {other}: {by} has decided it already")));
@@ -163,15 +215,7 @@ impl Change for Decide {
         let (approver, reason) = (edit.person().to_string(), edit.reason().map(str::to_owned));
         let sql = "INSERT INTO ql3.approval_decisions (approval_id, state, decided_by, reason) VALUES ($1, $2, $3, $4)";
         edit.session.execute(sql, &[&id, &state.as_str(), &approver, &reason]).await?;
-        edit.entries.push(Entry {
-            action: action.to_owned(),
-            project_id: Some(found.project),
-            subject: Some(found.subject),
-            approval_id: Some(id.to_string()),
-            version: 1,
-            after: json!({"state": state, "decided_by": approver, "operation": found.operation, "digest": found.digest}),
-            ..Entry::default()
-        });
+        edit.entries.push(found.entry(action, json!({"state": state, "decided_by": approver})));
         Ok(get(&edit.session, id, None).await?.into())
     }
 }

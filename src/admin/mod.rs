@@ -21,5 +21,6 @@ pub mod session;
 mod spelling;
 pub mod subjects;
 pub mod when;
+pub mod withdrawals;
 
 pub use crate::store::admin_error::{AdminError, Hint};

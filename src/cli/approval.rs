@@ -5,6 +5,7 @@ use uuid::Uuid;
 use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
 use crate::admin::approvals::{self, Approval, Decide, Decided, Filter, Review};
+use crate::admin::withdrawals::Withdraw;
 use crate::domain::approval::ApprovalState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
@@ -61,6 +62,9 @@ enum Command {
         after_help = "Example:\n  tollbook approval deny 019b5c1e-7a52-7c10-8d3e-5f0a1b2c3d4e --reason 'not today'"
     )]
     Deny(Target),
+    /// Take back a grant that has not been used
+    #[command(after_help = "Example:\n  tollbook approval withdraw 019b5c1e-7a52-7c10-8d3e-5f0a1b2c3d4e")]
+    Withdraw(Target),
 }
 
 #[derive(clap::Args)]
@@ -94,6 +98,7 @@ impl Args {
             Command::Deny(Target { id, options }) => {
                 options.run(Decide { id, project: None, grants: false }, wording).await
             }
+            Command::Withdraw(Target { id, options }) => options.run(Withdraw { id, project: None }, wording).await,
         }
     }
 }
@@ -102,6 +107,7 @@ fn wording(Decided { id, state, subject, operation, expires_at, .. }: &Decided) 
     let until = output::time(*expires_at);
     let changed = match state {
         ApprovalState::Denied => format!("Denied. That {operation} request of {subject} is refused until {until}."),
+        ApprovalState::Withdrawn => format!("Withdrawn. That {operation} request of {subject} needs a new approval."),
         _ => format!("Granted. {subject} may send that {operation} request once, until {until}."),
     };
     Wording { changed, unchanged: format!("Approval {id} is already {state}.") }
@@ -114,11 +120,13 @@ fn cells(found: &Approval) -> [String; 6] {
 
 fn show(Review { approval, headers, body }: Review) -> std::io::Result<()> {
     let summary = ["Approval", "State", "Subject", "Project", "Operation", "Expires"].into_iter().zip(cells(&approval));
-    let decided = approval.decided_by.zip(approval.decided_at).map(|(by, at)| format!("{} by {by}", output::time(at)));
+    let done = |by: Option<String>, at| by.zip(at).map(|(by, at)| format!("{} by {by}", output::time(at)));
     let details = [
         ("Asked", Some(format!("{} with {}", output::time(approval.requested_at), approval.authentication_id))),
-        ("Decided", decided),
+        ("Decided", done(approval.decided_by, approval.decided_at)),
         ("Reason", approval.reason),
+        ("Withdrawn", done(approval.withdrawn_by, approval.withdrawn_at)),
+        ("Because", approval.withdrawal_reason),
         ("Used by", approval.used_by.map(|event| format!("event {event}"))),
         ("Request", Some(format!("{} {}{}", approval.method, approval.host, approval.target))),
         ("Tool", approval.tool),

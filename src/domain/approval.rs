@@ -23,6 +23,7 @@ vocabulary!(ApprovalState, "an approval's state" {
     Denied = "denied",
     Used = "used",
     Expired = "expired",
+    Withdrawn = "withdrawn",
 });
 
 /// What would run. The approver sees all of it, and the approval fits nothing else.

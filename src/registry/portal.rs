@@ -46,6 +46,7 @@ pub enum Read {
     Me,
     Approvals,
     Approval,
+    OwnApproval,
     Keys,
     Key,
     Roles,
@@ -59,6 +60,7 @@ pub enum Read {
 pub enum Write {
     Approve,
     Deny,
+    Withdraw,
     IssueKey,
     RotateKey,
     RevokeKey,
@@ -102,11 +104,13 @@ const ROWS: &[Row] = {
         ("me.events", Get, "/v1/me/events", Anyone, S(Search::OwnEvents)),
         ("event.get", Get, "/v1/events/{id}", Anyone, S(Search::Event)),
         ("inbox", Get, "/v1/approvals", Anyone, R(Read::Approvals)),
+        ("approval.own", Get, "/v1/approvals/{id}", Anyone, R(Read::OwnApproval)),
 
         ("approval.list", Get, "/v1/projects/{project}/approvals", Admin, R(Read::Approvals)),
         ("approval.get", Get, "/v1/projects/{project}/approvals/{id}", Admin, R(Read::Approval)),
         ("approval.grant", Post, "/v1/projects/{project}/approvals/{id}/grant", Admin, W(Write::Approve)),
         ("approval.deny", Post, "/v1/projects/{project}/approvals/{id}/deny", Admin, W(Write::Deny)),
+        ("approval.withdraw", Post, "/v1/projects/{project}/approvals/{id}/withdraw", Admin, W(Write::Withdraw)),
         ("event.list", Get, "/v1/projects/{project}/events", Admin, S(Search::Events)),
         ("event.export", Get, "/v1/projects/{project}/export", Admin, S(Search::Export)),
         ("activity", Get, "/v1/projects/{project}/activity", Admin, S(Search::Activity)),
@@ -183,7 +187,7 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
     let name = format!("{OPERATION_PREFIX}{name}");
     let (subjects, survives_archiving) = match endpoint {
         Endpoint::Write(Write::Approve) => (Subjects::OnlyUsers, false),
-        Endpoint::Write(Write::Deny) => (Subjects::OnlyUsers, true),
+        Endpoint::Write(Write::Deny | Write::Withdraw) => (Subjects::OnlyUsers, true),
         // An archived project can still be read, so it must be possible to take access away.
         Endpoint::Write(write) => (Subjects::NoAgent, matches!(write, Write::RevokeKey | Write::RevokeRole)),
         _ => (Subjects::Any, true),

@@ -100,26 +100,43 @@ function verdict(context, approval) {
       `Approved ${decision}`,
       link("activity", { project, event: usedBy }, "It was let through once."),
     );
-  const next = state === "expired" ? "It expired before it was used." : "It runs when its caller repeats the request.";
-  return notice(state === "expired" ? "info" : "success", `Approved ${decision}${next}`);
+  if (state === "expired") return notice("info", `Approved ${decision}It expired before it was used.`);
+  if (state === "withdrawn") return notice("info", `Approved ${decision}${withdrawal(approval)}`);
+  return el(
+    "div",
+    { class: "stack" },
+    notice("success", `Approved ${decision}It runs when its caller repeats the request.`),
+    el(
+      "div",
+      { class: "actions" },
+      button("Withdraw", () => decide(context, approval, "withdraw"), { symbol: "cross" }),
+    ),
+  );
+}
+
+/** @param {Review} approval */
+function withdrawal({ withdrawn_by: by, withdrawal_reason: reason }) {
+  if (!by) return "It ended unused, with its approver's right to give it.";
+  return visible(`Withdrawn by ${by} before it was used${reason ? `: “${reason}”` : "."}`);
 }
 
 /**
  * @param {Context} context
  * @param {Review} approval
- * @param {"grant" | "deny"} decision
+ * @param {"grant" | "deny" | "withdraw"} decision
  */
 function decide(context, { id, project, subject, tool, operation }, decision) {
   const name = tool ?? operation;
-  const [action, done, intro] =
-    decision === "grant"
-      ? ["Approve", "Approved", `${subject} may then send this exact request, once.`]
-      : ["Deny", "Denied", `${subject} is refused if it repeats this request.`];
+  const [action, done, intro] = {
+    grant: ["Approve", "Approved", `${subject} may then send this exact request, once.`],
+    deny: ["Deny", "Denied", `${subject} is refused if it repeats this request.`],
+    withdraw: ["Withdraw", "Withdrew the approval of", `${subject} then needs a new approval for this request.`],
+  }[decision];
   openChange(context, {
     title: `${action} ${name}?`,
     intro: visible(intro),
-    action: `${action} request`,
-    isDestructive: decision === "deny",
+    action: `${action} ${decision === "withdraw" ? "approval" : "request"}`,
+    isDestructive: decision !== "grant",
     write: () => ({ method: "POST", path: within(project, "approvals", id, decision) }),
     done: () => `${done} ${name} for ${subject}.`,
   });

@@ -24,6 +24,7 @@ const WORDS = {
   "key.rotate": ({ credential_id: key }, holder) => `Rotated key ${key} of ${holder}`,
   "key.revoke": ({ credential_id: key }, holder) => `Revoked key ${key} of ${holder}`,
   "approval.grant": ({ after }, holder) => `Approved ${after.operation} for ${holder}`,
+  "approval.withdraw": ({ after }, holder) => `Withdrew the approval of ${after.operation} for ${holder}`,
   "approval.deny": ({ after }, holder) => `Denied ${after.operation} for ${holder}`,
   "limit.set": (_change, holder) => `Set the limit of ${holder}`,
   "limit.remove": (_change, holder) => `Removed the limit of ${holder}`,

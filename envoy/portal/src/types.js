@@ -102,7 +102,7 @@
 /**
  * @typedef {object} Approval
  * @property {string} id
- * @property {"pending" | "granted" | "denied" | "used" | "expired"} state
+ * @property {"pending" | "granted" | "denied" | "used" | "expired" | "withdrawn"} state
  * @property {string} subject
  * @property {string} authentication_id
  * @property {string} project
@@ -115,6 +115,8 @@
  * @property {string} expires_at
  * @property {string | null} decided_by
  * @property {string | null} decided_at
+ * @property {string | null} withdrawn_by
+ * @property {string | null} withdrawal_reason
  * @property {string | null} reason
  * @property {string | null} used_by
  */

@@ -29,6 +29,7 @@ const STATES = {
   subject_disabled: ["Subject disabled", "danger"],
   disabled: ["Disabled", "danger"],
   expired: ["Expired"],
+  withdrawn: ["Withdrawn"],
   revoked: ["Revoked"],
   archived: ["Archived"],
 };

@@ -30,6 +30,7 @@ pub fn handler_of(read: Read) -> Handler {
         Read::Me => handler("The caller and their roles", me),
         Read::Approvals => handler("Approvals in the projects that the caller administers, newest first", approvals),
         Read::Approval => handler("An approval, with exactly what would run", approval),
+        Read::OwnApproval => handler("The state of the caller's own approval", own_approval),
         Read::Keys => handler("Keys, by id", keys),
         Read::Key => handler("One key", key),
         Read::Roles => handler("Who has which role", roles),
@@ -112,6 +113,15 @@ async fn approval(call: Arc<Call>, One { id, project }: One<Uuid>, _: Nothing) -
         _ => Some("only a user decides an approval"),
     };
     Ok(ApprovalToDecide { review, cannot_decide })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Own {
+    id: Uuid,
+}
+
+async fn own_approval(call: Arc<Call>, Own { id }: Own, _: Nothing) -> Reply<approvals::OwnApproval> {
+    Ok(approvals::own(call.session().await?, id, &call.caller).await?)
 }
 
 async fn key(call: Arc<Call>, One { id, project }: One<KeyId>, _: Nothing) -> Reply<KeyWithUse> {

@@ -14,6 +14,7 @@ use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::{GrantRole, RevokeRole};
 use crate::admin::subjects::{DisableSubject, EnableSubject};
+use crate::admin::withdrawals::Withdraw;
 use crate::domain::subject::Subject;
 use crate::registry::portal::Write;
 
@@ -23,6 +24,7 @@ pub fn handler_of(write: Write) -> Handler {
             change(call, Decide { grants: true, ..decide }, on)
         }),
         Write::Deny => handler("Deny an approval that is not your own, nor your keys'", change::<Decide>),
+        Write::Withdraw => handler("Take back a grant that has not been used", change::<Withdraw>),
         Write::IssueKey => handler("Issue a key that works in this project only", hand_over::<IssueKey>),
         Write::RotateKey => handler("Give a key a new secret; the old one ends at once", hand_over::<RotateKey>),
         Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),

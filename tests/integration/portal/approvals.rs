@@ -51,3 +51,35 @@ async fn only_another_person_of_the_project_decides_and_only_once() {
     assert_eq!((&denied["decided_by"], &denied["reason"]), (&json!("user:sso:olga"), &json!("not today")));
     assert_eq!(ask(&site, "shop", &by_proxy.token).await.status, 403);
 }
+
+#[tokio::test]
+async fn a_grant_is_withdrawn_or_used_but_never_both() {
+    let site = Site::start().await;
+    let act = async |id: &str, verb: &str| {
+        site.send(&site.ada, "POST", &format!("projects/shop/approvals/{id}/{verb}"), json!({"reason": verb})).await
+    };
+    let agent = site.issue(&site.olga, "shop", "agent:bot").await.token;
+    site.grant("shop", "agent:bot", "operator").await;
+    let state = async |id: &str| text(&site.read(&agent, &format!("approvals/{id}")).await["state"]);
+
+    let id = held(&site, "shop", &agent).await;
+    assert_eq!(state(&id).await, "pending");
+    assert_problem(&site.get(&site.bea, &format!("approvals/{id}")).await, 404, "no approval");
+    assert_problem(&act(&id, "withdraw").await, 409, "deny it instead");
+    successful(act(&id, "grant").await);
+    let said = site.stack.admin(&["approval", "withdraw", &id, "--reason", "wrong table"]).await;
+    assert!(site.stack.admin(&["approval", "show", &id]).await.contains("wrong table"), "{said}");
+    assert_eq!(state(&id).await, "withdrawn");
+    assert_eq!(successful(act(&id, "withdraw").await)["effect"], "unchanged");
+    assert_problem(&act(&id, "grant").await, 409, "was withdrawn");
+    assert_ne!(held(&site, "shop", &agent).await, id);
+
+    for _ in 0..10 {
+        let id = held(&site, "shop", &agent).await;
+        successful(act(&id, "grant").await);
+        let (withdrawal, call) = tokio::join!(act(&id, "withdraw"), ask(&site, "shop", &agent));
+        let outcome = (withdrawal.status, call.status, &*state(&id).await);
+        assert!(matches!(outcome, (200, 403, "withdrawn") | (409, 200, "used")), "{outcome:?}");
+    }
+    assert!(site.stack.admin(&["history", "--limit", "100"]).await.contains("approval.withdraw"));
+}

@@ -61,6 +61,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/current_grants.sql"),
     include_str!("0003/last_uses.sql"),
     include_str!("0003/look_up.sql"),
+    include_str!("0003/withdrawals.sql"),
     include_str!("0003/approvals.sql"),
     include_str!("0003/limits.sql"),
     include_str!("0003/commit.sql"),

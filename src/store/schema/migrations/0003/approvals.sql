@@ -12,19 +12,19 @@ UPDATE ql3.approvals SET salt = uuid_send(gen_random_uuid()) WHERE used_by IS NU
 UPDATE ql3.approvals SET digest = sha256(salt || digest) WHERE salt IS NOT NULL;
 
 -- A subject keeps 200 approvals. Read from the newest, the scan ends before the deleted ones, which an old snapshot
--- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it is used or expired.
+-- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it has ended.
 CREATE FUNCTION ql3.kept_approvals(asker text, moment timestamptz)
 RETURNS TABLE (id uuid, digest bytea, salt bytea, requested_at timestamptz, state text, approver text)
 LANGUAGE sql STABLE
 AS $$
     SELECT a.approval_id, a.digest, a.salt, a.requested_at,
            CASE WHEN a.used_by IS NULL AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
-                THEN coalesce(d.state, 'pending') END,
+                THEN nullif(coalesce(d.state, 'pending'), 'withdrawn') END,
            d.decided_by
     FROM (SELECT * FROM ql3.approvals a WHERE a.subject BETWEEN asker AND asker
           ORDER BY a.subject DESC, a.requested_at DESC LIMIT 200) a
     LEFT JOIN LATERAL (
-        SELECT * FROM ql3.approval_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
+        SELECT * FROM ql3.current_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
 $$;
 
 -- Finds the approval that fits a request, or opens one with the id of the request's audit row. `state` is granted,
