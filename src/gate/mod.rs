@@ -8,6 +8,7 @@ mod check;
 pub mod evaluate;
 mod fact_cache;
 mod fact_source;
+mod held_request;
 pub mod intent;
 pub mod metrics;
 mod over_limit;
