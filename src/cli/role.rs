@@ -1,7 +1,7 @@
 //! `tollbook role`
 
 use super::history::ShowOptions;
-use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
+use super::manage::{self, ChangeOptions, ListOptions, Wording};
 use super::{Failure, output};
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger;
@@ -34,7 +34,6 @@ Examples:
         #[command(flatten)]
         binding: Binding,
         /// Each role has every permission of those before it
-        #[arg(value_parser = one_of(Role::ALL, Role::as_str))]
         role: Role,
         /// When the role ends: a duration (8h, 30d), or a date or time (2027-01-31 is its first moment, in UTC)
         #[arg(long, value_name = "WHEN", value_parser = expiry, default_value = "never")]

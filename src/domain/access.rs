@@ -1,29 +1,35 @@
 //! Roles, permissions and kinds of credential: what a requirement is made of.
 
+use std::collections::BTreeSet;
+
 use super::approval::ApprovalRule;
 use super::identifier::PermissionName;
 use super::issuer::CONSOLE_ISSUER_NAME;
+pub use super::role::Role;
 use super::subject::Subject;
-use super::vocabulary;
-
-vocabulary!(
-    /// In rising order: each role has every permission of those before it.
-    Role, "a role" {
-        Viewer = "viewer",
-        Operator = "operator",
-        Admin = "admin",
-        Owner = "owner",
-    }
-);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Permission {
     pub name: PermissionName,
+    /// A built-in role.
     pub lowest_role: Role,
+    /// The custom roles that have it too.
+    pub also: BTreeSet<Role>,
     /// Read-only permissions survive archiving.
     pub read_only: bool,
     /// Without an approval rule, an agent can use this permission only if it is read-only.
     pub approval: Option<ApprovalRule>,
+}
+
+impl Permission {
+    pub fn is_given_to(&self, role: Role) -> bool {
+        role >= self.lowest_role || self.also.contains(&role)
+    }
+
+    /// Such as `, or billing, or support`, to follow the lowest role.
+    pub fn or_custom_roles(&self) -> String {
+        self.also.iter().map(|role| format!(", or {role}")).collect()
+    }
 }
 
 /// The kind of credential that a caller showed.

@@ -44,7 +44,7 @@ pub struct Facts {
     /// Whether the subject's admissions must be counted against a limit.
     pub is_limited: bool,
     pub project: Fact<Project>,
-    /// The subject's own grant in the project and those of its groups, revoked and ended ones too.
+    /// The subject's own grants in the project and those of its groups, revoked and ended ones too.
     pub grants: Result<Box<[Grant]>, Corrupt>,
 }
 

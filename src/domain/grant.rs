@@ -11,7 +11,7 @@ vocabulary!(
     GrantState, "a state" { Active = "active", Revoked = "revoked", }
 );
 
-/// The highest version of one binding.
+/// One current version of a binding. A grantee may hold several in a project.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grant {
     /// `None` for the subject's own.

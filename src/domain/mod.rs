@@ -28,6 +28,7 @@ pub mod policy;
 pub mod properties;
 pub mod reason;
 pub mod requirement;
+mod role;
 pub mod secret;
 pub mod subject;
 pub mod text;

@@ -44,7 +44,7 @@ impl Decision {
         self.reason.outcome() == Outcome::ApprovalRequired
     }
 
-    /// The highest of the caller's grants, where the project's policy decided and found one.
+    /// The highest of the caller's grants that has the permission, or else of them all. Only where a role decided.
     pub fn grant(&self) -> Option<&Grant> {
         self.grant.as_ref()
     }
@@ -101,13 +101,14 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
     };
     // The groups are matched again, so that facts read for one token lend nothing to another.
     let callers = || grants.iter().filter(|grant| grant.group.as_ref().is_none_or(|id| caller.groups.contains(id)));
-    let highest = callers()
-        .filter(|grant| grant.holds_at(facts.read_at))
-        .max_by_key(|grant| (grant.role, grant.expires_at.unwrap_or(Timestamp::MAX), grant.group.is_none()));
+    let highest = callers().filter(|grant| grant.holds_at(facts.read_at)).max_by_key(|grant| {
+        let end = grant.expires_at.unwrap_or(Timestamp::MAX);
+        (permission.is_given_to(grant.role), grant.role, end, grant.group.is_none())
+    });
 
     let (writes, kind) = (!permission.read_only, caller.actor.subject.kind());
     let is_held = permission.approval.is_some_and(|rule| rule.holds(kind));
-    let reason = match highest.map(|grant| grant.role >= permission.lowest_role) {
+    let reason = match highest.map(|grant| permission.is_given_to(grant.role)) {
         None if callers().any(|grant| grant.state == GrantState::Active) => Reason::GrantExpired,
         None => Reason::SubjectUnbound,
         Some(_) if writes && project.state == ProjectState::Archived => Reason::ProjectArchived,

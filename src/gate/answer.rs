@@ -98,8 +98,8 @@ impl Admission {
     }
 
     /// Where a role let the caller in.
-    pub fn role(&self) -> Option<(&ProjectId, Role)> {
-        self.project.as_ref().zip(self.decision.grant().map(|grant| grant.role))
+    pub fn role(&self) -> Option<(&ProjectId, &Role)> {
+        self.project.as_ref().zip(self.decision.grant().map(|grant| &grant.role))
     }
 
     /// Never later than the end of the key, the token or the grant.

@@ -21,7 +21,8 @@ impl Route {
                 None if permission.read_only => "",
                 None => ", but no agent",
             };
-            format!("{}{or_higher} in {project}{agents} ({})", permission.lowest_role, permission.name)
+            let (lowest, custom) = (permission.lowest_role, permission.or_custom_roles());
+            format!("{lowest}{or_higher}{custom} in {project}{agents} ({})", permission.name)
         };
         match access {
             Access::Public => "anyone".to_owned(),

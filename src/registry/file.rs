@@ -23,6 +23,7 @@ mapping!(RegistryFile, "a registry" {
 
 mapping!(PermissionEntry, "a permission" {
     role: String,
+    also: Vec<Text>,
     read_only: bool,
     approval: String,
 });

@@ -194,7 +194,13 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
     };
     let permission = name.parse()?;
     let role = |lowest_role| {
-        Needs::Permission(Permission { name: permission, lowest_role, read_only: survives_archiving, approval: None })
+        Needs::Permission(Permission {
+            name: permission,
+            lowest_role,
+            also: Default::default(),
+            read_only: survives_archiving,
+            approval: None,
+        })
     };
     let administrator = Needs::Group(Circle::PortalAdministrators(administrators.clone()));
     let needs = match who {

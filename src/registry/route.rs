@@ -91,7 +91,10 @@ impl Route {
     /// Whether everyone whom this route admits could also call `other`, with no approval.
     pub(super) fn is_as_strict_as(&self, other: &Self) -> bool {
         let is_enough = |ours: &Permission, theirs: &Permission| {
-            ours.lowest_role >= theirs.lowest_role && (theirs.read_only || !ours.read_only) && theirs.approval.is_none()
+            ours.lowest_role >= theirs.lowest_role
+                && ours.also.is_subset(&theirs.also)
+                && (theirs.read_only || !ours.read_only)
+                && theirs.approval.is_none()
         };
         match (&self.access, &other.access) {
             (_, Access::Public) => true,

@@ -19,7 +19,7 @@ use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
 use super::{Methods, ProjectSource, Registry, Route, defaults, host, query, yaml};
-use crate::domain::access::Permission;
+use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::OperationId;
 use crate::domain::requirement::{Access, Requirement};
@@ -105,13 +105,14 @@ impl<'f> Checker<'f, '_> {
         entry.report_unknown_fields(&mut self.mistakes);
         let name = self.mistakes.parse(key);
         let role = match &entry.role {
-            Some(role) => self.mistakes.parse(role),
+            Some(role) => self.mistakes.check(role, Role::built_in),
             None => self.mistakes.instead(key.referenced, "this permission needs `role`, the lowest role that has it"),
         };
+        let also = items(&entry.also).iter().filter_map(|role| self.mistakes.check(role, Role::custom)).collect();
         let read_only = is_on(&entry.read_only);
         let approval = entry.approval.as_ref().and_then(|rule| self.mistakes.parse(rule));
         let permission =
-            name.zip(role).map(|(name, lowest_role)| Permission { name, lowest_role, read_only, approval });
+            name.zip(role).map(|(name, lowest_role)| Permission { name, lowest_role, also, read_only, approval });
         // YAML takes `1` and `"1"` for different keys.
         if self.permissions.insert(&key.value, permission).is_some() {
             self.mistakes.add(key.referenced, format!("{} is declared twice; remove one", quoted(&key.value)));

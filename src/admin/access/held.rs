@@ -65,7 +65,8 @@ pub async fn undoes_grant(
                WHERE (project_id, grantee_type, grantee_id) = ($1, $2, $3) AND (state = 'revoked' OR role = ANY($4)) \
                ORDER BY version DESC LIMIT 1";
     let grantee: Grantee = stored.subject.parse()?;
-    let no_higher: Vec<_> = Role::ALL.iter().filter(|role| **role <= applied.role).map(|role| role.as_str()).collect();
+    let no_higher: Vec<_> =
+        Role::BUILT_IN.iter().filter(|role| **role <= applied.role).map(|role| role.as_str()).collect();
     let beneath = session.records(sql, &[&stored.project_id, &grantee.kind(), &grantee.id(), &no_higher]).await?.pop();
     Ok(beneath.is_none_or(|Version { state, terms }| undoes(state, terms)))
 }

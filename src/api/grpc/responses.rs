@@ -121,6 +121,7 @@ impl From<KeyWithUse> for proto::GetKeyResponse {
 impl From<Role> for i32 {
     fn from(role: Role) -> Self {
         Self::from(match role {
+            Role::Custom(_) => proto::Role::Unspecified,
             Role::Viewer => proto::Role::Viewer,
             Role::Operator => proto::Role::Operator,
             Role::Admin => proto::Role::Admin,

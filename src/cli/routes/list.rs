@@ -76,6 +76,8 @@ struct Listed<'a> {
     access: Option<&'static str>,
     permission: Option<&'a PermissionName>,
     role: Option<Role>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    also: Option<&'a BTreeSet<Role>>,
     read_only: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<ApprovalRule>,
@@ -111,6 +113,7 @@ impl<'a> Listed<'a> {
             access,
             permission: permission.map(|permission| &permission.name),
             role: permission.map(|permission| permission.lowest_role),
+            also: permission.map(|permission| &permission.also).filter(|also| !also.is_empty()),
             read_only: permission.map(|permission| permission.read_only),
             approval: permission.and_then(|permission| permission.approval),
             project,

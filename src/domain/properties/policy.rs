@@ -47,6 +47,13 @@ impl Case {
         self.decide_for(&Requirement::of_permission(self.permission.clone()))
     }
 
+    fn is_enough(&self, grant: &Grant) -> bool {
+        match grant.role {
+            Role::Custom(_) => self.permission.also.contains(&grant.role),
+            built_in => built_in >= self.permission.lowest_role,
+        }
+    }
+
     fn live_grants(&self) -> impl Iterator<Item = &Grant> {
         let is_member = |group: &GroupId| self.groups.iter().any(|name| group.id() == format!("sso:{name}"));
         self.grants.iter().flatten().filter(move |grant| {
@@ -59,6 +66,10 @@ impl Case {
 
 fn fact<T: std::fmt::Debug + Clone>(row: impl Strategy<Value = T>) -> impl Strategy<Value = Fact<T>> {
     prop_oneof![8 => row.prop_map(|row| Ok(Some(row))), 1 => Just(Ok(None)), 1 => Just(Err(Corrupt))]
+}
+
+fn custom_roles() -> Vec<Role> {
+    ["billing", "zookeeper"].map(|name| Role::custom(name).unwrap()).into()
 }
 
 fn credentials() -> impl Strategy<Value = (CredentialKind, Standing)> {
@@ -77,7 +88,7 @@ prop_compose! {
         group in prop::option::of(select(vec!["sso:a", "sso:b", "sso:c", "other:a"])),
         version in 1..99,
         state in select(GrantState::ALL),
-        role in select(Role::ALL),
+        role in select([Role::BUILT_IN, &custom_roles()].concat()),
         expires_at in ends(-1..3),
     ) -> Grant {
         Grant { group: group.map(|id| GroupId::new(id).unwrap()), version, state, role, expires_at }
@@ -86,7 +97,7 @@ prop_compose! {
 
 prop_compose! {
     fn cases()(
-        lowest_role in select(Role::ALL),
+        (lowest_role, also) in (select(Role::BUILT_IN), subsequence(custom_roles(), 0..=2)),
         (read_only, approval) in (any::<bool>(), prop::option::weighted(0.2, select(ApprovalRule::ALL))),
         credential in credentials(),
         subject in select(SubjectType::ALL),
@@ -96,7 +107,7 @@ prop_compose! {
         project in fact((1..99, select(ProjectState::ALL)).prop_map(|(version, state)| Project { version, state })),
         grants in prop_oneof![9 => prop::collection::vec(grants(), 0..5).prop_map(Ok), 1 => Just(Err(Corrupt))],
     ) -> Case {
-        let permission = Permission { name: "p".parse().unwrap(), lowest_role, read_only, approval };
+        let permission = Permission { name: "p".parse().unwrap(), lowest_role, also: also.into_iter().collect(), read_only, approval };
         Case { permission, credential, subject, groups, key_project, key_expires_at, project, grants }
     }
 }
@@ -109,7 +120,7 @@ proptest! {
         let expected = case.project.ok().flatten().is_some_and(|project| {
             let may_write = project.state == ProjectState::Active && case.subject != SubjectType::Agent;
             case.key_project != Some("other")
-                && case.live_grants().any(|grant| grant.role >= case.permission.lowest_role)
+                && case.live_grants().any(|grant| case.is_enough(grant))
                 && (case.permission.read_only || may_write)
                 && match case.permission.approval {
                     None => true,
@@ -126,7 +137,8 @@ proptest! {
         if decision.allows() {
             let grant = decision.grant().unwrap();
             prop_assert!(case.live_grants().any(|live| live == grant));
-            prop_assert!(case.live_grants().all(|live| live.role <= grant.role));
+            prop_assert!(case.is_enough(grant));
+            prop_assert!(case.live_grants().all(|live| live.role <= grant.role || !case.is_enough(live)));
             prop_assert_eq!(decision.versions().binding, Some(grant.version));
             prop_assert_eq!(decision.until(), [grant.expires_at, case.key_expires_at].into_iter().flatten().min());
         }

@@ -117,7 +117,7 @@ fn subjects(credential: CredentialKind) -> Vec<SubjectType> {
 fn standings() -> Vec<(String, Facts)> {
     let binding = |state, role| vec![Grant { group: None, version: 1, state, role, expires_at: None }];
     let mut bindings = vec![("unbound", vec![]), ("revoked owner", binding(GrantState::Revoked, Role::Owner))];
-    bindings.extend(Role::ALL.iter().map(|&role| (role.as_str(), binding(GrantState::Active, role))));
+    bindings.extend(Role::BUILT_IN.iter().map(|role| (role.as_str(), binding(GrantState::Active, *role))));
 
     let mut standings = vec![("no such project".to_owned(), facts(Ok(None), Ok(vec![])))];
     for &state in ProjectState::ALL {

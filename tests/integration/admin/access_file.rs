@@ -105,7 +105,7 @@ projects:
     grants:
   p1:
     grants:
-      - {to: 'group:payments', role: root}
+      - {to: 'group:payments', role: Root}
       - {to: 'user:a', role: viewer, expires: 30d}
       - {to: 'user:b', role: viewer, expiry: 2027-01-01}
       - {to: 'user:b', role: owner}
@@ -120,7 +120,7 @@ limits:
     for expected in [
         "-:3:3: this project lists no `grants`",
         "-:7:14: `group:payments`: a group is written group:ISSUER:NAME",
-        "-:7:38: `root`: a role is one of",
+        "-:7:38: `Root`: a role is viewer",
         "-:8:47: `30d`: write a date",
         "-:9:38: unknown field `expiry`",
         "-:10:9: user:b is listed twice",

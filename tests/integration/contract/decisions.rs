@@ -140,7 +140,7 @@ async fn a_corrupt_row_is_an_outage_for_its_own_request_alone() {
         ("state", "api_credentials", "state = 'paused'", credential),
         ("expiry", "api_credentials", "expires_at = 'infinity'", credential),
         ("subject", "identity_subjects", "state = 'unsure'", credential),
-        ("role", "project_role_bindings", "role = 'emperor'", policy),
+        ("role", "project_role_bindings", "role = 'The Emperor'", policy),
     ] {
         cases.push((member(&stack, &format!("api_app:{name}"), name, "viewer").await, error));
         corrupt(&stack, table, &format!("{assignment} WHERE subject_id = '{name}'")).await;

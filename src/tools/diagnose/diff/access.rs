@@ -116,7 +116,11 @@ fn effect(old: Option<&Access>, new: Option<&Access>) -> Effect {
         let caller = Identity::new(Actor { subject: subject.clone(), authentication_id: "".into() }, kind);
         callers.extend(STANDINGS.map(|standing| Identity { standing, ..caller.clone() }));
     }
-    let roles = Role::ALL.iter().map(Some).chain([None]);
+    let custom = [old, new].into_iter().filter_map(|access| match access? {
+        Access::Protected(requirement) => Some(&requirement.permission()?.also),
+        Access::Public => None,
+    });
+    let roles = Role::BUILT_IN.iter().chain(custom.flatten()).map(Some).chain([None]);
     for (role, state) in roles.flat_map(|role| ProjectState::ALL.iter().map(move |state| (role, *state))) {
         let grant =
             role.map(|&role| Grant { group: None, version: 1, state: GrantState::Active, role, expires_at: None });

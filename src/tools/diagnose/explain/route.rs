@@ -30,9 +30,9 @@ fn label(route: &Route) -> String {
 }
 
 pub fn needs(resolved: &Resolved) -> String {
-    let by_role = |Permission { name, lowest_role, .. }: &Permission| {
+    let by_role = |permission @ Permission { name, lowest_role, .. }: &Permission| {
         let project = resolved.project.as_ref().map(|project| format!(" in project {project}")).unwrap_or_default();
-        format!("{name}{project}, which takes at least the role {lowest_role}")
+        format!("{name}{project}, which takes at least the role {lowest_role}{}", permission.or_custom_roles())
     };
     match resolved.requirement() {
         None if resolved.is_preflight => "nothing: the route lets CORS preflights pass".to_owned(),

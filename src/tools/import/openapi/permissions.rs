@@ -67,7 +67,11 @@ impl Permissions {
         let mut known = BUILT_IN_PERMISSIONS.clone();
         for (name, Declaration { role, read_only }) in declared {
             let name: PermissionName = name.parse().map_err(|why| format!("{}: {why}", quoted(&name)))?;
-            known.insert(name.clone(), Permission { name, lowest_role: role, read_only, approval: None });
+            let role = Role::built_in(role.as_str()).map_err(|why| format!("{}: {why}", quoted(name.as_str())))?;
+            known.insert(
+                name.clone(),
+                Permission { name, lowest_role: role, also: Default::default(), read_only, approval: None },
+            );
         }
         Ok(Self { known, guessed: BTreeSet::new(), root: root.clone() })
     }
@@ -130,7 +134,13 @@ impl Permissions {
                 name.as_str(),
             );
             self.guessed.insert(name.clone());
-            Permission { name: name.clone(), lowest_role: Role::Viewer, read_only: true, approval: None }
+            Permission {
+                name: name.clone(),
+                lowest_role: Role::Viewer,
+                also: Default::default(),
+                read_only: true,
+                approval: None,
+            }
         });
         if !is_safe && self.guessed.contains(name) {
             (permission.lowest_role, permission.read_only) = (Role::Operator, false);
