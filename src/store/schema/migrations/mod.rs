@@ -53,6 +53,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/tallies.sql"),
     // Requests wait from here to the commit, so nothing below may read or rewrite a large table.
     include_str!("0003/pause.sql"),
+    include_str!("0003/reasons.sql"),
     include_str!("0003/fact_changes.sql"),
     include_str!("0003/recorded_changes.sql"),
     include_str!("0003/leftovers.sql"),
