@@ -178,7 +178,7 @@ impl Authenticator {
             Presented::Key(key) => (self.keys.verify(|pepper| key.digest(pepper), facts)?, None),
             Presented::ImportedKey(hash, _) => (self.keys.verify(|pepper| hash.digest(pepper), facts)?, None),
             Presented::Token(token) => (
-                Identity::of_token(token.actor().clone(), token.groups().clone(), token.standing()),
+                Identity::of_token(token.actor().clone(), token.groups().clone(), token.standing(), token.typing()),
                 Some(token.clone()),
             ),
             Presented::Identified(identity) => (identity.clone(), None),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::Not;
 
 use serde::Serialize;
 
@@ -12,6 +13,9 @@ use super::subject::Subject;
 const MAX_ENTRIES: usize = 8;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_VALUE_BYTES: usize = 256;
+/// The most that a parameter or a claim takes. Arguments share the room that those leave.
+pub const ENTRY_BYTES: usize = MAX_NAME_BYTES + MAX_VALUE_BYTES;
+const MAX_ARGUMENT_BYTES: usize = 2048;
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Details {
@@ -21,6 +25,11 @@ pub struct Details {
     pub params: NamedValues,
     #[serde(skip_serializing_if = "NamedValues::is_empty")]
     pub claims: NamedValues,
+    /// Of an MCP tool call.
+    #[serde(skip_serializing_if = "NamedValues::is_empty")]
+    pub args: NamedValues,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp: Option<McpDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<RefusedIdentity>,
     /// The group whose grant decided.
@@ -35,6 +44,16 @@ impl Details {
     pub fn to_json(&self) -> Option<String> {
         (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten()
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct McpDetails {
+    /// A JSON-RPC method that the gate or the registry knows, `response`, or the HTTP method where there is no message.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub method: String,
+    /// It only connects, pings, lists, cancels, closes or answers the server.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub handshake: bool,
 }
 
 /// A gate is about to replace its registry.
@@ -63,10 +82,20 @@ pub struct RefusedIdentity {
 }
 
 /// Text that a caller chose, cut to size.
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize)]
 pub struct NamedValues(BTreeMap<String, String>);
 
 impl NamedValues {
+    /// Gives each entry an equal part of `room` bytes. A line break becomes a space, as in a query of several lines.
+    pub fn within(room: usize, entries: &[(&str, String)]) -> Self {
+        let bytes = (room / entries.len().max(1)).saturating_sub(MAX_NAME_BYTES).min(MAX_ARGUMENT_BYTES);
+        let cut = |(name, value): &(&str, String)| {
+            let start: String = value.chars().take(bytes + 1).collect();
+            (cut(name, MAX_NAME_BYTES), cut(&start.replace(['\n', '\r', '\t'], " "), bytes))
+        };
+        Self(entries.iter().take(MAX_ENTRIES).map(cut).collect())
+    }
+
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,5 +1,7 @@
 //! Who a good credential shows its holder to be. It says nothing of what they may do.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 
 use super::access::CredentialKind;
@@ -18,17 +20,40 @@ pub struct Identity {
     pub key_project: Option<ProjectId>,
     /// Compared with the database's clock. An OIDC token's expiry is checked on the gate's clock, when it is verified.
     pub key_expires_at: Option<Timestamp>,
+    pub typing: Typing,
+}
+
+/// How the subject came by its type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Typing {
+    Stated,
+    /// Its token's issuer has no `subject_type`, so it is called a user.
+    Assumed,
+    /// The same, at an MCP server, where it is a model that chooses the requests.
+    TakenForAgent,
 }
 
 impl Identity {
     pub fn new(actor: Actor, credential: CredentialKind) -> Self {
         let (groups, standing) = (Groups::default(), Standing::NotInGroups);
-        Self { actor, credential, groups, standing, key_project: None, key_expires_at: None }
+        Self { actor, credential, groups, standing, key_project: None, key_expires_at: None, typing: Typing::Stated }
     }
 
-    pub fn of_token(actor: Actor, groups: Groups, standing: Standing) -> Self {
+    pub fn of_token(actor: Actor, groups: Groups, standing: Standing, typing: Typing) -> Self {
         let credential = CredentialKind::of_token_for(&actor.subject);
-        Self { groups, standing, ..Self::new(actor, credential) }
+        Self { groups, standing, typing, ..Self::new(actor, credential) }
+    }
+
+    /// The type that the policy goes by.
+    pub fn kind(&self) -> SubjectType {
+        if self.typing == Typing::TakenForAgent { SubjectType::Agent } else { self.actor.subject.kind() }
+    }
+
+    pub fn at_mcp_server(&self) -> Cow<'_, Self> {
+        match self.typing {
+            Typing::Assumed => Cow::Owned(Self { typing: Typing::TakenForAgent, ..self.clone() }),
+            Typing::Stated | Typing::TakenForAgent => Cow::Borrowed(self),
+        }
     }
 
     /// Whether a project's own administrators could have chosen the subject's name. Every key that they

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::Invalid;
+use super::identity::Typing;
 use super::subject::SubjectType;
 
 /// The name of the issuer that the `TOLLBOOK_OIDC_*` variables describe.
@@ -19,6 +20,7 @@ pub struct Issuer {
     pub audiences: Vec<String>,
     pub tokens: TokenKind,
     pub subject_type: SubjectType,
+    pub typing: Typing,
     /// Like `groups_claim`, a literal name or a JSON Pointer.
     pub subject_claim: String,
     pub groups_claim: String,
@@ -42,6 +44,7 @@ impl Issuer {
             audiences,
             tokens: TokenKind::Id,
             subject_type: SubjectType::User,
+            typing: Typing::Assumed,
             subject_claim: "sub".to_owned(),
             groups_claim: "groups".to_owned(),
             allowed_groups: Vec::new(),

@@ -58,6 +58,17 @@ impl Decision {
         self.until
     }
 
+    /// This decision, for a caller who must also pass `other`, and with no approval.
+    pub fn provided(self, other: &Self) -> Self {
+        let reason = match other.reason.outcome() {
+            _ if !self.allows() && !self.awaits_approval() => self.reason,
+            Outcome::Allowed => self.reason,
+            Outcome::ApprovalRequired => Reason::PermissionMissing,
+            _ => other.reason,
+        };
+        Self { reason, until: self.until.into_iter().chain(other.until).min(), ..self }
+    }
+
     fn without_grant(reason: Reason) -> Self {
         Self { reason, grant: None, versions: Versions::default(), until: None }
     }
@@ -106,7 +117,7 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
         (permission.is_given_to(grant.role), grant.role, end, grant.group.is_none())
     });
 
-    let (writes, kind) = (!permission.read_only, caller.actor.subject.kind());
+    let (writes, kind) = (!permission.read_only, caller.kind());
     let is_held = permission.approval.is_some_and(|rule| rule.holds(kind));
     let reason = match highest.map(|grant| permission.is_given_to(grant.role)) {
         None if callers().any(|grant| grant.state == GrantState::Active) => Reason::GrantExpired,

@@ -130,7 +130,7 @@ pub enum Refusal {
     LimitReached {
         retry_after: Duration,
     },
-    /// Past the portal's own rate.
+    /// Past the own rate of the portal, or of MCP handshakes.
     TooFast {
         retry_after: Duration,
     },

@@ -1,5 +1,5 @@
 //! Keeps refusals from filling the audit. One that is past its budget gets no row, and is only counted.
-//! An admission always gets its row, so the portal, which no limit covers, has a rate of its own.
+//! An admission always gets its row, so the portal and MCP handshakes, which no limit covers, have rates of their own.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -25,6 +25,8 @@ const MAX_KINDS: usize = 50_000;
 
 /// For each caller on each gate. An open page makes about 16.
 const PORTAL_REQUESTS: u32 = 1_200;
+/// For each limited subject on each gate. A client that opens a session for each call sends about five with it.
+const HANDSHAKES: u32 = 3_000;
 
 /// They are apart, so that noise of one kind cannot hide another.
 pub struct Budgets {
@@ -36,6 +38,7 @@ pub struct Budgets {
     unknown_subjects: FailureBudget<String>,
     known_subjects: RepeatBudget,
     portal: RepeatBudget,
+    handshakes: RepeatBudget,
 }
 
 impl Budgets {
@@ -47,6 +50,7 @@ impl Budgets {
             unknown_subjects: FailureBudget::new(per_source, u32::MAX),
             known_subjects: RepeatBudget::new(per_source),
             portal: RepeatBudget::new(PORTAL_REQUESTS),
+            handshakes: RepeatBudget::new(HANDSHAKES),
         }
     }
 }
@@ -74,10 +78,14 @@ impl Gate {
     }
 
     /// Reads and changes are counted apart, so that no open page keeps its user from revoking a key.
-    pub(super) fn spend_on_admission(&self, check: &Check, actor: &Actor) -> Result<(), Refusal> {
+    pub(super) fn spend_on_admission(&self, check: &Check, actor: &Actor, facts: &Facts) -> Result<(), Refusal> {
+        let too_fast = |retry_after| Refusal::TooFast { retry_after };
+        if facts.is_limited && check.is_handshake() {
+            return self.budgets.handshakes.spend(&actor.subject, (), Instant::now()).map_err(too_fast);
+        }
         let Some(endpoint) = portal::endpoint(&check.resolved.route) else { return Ok(()) };
         let caller = (&actor.subject, actor.key_id(), matches!(endpoint, Endpoint::Write(_)));
-        self.budgets.portal.spend(caller, (), Instant::now()).map_err(|retry_after| Refusal::TooFast { retry_after })
+        self.budgets.portal.spend(caller, (), Instant::now()).map_err(too_fast)
     }
 
     /// Takes a row for a caller whom the policy refused or held. The answer is the same without one.

@@ -73,6 +73,8 @@ impl Check {
         let details = Details {
             source_ip: self.call.source.filter(|_| route.audit.source_ip),
             params: route.audit.params.iter().filter_map(|name| Some((name, self.resolved.param(name)?))).collect(),
+            args: self.intent().map(|intent| intent.recorded_args.clone()).unwrap_or_default(),
+            mcp: self.intent().and_then(|intent| intent.mcp.clone()),
             ..Details::default()
         };
         AuditEvent {

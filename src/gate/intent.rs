@@ -3,12 +3,13 @@
 use super::held_request::held_request;
 use crate::domain::approval::HeldRequest;
 use crate::domain::content::{Content, NotShownWhole};
+use crate::domain::details::{McpDetails, NamedValues};
 use crate::domain::identifier::OperationId;
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::mcp::reply::ReplyTo;
 use crate::mcp::{Malformed, Message};
-use crate::registry::fields::mcp::{McpRules, Rule};
+use crate::registry::fields::mcp::McpRules;
 use crate::registry::{RequestLine, Route};
 
 pub struct Intent {
@@ -19,7 +20,22 @@ pub struct Intent {
     pub malformed: Option<Malformed>,
     /// What an approval would be for, if the permission asks for one.
     pub held: Option<Result<HeldRequest, NotShownWhole>>,
-    pub reply_to: Option<ReplyTo>,
+    /// The permissions that the caller must hold as well, and with no approval.
+    pub prerequisites: Vec<Requirement>,
+    /// Set for a good MCP message.
+    pub mcp: Option<McpDetails>,
+    /// The arguments that the route records.
+    pub recorded_args: NamedValues,
+    reply_to: Option<ReplyTo>,
+}
+
+/// How to tell an MCP client of a refusal.
+pub struct McpReply {
+    pub to: ReplyTo,
+    /// What is wrong with the message itself.
+    pub fault: Option<String>,
+    /// Why no approval can be asked for, however few are pending.
+    pub unapprovable: Option<String>,
 }
 
 impl Intent {
@@ -30,26 +46,70 @@ impl Intent {
             return None;
         }
         let (operation, requirement) = (route.operation.clone(), requirement.clone());
-        let mut intent = Self { operation, requirement, barred: None, malformed: None, held: None, reply_to: None };
-        let message = route.mcp.as_ref().and_then(|rules| intent.read_message(rules, line.method, content));
+        let mut intent = Self {
+            operation,
+            requirement,
+            barred: None,
+            malformed: None,
+            held: None,
+            prerequisites: Vec::new(),
+            mcp: None,
+            recorded_args: NamedValues::default(),
+            reply_to: None,
+        };
+        let message = route.mcp.as_ref().and_then(|rules| intent.read_message(route, rules, line.method, content));
         if intent.requirement.approval().is_some() {
             intent.held = Some(held_request(route, line, content, message.as_ref()));
         }
         Some(intent)
     }
 
-    fn read_message(&mut self, rules: &McpRules, method: &str, content: Content<'_>) -> Option<Message> {
-        let message = Message::read(method, content).inspect_err(|why| {
-            (self.barred, self.malformed) = (Some(Reason::McpMessageInvalid), Some(*why));
-        });
-        let message = message.ok()?;
-        let (rule, operation) = rules.rule_for(&self.operation, &message);
-        match rule {
-            Rule::Connect => {}
-            Rule::Needs(permission) => self.requirement = Requirement::of_permission(permission.clone()),
-            Rule::Unlisted => self.barred = Some(Reason::McpCallUnlisted),
+    pub fn is_tool_call(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|mcp| mcp.method == "tools/call")
+    }
+
+    /// Such a message spends no limit.
+    pub fn is_handshake(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|mcp| mcp.handshake)
+    }
+
+    /// `None` but for a POST to an MCP route.
+    pub(super) fn mcp_reply(&self) -> Option<McpReply> {
+        let to = self.reply_to.clone()?;
+        let unapprovable = match &self.held {
+            Some(held) => held.as_ref().err().map(ToString::to_string),
+            None => Some("its permission is not open to agents".to_owned()),
+        };
+        Some(McpReply { to, fault: self.malformed.map(|why| why.to_string()), unapprovable })
+    }
+
+    fn read_message(&mut self, route: &Route, rules: &McpRules, method: &str, content: Content<'_>) -> Option<Message> {
+        let message = Message::read(method, content);
+        self.reply_to = (method == "POST")
+            .then(|| message.as_ref().map_or_else(|_| ReplyTo::of_malformed(&content.body.bytes), ReplyTo::of));
+        let message = message.inspect_err(|why| self.refuse_malformed(*why)).ok()?;
+
+        let demand = rules.demand(&self.operation, &message);
+        let mut needed = demand.permissions.iter().flatten().map(|it| Requirement::of_permission((*it).clone()));
+        if let Some(own) = needed.next() {
+            let to_connect = std::mem::replace(&mut self.requirement, own);
+            self.prerequisites = needed.chain([to_connect]).filter(|it| *it != self.requirement).collect();
         }
-        (self.operation, self.reply_to) = (operation, ReplyTo::of(&message));
+        self.barred = demand.permissions.is_none().then_some(Reason::McpCallUnlisted);
+        self.operation = demand.operation;
+        let unnamed = if method == "POST" { "response" } else { method };
+        self.mcp =
+            Some(McpDetails { method: demand.method.unwrap_or(unnamed).to_owned(), handshake: message.is_handshake() });
+        if self.is_tool_call() {
+            match message.chosen_arguments(&route.audit.args) {
+                Ok(chosen) => self.recorded_args = NamedValues::within(route.audit.room_for_args(), &chosen),
+                Err(why) => self.refuse_malformed(why),
+            }
+        }
         Some(message)
+    }
+
+    fn refuse_malformed(&mut self, why: Malformed) {
+        (self.barred, self.malformed) = (Some(Reason::McpMessageInvalid), Some(why));
     }
 }

@@ -29,6 +29,7 @@ use backend_credentials::{BackendCredentials, UnusableFile};
 use budget::Budgets;
 use check::Check;
 use fact_cache::FactCache;
+use intent::McpReply;
 use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
 pub use request::{Call, Request};
@@ -37,7 +38,6 @@ use slots::Slots;
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
 use crate::domain::secret::Secret;
-use crate::mcp::reply::ReplyTo;
 use crate::registry::fields::backend::BackendOptions;
 use crate::registry::{Registry, RequestLine, Route, Unrouted};
 use crate::store::audit_log::AuditLog;
@@ -74,7 +74,7 @@ pub struct Handling {
     /// Also where the route refused the request for its query or its project id.
     pub route: Option<Arc<Route>>,
     /// Set for an MCP request, whose refusal is a JSON-RPC response.
-    pub reply_to: Option<ReplyTo>,
+    pub reply_to: Option<McpReply>,
 }
 
 impl Handling {
@@ -182,7 +182,7 @@ impl Gate {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
             gate.count_if_unrecorded(&check, &answer);
-            (answer, check.intent().and_then(|intent| intent.reply_to.clone()))
+            (answer, check.intent().and_then(|intent| intent.mcp_reply()))
         });
         let (answer, reply_to) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None));
         (answer, Handling { reply_to, ..handling })

@@ -57,7 +57,7 @@ impl Gate {
 
             let approval = self.approvable(request, &decision);
             let actor = &principal.identity().actor;
-            if allows && let Err(refusal) = self.spend_on_admission(request, actor) {
+            if allows && let Err(refusal) = self.spend_on_admission(request, actor, &facts) {
                 return Ok(refusal.into());
             }
             let is_past_budget = !allows

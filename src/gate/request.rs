@@ -1,5 +1,6 @@
 //! One request to a protected route, with every attribute that a decision may read.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use crate::domain::headers::Headers;
 use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
 use crate::domain::policy::{self, Action, Decision};
+use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::registry::{RequestLine, Resolved, portal};
 
@@ -94,14 +96,26 @@ impl Request {
         }
     }
 
-    /// The portal is free, so that a subject whose limit is spent can still revoke a leaked key.
+    /// The portal is free, so that a subject whose limit is spent can still revoke a leaked key. So is an MCP handshake.
     pub fn is_limited(&self, facts: &Facts) -> bool {
-        facts.is_limited && portal::endpoint(&self.resolved.route).is_none()
+        facts.is_limited && portal::endpoint(&self.resolved.route).is_none() && !self.is_handshake()
+    }
+
+    pub fn is_handshake(&self) -> bool {
+        self.intent().is_some_and(Intent::is_handshake)
     }
 
     pub fn decide(&self, caller: &Identity, facts: &Facts) -> Decision {
-        let barred = self.read_intent().and_then(|intent| intent.barred);
-        let action = Action { requirement: self.requirement(), project: self.resolved.project.as_ref(), barred };
-        policy::decide(caller, action, facts)
+        let Some(intent) = self.read_intent() else { return self.judge(caller, self.requirement(), None, facts) };
+        let decision = self.judge(caller, &intent.requirement, intent.barred, facts);
+        intent
+            .prerequisites
+            .iter()
+            .fold(decision, |decision, it| decision.provided(&self.judge(caller, it, None, facts)))
+    }
+
+    fn judge(&self, caller: &Identity, requirement: &Requirement, barred: Option<Reason>, facts: &Facts) -> Decision {
+        let caller = if self.resolved.route.mcp.is_some() { caller.at_mcp_server() } else { Cow::Borrowed(caller) };
+        policy::decide(&caller, Action { requirement, project: self.resolved.project.as_ref(), barred }, facts)
     }
 }

@@ -128,6 +128,9 @@ fn kind(
 ) -> Unrecorded {
     let cause = match refusal {
         Refusal::Overloaded => Err("too many checks were in flight"),
+        Refusal::TooFast { .. } if route.is_some_and(|it| it.mcp.is_some()) => {
+            Err("the caller sent too many handshakes")
+        }
         Refusal::TooFast { .. } => Err("the caller asked the portal too often"),
         Refusal::AuditUnavailable => Err("the audit row could not be written"),
         Refusal::LimitReached { .. } => Ok(Reason::LimitReached),

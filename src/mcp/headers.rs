@@ -40,7 +40,8 @@ pub fn check_agreement(headers: &Headers, message: &Message) -> Result<(), Malfo
 /// Indexed once, so that a hundred headers do not each search the whole message.
 #[derive(Default)]
 struct Arguments<'m> {
-    by_name: HashMap<String, &'m Json>,
+    /// Several may have names that a header cannot tell apart.
+    by_name: HashMap<String, Vec<&'m Json>>,
     /// Of every value, at any depth.
     spellings: HashSet<&'m str>,
 }
@@ -49,7 +50,9 @@ impl<'m> Arguments<'m> {
     fn of(arguments: Option<&'m Json>) -> Self {
         let mut index = Self::default();
         if let Some(all @ Json::Object(fields)) = arguments {
-            index.by_name = fields.iter().rev().map(|(key, value)| (likeness(key).collect(), value)).collect();
+            for (key, value) in fields {
+                index.by_name.entry(likeness(key).collect()).or_default().push(value);
+            }
             all.any(None, &mut |_, value| {
                 index.spellings.extend(spellings(value));
                 false
@@ -61,7 +64,7 @@ impl<'m> Arguments<'m> {
     /// Only the tool's schema says which argument a header mirrors. If none has the header's name, any may match.
     fn mirror(&self, name: &str, text: &str) -> bool {
         let named = self.by_name.get(&likeness(name).collect::<String>());
-        named.map_or_else(|| self.spellings.contains(text), |argument| is(argument, text))
+        named.map_or_else(|| self.spellings.contains(text), |alike| alike.iter().all(|argument| is(argument, text)))
     }
 }
 

@@ -1,9 +1,9 @@
 //! JSON that every parser reads the same way.
 //!
-//! Parsers differ on which of two equal keys counts, and Go's matches keys without regard to case.
-//! Both are refused here. Numbers keep their text, since parsers also round them differently.
+//! Parsers differ on which of two equal keys counts, so that is refused here. Numbers keep their text, since parsers
+//! also round them differently. Go's matches keys without regard to case: whoever reads a key looks for its lookalikes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -12,6 +12,10 @@ use super::Malformed;
 use crate::domain::work;
 
 const MAX_DEPTH: usize = 64;
+/// The memory that one tree may take beside its text. Tiny values take a hundred times their length.
+const MAX_TREE_BYTES: usize = 32 * 1024 * 1024;
+const VALUE_BYTES: usize = 96;
+const OBJECT_BYTES: usize = 640;
 
 pub type Object = BTreeMap<String, Json>;
 
@@ -28,13 +32,17 @@ pub enum Json {
 
 impl Json {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader(str::from_utf8(bytes).map_err(|_| Malformed::NotJson)?);
+        let mut reader = Reader { rest: str::from_utf8(bytes).map_err(|_| Malformed::NotJson)?, room: MAX_TREE_BYTES };
         let json = reader.value(0)?;
         if reader.peek().is_none() { Ok(json) } else { Err(Malformed::NotJson) }
     }
 
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Literal(literal) if literal.get() == "null")
     }
 
     /// Whether `test` holds for this value or any inside it. It is given each one's key, if it has one.
@@ -54,24 +62,32 @@ pub fn fold_case(text: &str) -> String {
     text.to_lowercase().to_uppercase().to_lowercase()
 }
 
-/// What is left of the text. serde_json reads each string and number, but cannot both walk the nesting in one pass
-/// and keep a number's text.
-struct Reader<'a>(&'a str);
+/// The same for all keys that a lenient server could take for one another. A proxy that sends a body as text puts `!`
+/// for each byte that is not UTF-8.
+pub fn loosely(key: &str) -> String {
+    fold_case(key).replace(|c: char| c.is_control() || "_-!".contains(c), "")
+}
+
+/// serde_json reads each string and number, but cannot both walk the nesting in one pass and keep a number's text.
+struct Reader<'a> {
+    rest: &'a str,
+    /// What is left of [`MAX_TREE_BYTES`].
+    room: usize,
+}
 
 impl<'a> Reader<'a> {
     fn value(&mut self, depth: usize) -> Result<Json, Malformed> {
-        Ok(match self.peek() {
+        let first = self.peek();
+        let bytes = VALUE_BYTES + if first == Some(b'{') { OBJECT_BYTES } else { 0 };
+        self.room = self.room.checked_sub(bytes).ok_or(Malformed::TooManyValues)?;
+        Ok(match first {
             Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(Malformed::TooDeep),
             Some(b'{') => {
-                let (mut members, mut seen) = (Object::new(), HashSet::new());
+                let mut members = Object::new();
                 self.items(b'{', b'}', |reader| {
                     let key = reader.text()?;
                     reader.expect(b':')?;
-                    if !seen.insert(fold_case(&key)) {
-                        return Err(Malformed::RepeatedKey);
-                    }
-                    members.insert(key, reader.value(depth + 1)?);
-                    Ok(())
+                    members.insert(key, reader.value(depth + 1)?).map_or(Ok(()), |_| Err(Malformed::RepeatedKey))
                 })?;
                 Json::Object(members)
             }
@@ -106,7 +122,7 @@ impl<'a> Reader<'a> {
     }
 
     fn scalar<T: Deserialize<'a>>(&mut self) -> Result<T, Malformed> {
-        let mut values = serde_json::Deserializer::from_str(self.0).into_iter();
+        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter();
         let value = values.next().and_then(Result::ok).ok_or(Malformed::NotJson)?;
         self.skip(values.byte_offset());
         Ok(value)
@@ -118,12 +134,12 @@ impl<'a> Reader<'a> {
 
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
-        self.skip(self.0.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count());
-        self.0.bytes().next()
+        self.skip(self.rest.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count());
+        self.rest.bytes().next()
     }
 
     fn skip(&mut self, bytes: usize) {
         work::count(bytes);
-        self.0 = self.0.get(bytes..).unwrap_or_default();
+        self.rest = self.rest.get(bytes..).unwrap_or_default();
     }
 }

@@ -1,22 +1,25 @@
 //! One JSON-RPC message from a client.
 
-use super::json::{Json, Object, fold_case};
-use super::{Malformed, headers};
+use super::ask::{has_roots, refuse_lookalikes};
+use super::json::{Json, Object};
+use super::{Ask, Malformed, headers};
 use crate::domain::content::Content;
 
 const MAX_ID_BYTES: usize = 256;
-
-/// What a message needs a permission for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ask {
-    /// To connect, to list, and to answer the server.
-    Connect,
-    Tool(String),
-    Resource,
-    Prompt,
-    /// A method that is none of the above.
-    Other,
-}
+/// The keys of `params` on which a decision can rest.
+const READ_KEYS: &[&str] = &[
+    "name",
+    "arguments",
+    "uri",
+    "ref",
+    "notifications",
+    "task",
+    "taskId",
+    "requestId",
+    "inputResponses",
+    "requestState",
+    "_meta",
+];
 
 #[derive(Debug, Clone)]
 pub struct Message {
@@ -47,12 +50,39 @@ impl Message {
 
     /// A call of this method with no parameters, to ask a registry about.
     pub fn of_method(method: &str) -> Self {
-        let ask = ask(method, &Object::new(), false).unwrap_or(Ask::Other);
+        let ask = Ask::of(method, &Object::new(), false).unwrap_or(Ask::Other);
         Self { ask, method: Some(method.to_owned()), ..Self::without_method() }
     }
 
     pub fn of_tool(name: &str) -> Self {
         Self { ask: Ask::Tool(name.to_owned()), ..Self::of_method("tools/call") }
+    }
+
+    /// Whether it only connects, pings, lists, cancels, closes or answers the server.
+    pub fn is_handshake(&self) -> bool {
+        matches!(self.ask, Ask::Connect | Ask::Roots)
+            || matches!(self.method.as_deref(), Some("tasks/list" | "tasks/cancel"))
+    }
+
+    /// Whether it is a request that carries the answer to `roots/list`, as it does from 2026-07-28 on.
+    pub fn carries_roots(&self) -> bool {
+        matches!(self.params.get("inputResponses"), Some(Json::Object(answers)) if answers.values().any(has_roots))
+    }
+
+    /// A tool call's arguments, if it has any.
+    pub fn arguments(&self) -> Option<&Object> {
+        match (&self.ask, self.params.get("arguments")) {
+            (Ask::Tool(_), Some(Json::Object(arguments))) => Some(arguments),
+            _ => None,
+        }
+    }
+
+    /// Those of `names` that a tool call has. It must have no other argument that a server could take for one.
+    pub fn chosen_arguments<'n>(&self, names: &'n [String]) -> Result<Vec<(&'n str, String)>, Malformed> {
+        let Some(arguments) = self.arguments().filter(|_| !names.is_empty()) else { return Ok(Vec::new()) };
+        refuse_lookalikes(arguments, names)?;
+        let text = |value: &Json| value.as_text().map(str::to_owned).or_else(|| serde_json::to_string(value).ok());
+        Ok(names.iter().filter_map(|name| Some((name.as_str(), text(arguments.get(name)?)?))).collect())
     }
 
     fn without_method() -> Self {
@@ -72,24 +102,26 @@ impl Message {
             return Err(Malformed::NotJsonRpc);
         }
         let (method, mut params) = match (method, params, result, error) {
+            (None, None, Some(result), None) if has_roots(&result) => {
+                return Ok(Self { ask: Ask::Roots, ..Self::without_method() });
+            }
             (None, None, Some(_), None) | (None, None, None, Some(_)) => return Ok(Self::without_method()),
             (Some(Json::Text(method)), Some(Json::Object(params)), None, None) => (method, params),
             (Some(Json::Text(method)), None, None, None) => (method, Object::new()),
-            (Some(Json::Text(method)), Some(Json::Literal(null)), None, None) if null.get() == "null" => {
-                (method, Object::new())
-            }
+            (Some(Json::Text(method)), Some(null), None, None) if null.is_null() => (method, Object::new()),
             _ => return Err(Malformed::NotJsonRpc),
         };
         if !id.as_ref().is_none_or(is_id) || !params.keys().all(|key| is_plain_key(key)) {
             return Err(Malformed::NotJsonRpc);
         }
+        refuse_lookalikes(&params, READ_KEYS)?;
         params.remove("_meta");
-        let ask = ask(&method, &params, id.is_some())?;
+        let ask = Ask::of(&method, &params, id.is_some())?;
         Ok(Self { ask, method: Some(method), id, params })
     }
 }
 
-fn is_id(id: &Json) -> bool {
+pub(super) fn is_id(id: &Json) -> bool {
     match id {
         Json::Text(text) => text.len() <= MAX_ID_BYTES,
         Json::Literal(number) => number.get().len() <= MAX_ID_BYTES && number.get().parse::<f64>().is_ok(),
@@ -100,44 +132,4 @@ fn is_id(id: &Json) -> bool {
 /// A server that drops odd characters, or ends a string at NUL, could take another key for `name`.
 fn is_plain_key(key: &str) -> bool {
     key.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-./".contains(&b))
-}
-
-fn ask(method: &str, params: &Object, has_id: bool) -> Result<Ask, Malformed> {
-    let mentions = |test: &dyn Fn(Option<&str>, &Json) -> bool| {
-        params.iter().any(|(key, value)| value.any(Some(key), &mut |key, value| test(key, value)))
-    };
-    Ok(match method {
-        "tools/call" => {
-            let name = params.get("name").and_then(Json::as_text).filter(|_| has_id);
-            Ask::Tool(name.ok_or(Malformed::ToolCall)?.to_owned())
-        }
-        "resources/read" | "resources/subscribe" | "resources/unsubscribe" => Ask::Resource,
-        "subscriptions/listen" if mentions(&subscribes_to_resources) => Ask::Resource,
-        "prompts/get" => Ask::Prompt,
-        "completion/complete" => match params.get("ref") {
-            Some(Json::Object(target)) if target.get("type").and_then(Json::as_text) == Some("ref/prompt") => {
-                Ask::Prompt
-            }
-            _ => Ask::Resource,
-        },
-        "initialize"
-        | "server/discover"
-        | "ping"
-        | "tools/list"
-        | "resources/list"
-        | "resources/templates/list"
-        | "prompts/list"
-        | "subscriptions/listen"
-        | "logging/setLevel"
-        | "notifications/initialized"
-        | "notifications/cancelled"
-        | "notifications/progress"
-        | "notifications/roots/list_changed" => Ask::Connect,
-        _ => Ask::Other,
-    })
-}
-
-fn subscribes_to_resources(key: Option<&str>, value: &Json) -> bool {
-    let is_empty = matches!(value, Json::Array(uris) if uris.is_empty());
-    !is_empty && key.is_some_and(|key| fold_case(key).replace(['_', '!'], "") == "resourcesubscriptions")
 }

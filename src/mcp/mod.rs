@@ -2,13 +2,15 @@
 //!
 //! The gate and the server each parse the message. Whatever they could read differently is refused.
 
+mod ask;
 mod headers;
 pub mod json;
 mod message;
 pub mod reply;
 pub mod resource;
 
-pub use message::{Ask, Message};
+pub use ask::Ask;
+pub use message::Message;
 
 use crate::domain::content::NotShownWhole;
 
@@ -23,14 +25,20 @@ pub enum Malformed {
     NotJson,
     #[error("the JSON is nested too deeply")]
     TooDeep,
-    #[error("an object has a key twice, or two keys that differ only in letter case")]
+    #[error("the JSON has too many values")]
+    TooManyValues,
+    #[error("an object has a key twice")]
     RepeatedKey,
+    #[error("a key could be taken for another that the gate reads, as `Name` for `name`")]
+    LookalikeKey,
     #[error("the body is a batch; send each message in a request of its own")]
     Batch,
     #[error("the body is not a JSON-RPC 2.0 request, notification or response")]
     NotJsonRpc,
-    #[error("a tools/call needs an id and the name of a tool")]
+    #[error("a tools/call needs an id, the name of a tool, and its arguments in an object")]
     ToolCall,
+    #[error("a completion/complete needs a `ref` whose `type` is ref/prompt or ref/resource")]
+    Completion,
     #[error("an Mcp-Method, Mcp-Name or Mcp-Param header disagrees with the body")]
     Header,
     #[error("only a POST carries a message")]

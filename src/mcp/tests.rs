@@ -23,6 +23,7 @@ fn call(params: &str) -> String {
 
 #[test]
 fn each_method_asks_for_its_own_permission() {
+    let listen = |kinds| request("subscriptions/listen", &format!(r#"{{"notifications":{kinds}}}"#));
     let cases = [
         (request("initialize", "{}"), Ask::Connect),
         (request("tools/list", "null"), Ask::Connect),
@@ -31,7 +32,10 @@ fn each_method_asks_for_its_own_permission() {
         (call(r#"{"name":"drop\u005ftable"}"#), Ask::Tool("drop_table".to_owned())),
         (request("tools\\/call", r#"{"name":"a"}"#), Ask::Tool("a".to_owned())),
         (request("resources/read", r#"{"uri":"a"}"#), Ask::Resource),
-        (request("subscriptions/listen", r#"{"notifications":{"ResourceSubscriptions":["a"]}}"#), Ask::Resource),
+        (listen(r#"{"ResourceSubscriptions":["a"]}"#), Ask::Listen { resources: true, tasks: false, others: false }),
+        (listen(r#"{"task_ids":["a"],"new":true}"#), Ask::Listen { resources: false, tasks: true, others: true }),
+        (r#"{"jsonrpc":"2.0","id":1,"result":{"Roots":[]}}"#.to_owned(), Ask::Roots),
+        (call(r#"{"name":"a","arguments":{"http_proxy":1,"HTTP_PROXY":2}}"#), Ask::Tool("a".to_owned())),
         (request("completion/complete", r#"{"ref":{"type":"ref/prompt"}}"#), Ask::Prompt),
         (request("Tools/Call", r#"{"name":"a"}"#), Ask::Other),
         (request("notifications/anything", "{}"), Ask::Other),
@@ -55,13 +59,16 @@ fn a_body_with_two_readings_is_refused() {
         (format!("\u{feff}{}", call(r#"{"name":"a"}"#)), Malformed::NotJson),
         (call(r#"{"name":"\ud800"}"#), Malformed::NotJson),
         (call(r#"{"name":"a","n\u0061me":"b"}"#), Malformed::RepeatedKey),
-        (call(r#"{"name":"a","Name":"b"}"#), Malformed::RepeatedKey),
-        (call(r#"{"name":"a","arguments":{"rows":[{"key":1,"\u212aey":2}]}}"#), Malformed::RepeatedKey),
-        (call(r#"{"name":"a","arguments":{"s":1,"ſ":2}}"#), Malformed::RepeatedKey),
+        (call(r#"{"name":"a","Name":"b"}"#), Malformed::LookalikeKey),
+        (call(r#"{"name":"a","Arguments":{"force":true}}"#), Malformed::LookalikeKey),
+        (call(r#"{"name":"a","input_responses":{}}"#), Malformed::LookalikeKey),
+        (request("completion/complete", r#"{"ref":{"Type":"ref/prompt"}}"#), Malformed::LookalikeKey),
+        (request("completion/complete", r#"{"ref":{"name":"a"}}"#), Malformed::Completion),
+        (call(r#"{"name":"a","arguments":"{}"}"#), Malformed::ToolCall),
         (call(r#"{"name":"a","name\u0000":"b"}"#), Malformed::NotJsonRpc),
         (call(r#"{"name":"a","na!me":"b"}"#), Malformed::NotJsonRpc),
         (call(r#"["a"]"#), Malformed::NotJsonRpc),
-        (call(r#"{"Name":"a"}"#), Malformed::ToolCall),
+        (call("{}"), Malformed::ToolCall),
         (
             call(&format!(r#"{{"name":"a","arguments":{}{}}}"#, "[".repeat(9_000), "]".repeat(9_000))),
             Malformed::TooDeep,
@@ -107,6 +114,12 @@ fn numbers_keep_their_text_and_keys_their_order() {
     assert_eq!(read(r#"{ "b": 9007199254740993.0, "a": "\u0041" }"#), r#"{"a":"A","b":9007199254740993.0}"#);
 }
 
+#[test]
+fn a_tree_of_tiny_values_is_bounded() {
+    let rows = |count| Json::parse(format!("[{}0]", r#"{"a":0},"#.repeat(count)).as_bytes()).map(drop);
+    assert_eq!([rows(30_000), rows(100_000)], [Ok(()), Err(Malformed::TooManyValues)]);
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         any::<bool>().prop_map(Value::from),
@@ -124,6 +137,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 proptest! {
     #[test]
     fn a_call_is_read_as_an_ordinary_parser_reads_it(name in ".*", arguments in any_json(), meta in any_json()) {
+        let arguments = json!({"a": arguments});
         let params = json!({"name": name, "arguments": arguments, "_meta": meta});
         let message = post(call(&format!("{params:#}")), &[]).unwrap();
         prop_assert_eq!(message.ask, Ask::Tool(name.clone()));
@@ -132,9 +146,9 @@ proptest! {
     }
 
     #[test]
-    fn a_key_in_another_case_is_refused_at_any_depth(key in "[a-zé]{1,8}", depth in 0..8usize) {
-        let pair = format!(r#"{{"{key}":1,"{}":2}}"#, key.to_uppercase());
-        let arguments = format!("{}{pair}{}", r#"[{"a":"#.repeat(depth), "}]".repeat(depth));
+    fn a_repeated_key_is_refused_at_any_depth(key in "[a-zé]{1,8}", depth in 0..8usize) {
+        let pair = format!(r#"{{"{key}":1,"{key}":2}}"#);
+        let arguments = format!("{}{pair}{}", r#"{"a":["#.repeat(depth), "]}".repeat(depth));
         let read = post(call(&format!(r#"{{"name":"a","arguments":{arguments}}}"#)), &[]);
         prop_assert_eq!(read.map(drop), Err(Malformed::RepeatedKey));
     }

@@ -5,6 +5,7 @@ use serde_saphyr::{Location, Spanned};
 use super::file::{IssuerEntry, items};
 use super::mapping::Text;
 use super::mistake::Mistakes;
+use crate::domain::identity::Typing;
 use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer, KeySource, TokenKind, parse_https_url};
 use crate::domain::subject::SubjectType;
 use crate::domain::{Invalid, group};
@@ -71,6 +72,7 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
     Some(Issuer {
         tokens: tokens.unwrap_or(defaults.tokens),
         subject_type: subject_type.unwrap_or(defaults.subject_type),
+        typing: subject_type.map_or(defaults.typing, |_| Typing::Stated),
         subject_claim: subject_claim.unwrap_or(defaults.subject_claim),
         groups_claim: groups_claim.unwrap_or(defaults.groups_claim),
         allowed_groups,

@@ -159,6 +159,7 @@ impl<'f> Checker<'f, '_> {
             permissions: &self.permissions,
             path: path.as_ref(),
             access: access.as_ref(),
+            is_mcp: entry.mcp.is_some(),
             directory: self.file.parent().unwrap_or(Path::new("")),
             inherited: &inherited,
             mistakes: &mut self.mistakes,

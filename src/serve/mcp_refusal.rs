@@ -1,33 +1,52 @@
 //! A refusal in words that tell a model what to do next.
 
-use crate::gate::Refusal;
+use std::time::Duration;
 
-/// `None` where the client, and not the model, has to act: it signs in or retries by the HTTP status.
-pub fn words(refusal: Refusal) -> Option<String> {
+use crate::gate::Refusal;
+use crate::gate::intent::McpReply;
+
+/// The HTTP status and the body. `None` where the client, and not the model, has to act: it signs in or retries by
+/// the HTTP status.
+pub fn answer(refusal: Refusal, reply: &McpReply) -> Option<(u16, String)> {
+    let (status, error) = refusal.on_the_wire();
+    Some(reply.to.refuse(status, error, &format!("This call has not run: {}", words(refusal, reply)?)))
+}
+
+fn words(refusal: Refusal, reply: &McpReply) -> Option<String> {
+    let seconds = |wait: Duration| wait.as_secs_f64().ceil();
     Some(match refusal {
         Refusal::Held { approval_id } => format!(
-            "This call has not run: it needs a person's approval (approval_required, id {approval_id}). \
+            "it needs a person's approval (approval_required, id {approval_id}). \
              Tell the user that it is waiting. Once it is approved, repeat the call with exactly the same \
              arguments, and it will run once. Other arguments need another approval."
         ),
-        Refusal::ApprovalRequired => "This call has not run: it needs a person's approval, and none can be asked for \
-             (approval_required). Do not retry it. Tell the user, whose administrator can see why."
-            .to_owned(),
-        Refusal::ApprovalDenied => "This call has not run: a person reviewed it and denied it (forbidden). \
+        Refusal::ApprovalRequired => match &reply.unapprovable {
+            Some(why) => format!(
+                "it needs a person's approval, and none can be asked for (approval_required): {why}. \
+                 Do not retry it as it is. Tell the user."
+            ),
+            None => "it needs a person's approval, and too many of your calls are already waiting for one \
+                     (approval_required). Tell the user. Wait until some of those are decided, and then repeat this call."
+                .to_owned(),
+        },
+        Refusal::ApprovalDenied => "a person reviewed it and denied it (forbidden). \
              Do not retry it or try to reach the same result another way. Tell the user."
             .to_owned(),
-        Refusal::Forbidden => "This call has not run: you do not have permission for it (forbidden). \
+        Refusal::Forbidden => "you do not have permission for it (forbidden). \
              Do not retry it. Tell the user, who can ask an administrator for access."
             .to_owned(),
-        Refusal::LimitReached { retry_after } => format!(
-            "This call has not run: your request limit is used up (rate_limited). Try again in {} seconds.",
-            retry_after.as_secs_f64().ceil()
-        ),
-        Refusal::InvalidRequest
-        | Refusal::RouteNotFound
+        Refusal::InvalidRequest => {
+            format!("{} (invalid_request). Correct that, and try again.", reply.fault.as_deref()?)
+        }
+        Refusal::LimitReached { retry_after } => {
+            format!("your request limit is used up (rate_limited). Try again in {} seconds.", seconds(retry_after))
+        }
+        Refusal::TooFast { retry_after } => {
+            format!("you connect, ping or list too often (rate_limited). Try again in {} seconds.", seconds(retry_after))
+        }
+        Refusal::RouteNotFound
         | Refusal::AuthenticationRequired
         | Refusal::TooManyFailures { .. }
-        | Refusal::TooFast { .. }
         | Refusal::AuthenticationUnavailable
         | Refusal::AuthorizationUnavailable
         | Refusal::AuditUnavailable

@@ -110,7 +110,7 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
             return deny(code, 200, &headers, String::new(), event_id);
         }
     }
-    let for_mcp = handling.reply_to.as_ref().and_then(|to| Some(to.refuse(http_status, &mcp_refusal::words(refusal)?)));
+    let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
 }

@@ -10,7 +10,7 @@ use super::token_cache::TokenDigest;
 use super::{audience, claims, groups};
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
-use crate::domain::identity::Standing;
+use crate::domain::identity::{Standing, Typing};
 use crate::domain::issuer::{Issuer, is_same_audience};
 use crate::domain::reason::Reason;
 
@@ -23,6 +23,7 @@ const STRING_OVERHEAD_BYTES: usize = 40;
 pub struct VerifiedToken {
     actor: Actor,
     standing: Standing,
+    typing: Typing,
     valid_until: Timestamp,
     groups: Groups,
     audiences: Vec<Box<str>>,
@@ -36,6 +37,7 @@ impl VerifiedToken {
         Ok(Self {
             actor: Actor { subject: claims::subject(all, issuer)?, authentication_id: digest.authentication_id() },
             standing: groups::standing(all, issuer),
+            typing: issuer.typing,
             valid_until,
             groups: Groups::new(&issuer.name, groups::under(all, &issuer.groups_claim).unwrap_or_default()),
             audiences: audience::of(all).into_iter().map(Into::into).collect(),
@@ -49,6 +51,10 @@ impl VerifiedToken {
 
     pub fn standing(&self) -> Standing {
         self.standing
+    }
+
+    pub fn typing(&self) -> Typing {
+        self.typing
     }
 
     /// `exp` plus the leeway.

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::seeded;
-use crate::domain::details::{Details, NamedValues, RefusedIdentity};
+use crate::domain::details::{Details, McpDetails, NamedValues, RefusedIdentity};
 use crate::domain::group::GroupId;
 use crate::domain::subject::{Subject, SubjectType};
 
@@ -23,6 +23,9 @@ proptest! {
             source_ip: Some([0xffff_u16, 1, 2, 3, 4, 5, 6, 7].into()),
             params,
             claims,
+            // They have only the room that parameters and claims leave.
+            args: NamedValues::default(),
+            mcp: Some(McpDetails { method: "m".repeat(128), handshake: true }),
             refused: Some(RefusedIdentity { subject, key: "k".repeat(64).parse().ok() }),
             group: GroupId::new(&format!("a:{}", "\"".repeat(318))).ok(),
             // A request's row never has this.

@@ -6,18 +6,21 @@ use serde::Serialize;
 use serde_saphyr::Spanned;
 
 use super::{Field, Scope};
+use crate::domain::details::ENTRY_BYTES;
 use crate::domain::requirement::Access;
 use crate::registry::mapping::{Text, is_on, items, mapping};
 use crate::registry::mistake::Mistakes;
 
 /// These limits keep an audit row small.
 const MAX_NAMES: usize = 8;
+const MAX_NAMES_IN_ALL: usize = 2 * MAX_NAMES;
 const MAX_NAME_BYTES: usize = 128;
 
 mapping!(AuditEntry, "`audit`" {
     source_ip: bool,
     params: Vec<Text>,
     claims: Vec<Text>,
+    args: Vec<Text>,
     refused_identity: bool,
 });
 
@@ -30,8 +33,18 @@ pub struct AuditOptions {
     pub params: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
+    /// Each is an argument of an MCP tool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
     #[serde(skip_serializing_if = "Not::not")]
     pub refused_identity: bool,
+}
+
+impl AuditOptions {
+    /// In bytes.
+    pub fn room_for_args(&self) -> usize {
+        MAX_NAMES_IN_ALL.saturating_sub(self.params.len() + self.claims.len()) * ENTRY_BYTES
+    }
 }
 
 impl Field for AuditOptions {
@@ -45,6 +58,7 @@ impl Field for AuditOptions {
             source_ip: is_on(&entry.source_ip),
             params: names(items(&entry.params), "params", scope.mistakes),
             claims: names(items(&entry.claims), "claims", scope.mistakes),
+            args: names(items(&entry.args), "args", scope.mistakes),
             refused_identity: is_on(&entry.refused_identity),
         };
         if scope.access == Some(&Access::Public) {
@@ -52,6 +66,16 @@ impl Field for AuditOptions {
                 scope.mistakes.add(written.referenced, "a public route leaves no audit row; remove `audit`");
             }
             return Self::default();
+        }
+
+        if options.params.len() + options.claims.len() + options.args.len() > MAX_NAMES_IN_ALL {
+            scope.mistakes.add(written.referenced, format!("`audit` lists at most {MAX_NAMES_IN_ALL} names in all"));
+        }
+        if let Some(args) = entry.args.as_ref().filter(|_| !scope.is_mcp) {
+            options.args.clear();
+            if !scope.is_inherited::<Self>() {
+                scope.mistakes.add(args.referenced, "`args` records the arguments of tools, on a route with `mcp`");
+            }
         }
 
         let Some(path) = scope.path else { return options };

@@ -16,6 +16,9 @@ use crate::registry::mapping::{Text, items, mapping};
 
 /// Stands for every tool that is not listed.
 const OTHER_TOOLS: &str = "*";
+/// Under `methods`, this gives the permission to answer the server's request of that name.
+const ROOTS: &str = "roots/list";
+const UNKNOWN_METHOD: &str = "unknown_method";
 
 mapping!(McpEntry, "`mcp`" {
     resource: String,
@@ -56,31 +59,47 @@ impl Serialize for Needs {
 }
 
 /// What the block says of one message.
-#[derive(Debug, PartialEq)]
-pub enum Rule<'a> {
-    /// The route's own permission is enough.
-    Connect,
-    Needs(&'a Permission),
-    Unlisted,
+pub struct Demand<'a> {
+    /// What it needs beside the route's own permission. The first is the one whose approval and limit apply.
+    /// `None` where the block names none for it, so that nobody may send it.
+    pub permissions: Option<Vec<&'a Permission>>,
+    /// This and `method` are for the audit. A name that is not listed is the caller's text, and stays out of them.
+    pub operation: OperationId,
+    pub method: Option<&'a str>,
 }
 
 impl McpRules {
-    /// Also returns the operation to audit. A name that is not listed is the caller's text, and stays out of it.
-    pub fn rule_for(&self, route: &OperationId, message: &Message) -> (Rule<'_>, OperationId) {
+    pub fn demand<'a>(&'a self, route: &OperationId, message: &'a Message) -> Demand<'a> {
         let method = message.method.as_deref().unwrap_or_default();
-        let (name, needs) = match (&message.ask, self.methods.get(method)) {
+        let listed = self.methods.get(method);
+        let (name, mut needs) = match (&message.ask, listed) {
             (Ask::Tool(tool), _) => match self.tools.get(tool).filter(|_| tool != OTHER_TOOLS) {
-                Some(needs) => (tool.as_str(), Some(needs)),
-                None => (method, self.tools.get(OTHER_TOOLS).filter(|_| self.is_another_tool(tool))),
+                Some(needs) => (tool.as_str(), vec![Some(needs)]),
+                None => (method, vec![self.tools.get(OTHER_TOOLS).filter(|_| self.is_another_tool(tool))]),
             },
-            (_, Some(needs)) => (method, Some(needs)),
-            (Ask::Connect, None) => return (Rule::Connect, route.clone()),
-            (Ask::Resource, None) => (method, self.resources.as_ref()),
-            (Ask::Prompt, None) => (method, self.prompts.as_ref()),
-            (Ask::Other, None) => ("unknown_method", None),
+            (Ask::Roots, _) => (ROOTS, vec![self.methods.get(ROOTS)]),
+            (&Ask::Listen { resources, tasks, others }, _) => {
+                let kinds = [
+                    (tasks, self.methods.get("tasks/get")),
+                    (resources, self.resources.as_ref()),
+                    (others || listed.is_some(), listed),
+                ];
+                (method, kinds.into_iter().filter_map(|(is_asked, needs)| is_asked.then_some(needs)).collect())
+            }
+            (_, Some(_)) => (method, vec![listed]),
+            (Ask::Connect, None) => (method, Vec::new()),
+            (Ask::Resource, None) => (method, vec![self.resources.as_ref()]),
+            (Ask::Prompt, None) => (method, vec![self.prompts.as_ref()]),
+            (Ask::Other, None) => (UNKNOWN_METHOD, vec![None]),
         };
-        let rule = needs.map_or(Rule::Unlisted, |needs| Rule::Needs(&needs.0));
-        (rule, operation(route, name).unwrap_or_else(|| route.clone()))
+        let own = (!needs.is_empty()).then(|| operation(route, name)).flatten();
+        needs.extend(message.carries_roots().then(|| self.methods.get(ROOTS)));
+        let is_made_up = message.ask == Ask::Other && listed.is_none();
+        Demand {
+            permissions: needs.into_iter().map(|needs| Some(&needs?.0)).collect(),
+            operation: own.unwrap_or_else(|| route.clone()),
+            method: message.method.as_deref().map(|method| if is_made_up { UNKNOWN_METHOD } else { method }),
+        }
     }
 
     /// A lenient server would take `Drop_Table ` for a listed tool, which needs more than `*` does.

@@ -57,6 +57,7 @@ pub struct Scope<'a> {
     pub path: Option<&'a Pattern>,
     /// `None` if the route's access has a mistake.
     pub access: Option<&'a Access>,
+    pub is_mcp: bool,
     /// Where a relative file name starts.
     pub directory: &'a Path,
     /// The names of the fields that came from `defaults:`.

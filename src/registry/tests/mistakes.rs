@@ -159,6 +159,7 @@ fn a_further_issuer_takes_id_tokens_of_users_and_opens_no_console_unless_told() 
         audiences: vec!["y".into(), "z".into()],
         tokens: TokenKind::Access,
         subject_type: SubjectType::Agent,
+        typing: crate::domain::identity::Typing::Stated,
         groups_claim: "/a/b".into(),
         allowed_groups: vec!["ops".into()],
         write_groups: vec!["leads".into()],

@@ -43,7 +43,7 @@ async fn an_approval_for_no_body_lets_none_in() {
     ];
     replies.iter().for_each(|reply| reply.assert_refused(403, "approval_required"));
     let call = unbuffered.request("POST", "/mcp").bearer_auth(&agent).body("{}");
-    call.reply().await.assert_refused(400, "invalid_request");
+    assert_eq!(call.reply().await.json()["error"]["data"]["error"], "invalid_request");
     stack.gate.log_line("turn its body buffering on").await;
     assert_eq!(stack.gate.metric("tollbook_unbuffered_bodies_total", &[]).await, 5.0);
 

@@ -4,16 +4,16 @@ use serde_json::json;
 
 use super::*;
 
-fn request(id: u32, method: &str, params: Value) -> String {
+pub(super) fn request(id: u32, method: &str, params: Value) -> String {
     json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
 }
 
-fn call(tool: &str) -> String {
+pub(super) fn call(tool: &str) -> String {
     request(1, "tools/call", json!({"name": tool}))
 }
 
 /// Whether the backend answered, and what the row says.
-async fn verdict(stack: &Stack, key: &str, body: String) -> String {
+pub(super) async fn verdict(stack: &Stack, key: &str, body: String) -> String {
     let reply = post(stack, "/mcp", key, body).await;
     let row = stack.audit_row(reply.event_id()).await;
     assert_eq!(reply.body == BACKEND_BODY, row.outcome == "allowed", "{reply:?}");
@@ -32,11 +32,11 @@ async fn a_message_needs_the_permission_of_its_tool_or_method() {
         (call("drop_table"), "200 db:drop_table permission_missing"),
         (call("a secret"), "200 db:tools.call mcp_call_unlisted"),
         (request(1, "prompts/get", json!({"name": "a"})), "200 db:prompts.get role_grant"),
-        (request(1, "resources/read", json!({"uri": "a"})), "403 db:resources.read mcp_call_unlisted"),
-        (request(1, "admin/reset", json!({})), "403 db:unknown_method mcp_call_unlisted"),
+        (request(1, "resources/read", json!({"uri": "a"})), "200 db:resources.read mcp_call_unlisted"),
+        (request(1, "admin/reset", json!({})), "200 db:unknown_method mcp_call_unlisted"),
         (format!("[{}]", call("list_tables")), "400 db mcp_message_invalid"),
-        (call("list_tables").replace("}}", r#","Name":"vacuum"}}"#), "400 db mcp_message_invalid"),
-        (call("list_tables") + &" ".repeat(70_000), "400 db mcp_message_invalid"),
+        (call("list_tables").replace("}}", r#","Name":"vacuum"}}"#), "200 db mcp_message_invalid"),
+        (call("list_tables") + &" ".repeat(2_000_000), "200 db mcp_message_invalid"),
     ];
     for (body, expected) in cases {
         assert_eq!(verdict(&stack, &reader, body).await, expected);
@@ -47,12 +47,8 @@ async fn a_message_needs_the_permission_of_its_tool_or_method() {
     let socket = stack.request("GET", "/mcp").header("connection", "upgrade").header("upgrade", "websocket");
     socket.bearer_auth(&reader).reply().await.assert_refused(400, "invalid_request");
     let disagreeing = stack.request("POST", "/mcp").bearer_auth(&reader).header("content-type", "application/json");
-    disagreeing
-        .header("mcp-name", "vacuum")
-        .body(call("list_tables"))
-        .reply()
-        .await
-        .assert_refused(400, "invalid_request");
+    let reply = disagreeing.header("mcp-name", "vacuum").body(call("list_tables")).reply().await;
+    assert_eq!(reason(&stack, &reply).await, "mcp_message_invalid");
     stack.request("POST", "/mcp").reply().await.assert_refused(401, "authentication_required");
 }
 

@@ -4,6 +4,8 @@ mod approvals;
 mod bodies;
 mod diagnosis;
 mod mcp;
+mod mcp_refusals;
+mod mcp_side_doors;
 mod webhook;
 
 use serde_json::Value;

@@ -18,7 +18,6 @@ use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::Message;
-use crate::registry::fields::mcp::Rule;
 use crate::registry::samples::ANY;
 use crate::registry::{Resolved, Route};
 
@@ -63,13 +62,14 @@ pub fn calls(moved: &Move) -> Vec<Call> {
 
 fn demand(route: &Route, name: &str, message: &Message) -> (Option<Access>, OperationId) {
     let rules = route.mcp.as_ref().filter(|_| !name.is_empty());
-    match rules.map(|rules| rules.rule_for(&route.operation, message)) {
-        None | Some((Rule::Connect, _)) => (Some(route.access.clone()), route.operation.clone()),
-        Some((Rule::Needs(permission), operation)) => {
-            (Some(Access::Protected(Requirement::of_permission(permission.clone()))), operation)
-        }
-        Some((Rule::Unlisted, operation)) => (None, operation),
-    }
+    let Some(demand) = rules.map(|rules| rules.demand(&route.operation, message)) else {
+        return (Some(route.access.clone()), route.operation.clone());
+    };
+    let access = demand.permissions.map(|permissions| match permissions.first() {
+        Some(&permission) => Access::Protected(Requirement::of_permission(permission.clone())),
+        None => route.access.clone(),
+    });
+    (access, demand.operation)
 }
 
 /// As if shadow mode were off. A change of mode is a note of its own.

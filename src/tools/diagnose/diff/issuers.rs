@@ -6,9 +6,12 @@ use serde_json::{Value, json};
 
 use super::fields::{of_lists, shown};
 use super::{Effect, Note, Side};
+use crate::domain::identity::Typing;
 use crate::domain::issuer::{Issuer, KeySource, TokenKind};
 
 /// Each note with its issuer's name.
+const AGENTS_AT_MCP: &str = "its callers are agents on `mcp` routes";
+
 pub fn compare<'r>(old: Side<'r>, new: Side<'r>) -> Vec<(&'r str, Note)> {
     let mut notes = Vec::new();
     for issuer in old.registry.issuers() {
@@ -45,6 +48,7 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
             "allowed_groups" => of_lists(&old.allowed_groups, &new.allowed_groups),
             "write_groups" => of_lists(&writers(old), &writers(new)),
             "bearer_file" => Effect::Neither,
+            AGENTS_AT_MCP => Effect::of(before == true, after == true),
             // Other tokens are believed, or the same ones name other subjects or groups.
             _ => Effect::Both,
         };
@@ -54,7 +58,7 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
 }
 
 /// With file names as the registry in `directory` spells them.
-fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 11] {
+fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 12] {
     // Every field is named, so that a new one cannot be forgotten.
     let Issuer {
         name: _,
@@ -62,6 +66,7 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 11] {
         audiences,
         tokens,
         subject_type,
+        typing,
         subject_claim,
         groups_claim,
         allowed_groups,
@@ -81,6 +86,7 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 11] {
         ("audiences", json!(audiences)),
         ("tokens", json!(if *tokens == TokenKind::Id { "id" } else { "access" })),
         ("subject_type", json!(subject_type)),
+        (AGENTS_AT_MCP, json!(*typing != Typing::Stated || subject_type.is_agent())),
         ("subject_claim", json!(subject_claim)),
         ("groups_claim", json!(groups_claim)),
         ("allowed_groups", json!(allowed_groups)),

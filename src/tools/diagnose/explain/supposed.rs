@@ -8,7 +8,7 @@ use crate::domain::Invalid;
 use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
-use crate::domain::identity::Identity;
+use crate::domain::identity::{Identity, Typing};
 use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::tools::diagnose::token::list;
@@ -50,6 +50,9 @@ impl Supposed {
         let mut identity = Identity::new(Actor { subject: self.subject.clone(), authentication_id: "".into() }, kind);
         if let Some((issuer, _)) = self.subject.id().split_once(':') {
             identity.groups = Groups::new(issuer, self.groups.iter().map(String::as_str));
+        }
+        if kind.is_token() {
+            identity.typing = self.issuer(case.issuers).map_or(Typing::Assumed, |issuer| issuer.typing);
         }
         if let Some(issuer) = self.issuer(case.issuers) {
             identity.standing =
