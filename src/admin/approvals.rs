@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
@@ -18,6 +19,7 @@ use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::domain::text::Moment;
 use crate::mcp::json::Json;
+use crate::registry::portal::Write;
 use crate::support::terminal;
 
 const APPROVALS: &str = include_str!("sql/approvals.sql");
@@ -99,7 +101,7 @@ fn not_found(id: Uuid) -> AdminError {
 }
 
 /// An approval with exactly what would run.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     #[serde(flatten)]
     pub approval: Approval,
@@ -109,7 +111,7 @@ pub struct Review {
     pub body: String,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
     /// Only in these projects.
@@ -157,7 +159,7 @@ fn readable(body: &[u8]) -> String {
     text.split('\n').map(terminal::safe).collect::<Vec<_>>().join("\n")
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Decide {
     pub id: Uuid,
     /// Where set, another project's approval is not found.
@@ -187,6 +189,10 @@ impl From<Approval> for Decided {
 
 impl Change for Decide {
     type Record = Decided;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(if self.grants { Write::Approve } else { Write::Deny }, self))
+    }
 
     fn request(&self) -> Value {
         json!(["approval.decide", self.id, self.project, self.grants])

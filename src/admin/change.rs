@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::AdminError;
+use super::api_request::ApiRequest;
 use super::authority::{Caller, Delegate};
 use super::ledger::{self, Author, ChangeReason, Entry};
 use super::session::Session;
@@ -27,6 +28,11 @@ use crate::store::pg::connect::Connector;
 pub trait Change: Send + Sized {
     /// The thing as the change leaves it. It is kept for replays, so it holds no secret.
     type Record: Serialize + DeserializeOwned + Send;
+
+    /// How the portal's API carries it, if it does. A field that is not serialized is not carried.
+    fn api_request(&self) -> Option<ApiRequest> {
+        None
+    }
 
     /// What is being asked for. Two uses of one idempotency key must agree on it.
     fn request(&self) -> Value;
@@ -54,7 +60,7 @@ pub struct Order<'a> {
     pub pepper: Option<Pepper>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Conditions {
     /// Refuse unless what is changed is at this version. 0 stands for "does not exist yet".
     pub expected_version: Option<u32>,
@@ -203,6 +209,10 @@ impl Edit {
 pub struct IdempotencyKey(String);
 
 impl IdempotencyKey {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// For a later transaction of the same request. No caller's key has a space in it.
     pub(super) fn for_part(&self, part: usize) -> Self {
         Self(format!("{} {part}", self.0))

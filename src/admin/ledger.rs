@@ -72,7 +72,7 @@ pub struct Row {
 
 /// A project's history includes its roles, and a subject's includes its keys and roles. Both filters together
 /// leave the history of one role binding.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
     pub subject: Option<Grantee>,

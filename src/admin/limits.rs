@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
@@ -14,6 +15,7 @@ use crate::domain::limit::{Limit, Rate, Unit};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
+use crate::registry::portal::Write;
 
 /// A [`LimitRecord`] for each subject that has ever had a limit, which can be narrowed with `AND`.
 const LIMITS: &str = include_str!("sql/limits.sql");
@@ -57,11 +59,11 @@ impl LimitRecord {
 }
 
 /// Replaces all of a subject's rates. `Limit::default()` removes them.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetLimit {
     pub subject: Subject,
     /// Such as `100/s`, with at most one for each of s, min, h, d and mo.
-    #[serde(rename = "rates", deserialize_with = "rates")]
+    #[serde(rename = "rates", deserialize_with = "rates", serialize_with = "as_rates")]
     #[schemars(with = "Vec<String>")]
     pub limit: Limit,
 }
@@ -71,8 +73,19 @@ fn rates<'de, D: Deserializer<'de>>(list: D) -> Result<Limit, D::Error> {
     rates.and_then(Limit::new).map_err(serde::de::Error::custom)
 }
 
+fn as_rates<S: serde::Serializer>(limit: &Limit, list: S) -> Result<S::Ok, S::Error> {
+    list.collect_seq(limit.rates().iter().map(Rate::to_string))
+}
+
 impl Change for SetLimit {
     type Record = LimitRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(match self.limit.is_none() {
+            true => ApiRequest::to(Write::RemoveLimit, &json!({"subject": self.subject})),
+            false => ApiRequest::to(Write::SetLimit, self),
+        })
+    }
 
     fn request(&self) -> Value {
         json!(["limit.set", self.subject, self.limit])
@@ -110,7 +123,7 @@ pub async fn find(session: &Session, subject: &Subject) -> Result<Option<LimitRe
     Ok(session.records(&sql, &[&subject.kind().as_str(), &subject.id()]).await?.pop())
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub subject: Option<Subject>,
     /// Only the limits of the programs that this project created.

@@ -5,6 +5,7 @@
 //! them beside their use in the audit.
 
 pub mod access;
+pub mod api_request;
 pub mod approvals;
 pub mod authority;
 pub mod change;
@@ -15,6 +16,7 @@ pub mod ledger;
 pub mod limits;
 pub mod noted_uses;
 pub mod projects;
+pub mod questions;
 pub mod reviews;
 pub mod roles;
 pub mod session;

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
@@ -13,6 +14,7 @@ use crate::domain::facts::ProjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::text::Moment;
+use crate::registry::portal::Write;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProjectRecord {
@@ -23,13 +25,17 @@ pub struct ProjectRecord {
     pub created_at: Timestamp,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CreateProject {
     pub project: ProjectId,
 }
 
 impl Change for CreateProject {
     type Record = ProjectRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::CreateProject, self))
+    }
 
     fn request(&self) -> Value {
         json!(["project.create", self.project])
@@ -53,7 +59,7 @@ impl Change for CreateProject {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetProjectState {
     pub project: ProjectId,
     /// Or else restores.
@@ -69,6 +75,10 @@ impl SetProjectState {
 
 impl Change for SetProjectState {
     type Record = ProjectRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(if self.archives { Write::Archive } else { Write::Restore }, self))
+    }
 
     fn request(&self) -> Value {
         json!(["project.set_state", self.project, self.state()])

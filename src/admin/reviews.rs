@@ -19,9 +19,10 @@ use crate::domain::facts::ProjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page;
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
 use crate::store::pg::connect::Connector;
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{T}Report")]
 pub struct Review<T> {
     /// The part of the audit that was read. For grants, `until` is also the moment at which they held.
@@ -43,7 +44,7 @@ pub struct ReportQuery {
     pub unused_since: Option<Timestamp>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HeldGrant {
     pub project_id: String,
     pub project_state: ProjectState,
@@ -51,21 +52,26 @@ pub struct HeldGrant {
     pub subject: String,
     pub role: Role,
     pub status: GrantStatus,
+    #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
     pub version: u32,
+    #[schemars(with = "Moment")]
     pub granted_at: Timestamp,
     /// Absent for a grant that the database's owner wrote by hand.
     pub granted_by: Option<String>,
     pub on_behalf_of: Option<String>,
     pub reason: Option<String>,
+    #[schemars(with = "Option<Moment>")]
     pub last_used_at: Option<Timestamp>,
     /// Only the issuer knows a group's members; these are the ones whom the grant has admitted.
     #[serde(default)]
     pub used_by: Vec<String>,
 }
 
+pub type AccessReview = Review<HeldGrant>;
+
 /// Who could do what at a moment.
-pub async fn report(connector: &Connector, query: ReportQuery) -> Result<Review<HeldGrant>, AdminError> {
+pub async fn report(connector: &Connector, query: ReportQuery) -> Result<AccessReview, AdminError> {
     let ReportQuery { project, at, since, unused_since } = query;
     let audit = Audit::open(connector, Purpose::Read).await?;
     let now = audit.now().await?;
@@ -156,7 +162,9 @@ pub async fn largest_usage(audit: &Audit, query: UsageQuery, limit: Option<u16>)
     notes.extend((until > now).then(|| "the period has not ended, so these counts may still grow".to_owned()));
     if let Some(limit) = limit.map(usize::from).filter(|limit| items.len() > *limit) {
         items.truncate(limit);
-        notes.push(format!("these are only the largest {limit} counts; `tollbook usage` has them all"));
+        notes.push(format!(
+            "these are only the largest {limit} counts; `tollbook usage` with a database login has them all"
+        ));
     }
     Ok(Review { period, items, notes })
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::api_request::ApiRequest;
 use super::change::{self, Change, Edit, Order, Outcome};
 use super::ledger::Entry;
 use super::session::Session;
@@ -17,6 +18,7 @@ use crate::domain::facts::SubjectState;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::domain::text::Moment;
+use crate::registry::portal::Write;
 use crate::store::pg::connect::Connector;
 
 const COLUMNS: &str = "subject_type || ':' || subject_id AS subject, state, version, created_at";
@@ -31,12 +33,17 @@ pub struct SubjectRecord {
     pub created_at: Timestamp,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddSubject {
     pub subject: Subject,
 }
 
 impl Change for AddSubject {
     type Record = SubjectRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::AddSubject, self))
+    }
 
     fn request(&self) -> Value {
         json!(["subject.add", self.subject.to_string()])
@@ -58,13 +65,17 @@ impl Change for AddSubject {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct EnableSubject {
     pub subject: Subject,
 }
 
 impl Change for EnableSubject {
     type Record = SubjectRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::Enable, self))
+    }
 
     fn request(&self) -> Value {
         json!(["subject.set_state", self.subject, SubjectState::Active])
@@ -78,13 +89,17 @@ impl Change for EnableSubject {
 }
 
 /// The subject need not be known: OIDC users and the static tokens get in without a row.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DisableSubject {
     pub subject: Subject,
 }
 
 impl Change for DisableSubject {
     type Record = SubjectRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::Disable, self))
+    }
 
     fn request(&self) -> Value {
         json!(["subject.set_state", self.subject, SubjectState::Disabled])
@@ -175,9 +190,9 @@ pub async fn get(session: &Session, subject: &Subject) -> Result<SubjectRecord, 
     find(session, subject).await?.ok_or_else(unknown)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
-    #[serde(skip)]
+    #[serde(rename = "type")]
     pub kind: Option<SubjectType>,
     pub state: Option<SubjectState>,
     /// Part of the subject, in either case.

@@ -5,17 +5,18 @@ use std::str::FromStr;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan};
+use serde::{Serialize, Serializer};
 
 use crate::admin::expiry::Expiry;
 use crate::domain::Invalid;
 use crate::domain::text::written_as_text;
 
 /// A moment, where a bare duration counts backwards: `--since 2h` is `--since '2h ago'`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize)]
 pub struct Past(pub When);
 
 /// A moment, where a bare duration counts forwards: `--expires 90d`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize)]
 pub struct Future(pub When);
 
 /// Not yet tied to a clock, so that the caller can use the database's.
@@ -101,6 +102,31 @@ impl When {
                 let day = now.saturating_add(days.days());
                 day.start_of_day().unwrap_or(day).timestamp()
             }
+        }
+    }
+}
+
+/// As text that means the same to [`Past`] and to [`Future`].
+impl Serialize for When {
+    fn serialize<S: Serializer>(&self, text: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::At(moment) => text.collect_str(moment),
+            Self::FromNow(span) if span.is_negative() => text.collect_str(span),
+            Self::FromNow(span) => text.collect_str(&format_args!("in {span}")),
+            Self::Midnight(..0) => text.serialize_str("yesterday"),
+            Self::Midnight(0) => text.serialize_str("today"),
+            Self::Midnight(1..) => text.serialize_str("tomorrow"),
+        }
+    }
+}
+
+impl Expiry {
+    /// As [`expiry`] reads it. Its plain serialization is fixed, since idempotency keys have stored it.
+    pub fn as_text<S: Serializer>(&self, text: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Never => text.serialize_str("never"),
+            Self::At(end) => When::At(end).serialize(text),
+            Self::After(span) => When::FromNow(span).serialize(text),
         }
     }
 }

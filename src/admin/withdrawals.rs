@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::AdminError;
+use super::api_request::ApiRequest;
 use super::approvals::{self, Approval, Decided};
 use super::change::{Change, Edit};
 use crate::domain::approval::ApprovalState;
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::Write;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Withdraw {
@@ -20,6 +22,10 @@ pub struct Withdraw {
 
 impl Change for Withdraw {
     type Record = Decided;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::Withdraw, self))
+    }
 
     fn request(&self) -> Value {
         json!(["approval.withdraw", self.id, self.project])

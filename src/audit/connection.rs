@@ -46,6 +46,10 @@ pub(super) enum Plan {
     Count,
 }
 
+tokio::task_local! {
+    static DEADLINE: Instant;
+}
+
 pub struct Audit {
     connection: Connection,
     purpose: Purpose,
@@ -58,7 +62,7 @@ impl Audit {
             Purpose::Read => connector.connect().await?,
             Purpose::Maintain => connector.connect_to_change().await?,
         };
-        let audit = Self { connection, purpose, deadline: Mutex::default() };
+        let audit = Self { connection, purpose, deadline: Mutex::new(DEADLINE.try_with(|it| *it).ok()) };
         let mismatch = audit.connection.watch(READ_TIMEOUT, version::mismatch(&audit.connection)).await;
         match mismatch.map_err(unavailable)?.map_err(|error| audit.explain(error))? {
             Some(mismatch) => Err(AdminError::Failed(mismatch)),
@@ -69,6 +73,11 @@ impl Audit {
     /// Fails within a few seconds of a primary's replacement. Each read and each call begins with it.
     async fn ensure_primary(&self) -> Result<(), AdminError> {
         self.connection.ensure_primary().await.map_err(unavailable)
+    }
+
+    /// Every audit that `work` opens is to [finish by](Self::finish_by) then.
+    pub async fn all_finishing_by<T>(deadline: Instant, work: impl Future<Output = T>) -> T {
+        DEADLINE.scope(deadline, work).await
     }
 
     /// For a server's reads: PostgreSQL ends each of them by then, and gives it one core.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
@@ -41,7 +41,7 @@ pub const COLUMNS: [&str; 14] = [
 ///
 /// Seals hash this struct's JSON: a change to its fields or their order would break every seal. A new
 /// field comes last, and is left out where it is empty.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Row", description = "A row of the audit.")]
 pub struct Event {
     pub event_id: Uuid,
@@ -138,7 +138,7 @@ pub(super) fn shifted(moment: Timestamp, by: SignedDuration) -> Timestamp {
 }
 
 /// From `since` up to, but not including, `until`. Either end may be open.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Period {
     #[schemars(with = "Option<Moment>")]
     pub since: Option<Timestamp>,

@@ -46,6 +46,12 @@ pub struct Param {
 
 written_as_text!(Param, "`NAME=VALUE`, of a path parameter that the route records.");
 
+impl serde::Serialize for Param {
+    fn serialize<S: serde::Serializer>(&self, text: S) -> Result<S::Ok, S::Error> {
+        text.collect_str(&format_args!("{}={}", self.name, self.value))
+    }
+}
+
 impl FromStr for Param {
     type Err = Invalid;
 

@@ -4,11 +4,13 @@ use uuid::Uuid;
 
 use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::approvals::{self, Approval, Decide, Decided, Filter, Review};
 use crate::admin::withdrawals::Withdraw;
 use crate::domain::approval::ApprovalState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
+use crate::registry::portal::Read;
 
 /// Review and decide the requests that wait for a person's approval
 ///
@@ -80,7 +82,7 @@ impl Args {
         match self.command {
             Command::List { project, subject, state, all, list } => {
                 let filter = Filter { project, among: None, subject, state: (!all).then_some(state) };
-                let page = manage::read(async |session| approvals::list(session, &filter, &list.page()).await).await?;
+                let page = list.read(Read::Approvals, &filter, approvals::list).await?;
                 list.print("approvals", &page, |found| {
                     output::table(
                         ["ID", "STATE", "SUBJECT", "PROJECT", "OPERATION", "EXPIRES"],
@@ -89,7 +91,8 @@ impl Args {
                 })
             }
             Command::Show { id, json } => {
-                let review = manage::read(async |session| approvals::review(session, id, None).await).await?;
+                let request = ApiRequest::to(Read::Approval, &serde_json::json!({ "id": id }));
+                let review = manage::ask(request, async |session| approvals::review(session, id, None).await).await?;
                 Ok(if json { output::json(&review) } else { show(review) }?)
             }
             Command::Grant(Target { id, options }) => {

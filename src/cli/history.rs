@@ -2,11 +2,13 @@
 
 use std::io;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manage::{self, ListOptions};
-use super::{Failure, output};
+use super::{Failure, destination, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger::{self, Entry, Filter, Row};
 use crate::admin::roles::Terms;
 use crate::admin::session::Session;
@@ -14,6 +16,7 @@ use crate::admin::{AdminError, keys, limits};
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::page::{Page, PageRequest};
+use crate::registry::portal::Read;
 use crate::support::shell::quoted;
 
 const CHANGES_SHOWN: u16 = 20;
@@ -44,11 +47,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         let Self { project, subject, key, list } = self;
-        let page = manage::read(async |session| {
-            let filter = Filter { project, subject, key: key.as_deref().map(keys::parse_id).transpose()? };
-            ledger::history(session, &filter, &list.page()).await
-        });
-        list.print("changes", &page.await?, table)
+        let key = key.as_deref().map(keys::parse_id).transpose().map_err(|invalid| manage::failure(invalid.into()))?;
+        let page = list.read(Read::History, &Filter { project, subject, key }, ledger::history).await?;
+        list.print("changes", &page, table)
     }
 }
 
@@ -60,10 +61,11 @@ pub struct ShowOptions {
 }
 
 impl ShowOptions {
-    /// Prints one thing and its latest changes.
-    pub async fn show<T: Serialize>(
+    /// Prints one thing and its latest changes. `request` asks the portal for what `get` reads.
+    pub async fn show<T: Serialize + DeserializeOwned>(
         self,
         filter: Filter,
+        request: ApiRequest,
         get: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
         fields: impl FnOnce(T) -> Vec<(&'static str, String)>,
     ) -> Result<(), Failure> {
@@ -73,11 +75,21 @@ impl ShowOptions {
             record: T,
             history: Page<Row>,
         }
-        let shown = manage::read(async |session| {
-            let history = ledger::history(session, &filter, &PageRequest::first(CHANGES_SHOWN)).await?;
-            Ok(Shown { record: get(session).await?, history })
-        });
-        let shown = shown.await?;
+        let latest = PageRequest::first(CHANGES_SHOWN);
+        let shown = match destination::portal() {
+            Some(portal) => {
+                let record = portal.ask(request).await.map_err(manage::failure)?;
+                let history = portal.ask(ApiRequest::to(Read::History, &filter).and(&latest)).await;
+                Shown { record, history: history.map_err(manage::failure)? }
+            }
+            None => {
+                let shown = manage::read(async |session| {
+                    let history = ledger::history(session, &filter, &latest).await?;
+                    Ok(Shown { record: get(session).await?, history })
+                });
+                shown.await?
+            }
+        };
         if self.json {
             return Ok(output::json(&shown)?);
         }

@@ -1,12 +1,14 @@
 //! `tollbook limit`
 
 use super::history::ShowOptions;
-use super::manage::{self, ChangeOptions, ListOptions, Wording, failure};
+use super::manage::{ChangeOptions, ListOptions, Wording, failure};
 use super::{Failure, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::limits::{self, LimitRecord, SetLimit, Window};
 use crate::domain::limit::{Limit, Rate};
 use crate::domain::subject::Subject;
+use crate::registry::portal::Read;
 
 /// Limit how many requests a subject has admitted, exactly, across all gates
 #[derive(clap::Args)]
@@ -84,10 +86,8 @@ impl Args {
                 options.run(SetLimit { subject, limit: Limit::default() }, wording).await
             }
             Command::List { subject, list } => {
-                let page = manage::read(async |session| {
-                    limits::list(session, &limits::Filter { subject, project: None }, &list.page()).await
-                });
-                list.print("limits", &page.await?, |limits| {
+                let page = list.read(Read::Limits, &limits::Filter { subject, project: None }, limits::list).await?;
+                list.print("limits", &page, |limits| {
                     output::table(["SUBJECT", "LIMIT", "USED", "RESETS"], limits.iter().flat_map(rows))
                 })
             }
@@ -99,7 +99,8 @@ impl Args {
                     fields.extend(record.windows.iter().map(|window| ("Used", window.to_string())));
                     fields
                 };
-                options.show(filter, async |session| limits::get(session, &subject).await, fields).await
+                let request = ApiRequest::to(Read::Limit, &filter);
+                options.show(filter, request, async |session| limits::get(session, &subject).await, fields).await
             }
         }
     }

@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::{Failure, output};
+use super::{Failure, destination, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::authority::Caller;
 use crate::admin::change::{Change, Conditions, Effect, IdempotencyKey, Order, Outcome};
 use crate::admin::session::{self, Session};
@@ -13,6 +15,7 @@ use crate::admin::{AdminError, Hint};
 use crate::domain::Invalid;
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
 use crate::domain::pepper::Pepper;
+use crate::registry::portal::Read;
 use crate::store::pg::connect::{Connector, Target};
 use crate::support::shell::quoted;
 use crate::support::terminal;
@@ -66,6 +69,10 @@ impl ChangeOptions {
                 .map_err(|rule| Failure::Usage(format!("--reason: {rule}")))?,
             on_behalf_of: None,
         };
+        if let Some(portal) = destination::portal() {
+            let request = change.api_request().ok_or_else(|| destination::needs_database(portal))?;
+            return portal.change(request, &conditions).await.map_err(failure);
+        }
         let connector = &Connector::from_env(Target::Primary)?;
         change.carry_out(Order { connector, caller: Caller::CommandLine, conditions, pepper }).await.map_err(failure)
     }
@@ -113,6 +120,17 @@ impl ListOptions {
         PageRequest { limit: self.limit, after: self.after.clone() }
     }
 
+    /// One page of a list, which `endpoint` gives too.
+    pub async fn read<F: Serialize, T: DeserializeOwned>(
+        &self,
+        endpoint: Read,
+        filter: &F,
+        list: impl AsyncFnOnce(&Session, &F, &PageRequest) -> Result<Page<T>, AdminError>,
+    ) -> Result<Page<T>, Failure> {
+        let page = self.page();
+        ask(ApiRequest::to(endpoint, filter).and(&page), async |session| list(session, filter, &page).await).await
+    }
+
     /// `things` is a plural, such as "keys".
     pub fn print<T: Serialize>(
         &self,
@@ -135,7 +153,31 @@ impl ListOptions {
     }
 }
 
+/// Reads from the portal's API or from the database, whichever the command goes to.
+pub async fn ask<T: DeserializeOwned>(
+    request: ApiRequest,
+    reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
+) -> Result<T, Failure> {
+    search(request, Target::Primary, async |connector| session::read(connector, reading).await).await
+}
+
+/// The same, for what opens its own connections.
+pub async fn search<T: DeserializeOwned>(
+    request: ApiRequest,
+    target: Target,
+    searching: impl AsyncFnOnce(&Connector) -> Result<T, AdminError>,
+) -> Result<T, Failure> {
+    match destination::portal() {
+        Some(portal) => portal.ask(request).await.map_err(failure),
+        None => searching(&Connector::from_env(target)?).await.map_err(failure),
+    }
+}
+
+/// For what only a database login can read.
 pub async fn read<T>(reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>) -> Result<T, Failure> {
+    if let Some(portal) = destination::portal() {
+        return Err(destination::needs_database(portal));
+    }
     session::read(&Connector::from_env(Target::Primary)?, reading).await.map_err(failure)
 }
 

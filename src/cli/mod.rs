@@ -8,6 +8,7 @@ mod bootstrap;
 mod completions;
 #[cfg(feature = "demo")]
 mod demo;
+mod destination;
 mod doctor;
 mod envoy_config;
 mod explain;
@@ -16,6 +17,7 @@ mod history;
 mod installation;
 mod key;
 mod limit;
+mod login;
 mod manage;
 mod migrate;
 mod output;
@@ -43,8 +45,8 @@ use failure::Failure;
     name = "tollbook",
     version,
     after_help = "\
-Settings come from TOLLBOOK_* environment variables, or else from the installation that
-`tollbook up` made. To see it all work: tollbook demo
+Settings come from TOLLBOOK_* environment variables, or else from `tollbook login` or the
+installation that `tollbook up` made. To see it all work: tollbook demo
 
 Exit codes: 0 success, 1 failure, 2 wrong usage, 3 a refusal or a finding."
 )]
@@ -62,6 +64,8 @@ enum Command {
     Bootstrap(bootstrap::Args),
     Migrate(migrate::Args),
     Pepper(pepper::Args),
+    Login(login::Login),
+    Logout(login::Logout),
     Project(project::Args),
     Subject(subject::Args),
     Key(key::Args),
@@ -91,6 +95,8 @@ impl Command {
             Self::Bootstrap(args) => args.run().await,
             Self::Migrate(args) => args.run().await,
             Self::Pepper(args) => args.run().await,
+            Self::Login(args) => args.run().await,
+            Self::Logout(args) => args.run().await,
             Self::Project(args) => args.run().await,
             Self::Subject(args) => args.run().await,
             Self::Key(args) => args.run().await,

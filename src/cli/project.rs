@@ -3,10 +3,12 @@
 use super::history::ShowOptions;
 use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::projects::{self, CreateProject, ProjectRecord, SetProjectState};
 use crate::domain::facts::ProjectState;
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::Read;
 
 /// Create, archive and list projects
 #[derive(clap::Args)]
@@ -75,7 +77,9 @@ impl Args {
                     .await
             }
             Command::List { state, list } => {
-                let page = manage::read(async |session| projects::list(session, state, &list.page()).await).await?;
+                let request = ApiRequest::to(Read::Projects, &serde_json::json!({ "state": state })).and(&list.page());
+                let page =
+                    manage::ask(request, async |session| projects::list(session, state, &list.page()).await).await?;
                 list.print("projects", &page, |projects| {
                     output::table(["PROJECT", "STATE", "VERSION", "CREATED"], projects.iter().map(cells))
                 })
@@ -84,7 +88,8 @@ impl Args {
                 let filter = ledger::Filter { project: Some(id.clone()), ..Default::default() };
                 let fields =
                     |project| ["Project", "State", "Version", "Created"].into_iter().zip(cells(&project)).collect();
-                options.show(filter, async |session| projects::get(session, &id).await, fields).await
+                let request = ApiRequest::to(Read::Project, &filter);
+                options.show(filter, request, async |session| projects::get(session, &id).await, fields).await
             }
         }
     }

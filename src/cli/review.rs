@@ -2,15 +2,11 @@
 
 use std::io::{self, Write};
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::manage::failure;
 use super::{Failure, output};
 use crate::admin::reviews::Review;
-use crate::audit::{Audit, Purpose};
-use crate::store::pg::connect::{Connector, Target};
 use crate::support::spreadsheet::defuse;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -84,11 +80,4 @@ fn for_people(item: &Value, name: &str) -> String {
     let text = cell(item, name);
     let moment = text.as_ref().filter(|_| name.ends_with("_at")).and_then(|text| text.parse().ok());
     output::or_dash(moment.map(output::time).or(text))
-}
-
-/// Also returns the database's time, from which `90d` and `yesterday` count.
-pub async fn connect(target: Target) -> Result<(Connector, Timestamp), Failure> {
-    let connector = Connector::from_env(target)?;
-    let now = Audit::open(&connector, Purpose::Read).await.map_err(failure)?.now().await.map_err(failure)?;
-    Ok((connector, now))
 }

@@ -1,8 +1,9 @@
 //! `tollbook role`
 
 use super::history::ShowOptions;
-use super::manage::{self, ChangeOptions, ListOptions, Wording};
+use super::manage::{ChangeOptions, ListOptions, Wording};
 use super::{Failure, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger;
 use crate::admin::roles::{self, BindingRecord, GrantRole, RevokeRole};
@@ -10,6 +11,7 @@ use crate::admin::when::expiry;
 use crate::domain::access::Role;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::Read;
 
 /// Grant, revoke and list roles in projects
 #[derive(clap::Args)]
@@ -109,7 +111,7 @@ impl Args {
             }
             Command::List { project, subject, all, list } => {
                 let filter = roles::Filter { project, grantee: subject, include_ended: all, search: None };
-                let page = manage::read(async |session| roles::list(session, &filter, &list.page()).await).await?;
+                let page = list.read(Read::Roles, &filter, roles::list).await?;
                 let heading = ["PROJECT", "SUBJECT", "ROLE", "STATE", "VERSION", "CHANGED", "EXPIRES"];
                 list.print("roles", &page, |roles| output::table(heading, roles.iter().map(cells)))
             }
@@ -118,7 +120,10 @@ impl Args {
                     ledger::Filter { project: Some(project.clone()), subject: Some(grantee.clone()), key: None };
                 let names = ["Project", "Subject", "Role", "State", "Version", "Changed", "Expires"];
                 let fields = |binding| names.into_iter().zip(cells(&binding)).collect();
-                options.show(filter, async |session| roles::get(session, &project, &grantee).await, fields).await
+                let request = ApiRequest::to(Read::Role, &filter);
+                options
+                    .show(filter, request, async |session| roles::get(session, &project, &grantee).await, fields)
+                    .await
             }
         }
     }

@@ -1,12 +1,14 @@
 //! `tollbook subject`
 
 use super::history::ShowOptions;
-use super::manage::{self, ChangeOptions, ListOptions, Wording, one_of};
+use super::manage::{ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::subjects::{self, AddSubject, DisableSubject, EnableSubject, SubjectRecord};
 use crate::domain::facts::SubjectState;
 use crate::domain::subject::{Subject, SubjectType};
+use crate::registry::portal::Read;
 
 /// Add, disable and list the users and programs that call
 ///
@@ -85,10 +87,8 @@ impl Args {
                 options.run(EnableSubject { subject }, wording("Enabled", "is not disabled")).await
             }
             Command::List { kind, state, list } => {
-                let page = manage::read(async |session| {
-                    subjects::list(session, &subjects::Filter { kind, state, search: None }, &list.page()).await
-                })
-                .await?;
+                let page =
+                    list.read(Read::Subjects, &subjects::Filter { kind, state, search: None }, subjects::list).await?;
                 list.print("subjects", &page, |subjects| {
                     output::table(["SUBJECT", "STATE", "VERSION", "CREATED"], subjects.iter().map(cells))
                 })
@@ -97,7 +97,8 @@ impl Args {
                 let filter = ledger::Filter { subject: Some(subject.clone().into()), ..Default::default() };
                 let fields =
                     |found| ["Subject", "State", "Version", "Created"].into_iter().zip(cells(&found)).collect();
-                options.show(filter, async |session| subjects::get(session, &subject).await, fields).await
+                let request = ApiRequest::to(Read::Subject, &filter);
+                options.show(filter, request, async |session| subjects::get(session, &subject).await, fields).await
             }
         }
     }

@@ -1,13 +1,15 @@
 //! `tollbook usage`
 
 use super::Failure;
-use super::manage::{failure, one_of};
-use super::review::{self, Columns, Format, FormatOptions};
-use crate::admin::reviews::{self, UsageQuery};
+use super::manage::{self, one_of};
+use super::review::{Columns, Format, FormatOptions};
+use crate::admin::api_request::ApiRequest;
+use crate::admin::questions::Usage;
 use crate::admin::when::Past;
 use crate::audit::query::usage::Dimension;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
+use crate::registry::portal::Search;
 use crate::store::pg::connect::Target;
 
 /// Count admitted requests exactly, for billing
@@ -42,11 +44,12 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         let Self { by, since, until, project, subject, format } = self;
-        let (connector, now) = review::connect(Target::Primary).await?;
-        let [since, until] = [since, until].map(|moment| moment.map(|moment| moment.resolve(now)));
-        let columns: Vec<_> = by.iter().map(|dimension| dimension.as_str()).chain(["requests"]).collect();
+        let mut columns: Vec<_> = by.iter().map(|dimension| dimension.as_str()).collect();
+        let asked = Usage { since, until, project, subject, by: Some(columns.join(",")) };
+        columns.push("requests");
+        let request = ApiRequest::to(Search::Usage, &asked);
         let counts =
-            reviews::usage(&connector, UsageQuery { by, since, until, project, subject }).await.map_err(failure)?;
+            manage::search(request, Target::Primary, async |connector| asked.answer(connector, None).await).await?;
         if let (Format::Table, Some(since), Some(until)) = (format.chosen(), counts.period.since, counts.period.until) {
             super::output::say(format_args!("Admitted from {since:.0} to {until:.0}:"));
         }

@@ -1,6 +1,7 @@
 //! Settings, read from the environment and checked before anything is opened.
 
 pub mod approvals;
+pub mod client;
 pub mod credentials;
 pub mod database;
 pub mod env;

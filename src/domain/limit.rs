@@ -44,7 +44,7 @@ impl fmt::Display for Rate {
 }
 
 /// At most one rate for each unit, the shortest window first. With none, there is no limit.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Limit(Vec<Rate>);
 
 impl Limit {

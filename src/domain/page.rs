@@ -9,7 +9,7 @@ use super::Invalid;
 pub const DEFAULT_LIMIT: u16 = 100;
 pub const MAX_LIMIT: u16 = 1_000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PageRequest {
     #[serde(default = "default_limit", deserialize_with = "limit")]
     #[schemars(range(min = 1, max = MAX_LIMIT))]
@@ -18,7 +18,7 @@ pub struct PageRequest {
     pub after: Option<String>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,

@@ -155,7 +155,7 @@ pub fn make_private(path: &Path) -> Result<()> {
     made.with_context(|| format!("cannot make the directory {}", path.display()))
 }
 
-fn check_closed(path: &Path, forbidden_bits: u32, mode: &str) -> Result<()> {
+pub fn check_closed(path: &Path, forbidden_bits: u32, mode: &str) -> Result<()> {
     let unreadable = || format!("cannot open {}", path.display());
     let [link, found] = [path.symlink_metadata().with_context(unreadable)?, path.metadata().with_context(unreadable)?];
     let us = geteuid().as_raw();

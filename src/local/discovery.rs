@@ -69,6 +69,17 @@ pub fn adopt(login: Login) -> Result<Option<Adopted>> {
     Ok(Some(Adopted { directory, is_private: logins.is_private() }))
 }
 
+/// Whether a variable names a database or an installation.
+pub fn is_told() -> bool {
+    variables::of_the_user()
+        .keys()
+        .any(|name| name == directory::VARIABLE || is_same_setting(name, config::database::URL))
+}
+
+pub fn is_any_running() -> bool {
+    links().iter().any(|link| running_at(link).is_some())
+}
+
 /// The one that the working directory is in, or else the one that runs, or else the default one.
 fn find() -> Option<Directory> {
     let trusted = |path: &Path| {
@@ -116,7 +127,7 @@ fn links() -> Vec<PathBuf> {
     entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-fn users_folder() -> Option<PathBuf> {
+pub fn users_folder() -> Option<PathBuf> {
     let named = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let folder = named("XDG_DATA_HOME").or_else(|| Some(named("HOME")?.join(".local/share")))?.join("tollbook");
     // Under sudo, the home may be another user's.

@@ -7,7 +7,7 @@ mod commands;
 mod database;
 #[cfg(feature = "demo")]
 pub mod demo;
-mod directory;
+pub mod directory;
 pub mod discovery;
 mod drafts;
 pub mod flags;

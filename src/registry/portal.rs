@@ -14,7 +14,7 @@ use crate::domain::circle::{Administrators, Circle};
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::requirement::{Needs, Subjects, Way};
 
-const ROOT: &str = "/tollbook";
+pub const ROOT: &str = "/tollbook";
 /// Every operation of the portal begins with this.
 pub const OPERATION_PREFIX: &str = "tollbook.";
 
@@ -39,6 +39,10 @@ pub enum Search {
     Activity,
     Health,
     Usage,
+    Summary,
+    Report,
+    UnusedKeys,
+    PlanFile,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +58,12 @@ pub enum Read {
     Limits,
     Projects,
     Subjects,
+    Scope,
+    Role,
+    Limit,
+    Project,
+    Subject,
+    ExportFile,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,10 +83,31 @@ pub enum Write {
     Restore,
     Disable,
     Enable,
+    AddSubject,
+    RevokeAllKeys,
+    ApplyFile,
 }
 
-#[derive(Clone, Copy)]
-enum Who {
+impl From<Search> for Endpoint {
+    fn from(search: Search) -> Self {
+        Self::Search(search)
+    }
+}
+
+impl From<Read> for Endpoint {
+    fn from(read: Read) -> Self {
+        Self::Read(read)
+    }
+}
+
+impl From<Write> for Endpoint {
+    fn from(write: Write) -> Self {
+        Self::Write(write)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Who {
     Public,
     Anyone,
     Admin,
@@ -101,6 +132,7 @@ const ROWS: &[Row] = {
         ("openapi", Get, "/v1/openapi.json", Public, Description),
 
         ("me", Get, "/v1/me", Anyone, R(Read::Me)),
+        ("me.scope", Get, "/v1/me/scope", Anyone, R(Read::Scope)),
         ("me.events", Get, "/v1/me/events", Anyone, S(Search::OwnEvents)),
         ("event.get", Get, "/v1/events/{id}", Anyone, S(Search::Event)),
         ("inbox", Get, "/v1/approvals", Anyone, R(Read::Approvals)),
@@ -126,7 +158,21 @@ const ROWS: &[Row] = {
         ("role.list", Get, "/v1/projects/{project}/roles", Admin, R(Read::Roles)),
         ("role.grant", Put, "/v1/projects/{project}/roles/{subject}", Owner, W(Write::GrantRole)),
         ("role.revoke", Delete, "/v1/projects/{project}/roles/{subject}", Owner, W(Write::RevokeRole)),
+        ("role.get", Get, "/v1/projects/{project}/roles/{subject}", Admin, R(Read::Role)),
+        ("summary", Get, "/v1/projects/{project}/summary", Admin, S(Search::Summary)),
+        ("key.unused", Get, "/v1/projects/{project}/unused-keys", Admin, S(Search::UnusedKeys)),
+        ("access.report", Get, "/v1/projects/{project}/access/report", Admin, S(Search::Report)),
+        ("access.export", Get, "/v1/projects/{project}/access", Admin, R(Read::ExportFile)),
+        ("access.plan", Post, "/v1/projects/{project}/access/plan", Admin, S(Search::PlanFile)),
+        ("access.apply", Put, "/v1/projects/{project}/access", Owner, W(Write::ApplyFile)),
+        ("project.get", Get, "/v1/projects/{project}", Admin, R(Read::Project)),
 
+        ("all.summary", Get, "/v1/summary", PortalAdmin, S(Search::Summary)),
+        ("all.key.unused", Get, "/v1/unused-keys", PortalAdmin, S(Search::UnusedKeys)),
+        ("all.access.report", Get, "/v1/access/report", PortalAdmin, S(Search::Report)),
+        ("all.access.export", Get, "/v1/access", PortalAdmin, R(Read::ExportFile)),
+        ("all.access.plan", Post, "/v1/access/plan", PortalAdmin, S(Search::PlanFile)),
+        ("all.access.apply", Put, "/v1/access", PortalAdmin, W(Write::ApplyFile)),
         ("all.event.list", Get, "/v1/events", PortalAdmin, S(Search::Events)),
         ("all.event.export", Get, "/v1/export", PortalAdmin, S(Search::Export)),
         ("all.activity", Get, "/v1/activity", PortalAdmin, S(Search::Activity)),
@@ -138,6 +184,7 @@ const ROWS: &[Row] = {
         ("all.key.revoke", Post, "/v1/keys/{id}/revoke", PortalAdmin, W(Write::RevokeKey)),
         ("all.role.list", Get, "/v1/roles", PortalAdmin, R(Read::Roles)),
         ("all.limit.list", Get, "/v1/limits", PortalAdmin, R(Read::Limits)),
+        ("limit.get", Get, "/v1/limits/{subject}", PortalAdmin, R(Read::Limit)),
         ("limit.set", Put, "/v1/limits/{subject}", PortalAdmin, W(Write::SetLimit)),
         ("limit.remove", Delete, "/v1/limits/{subject}", PortalAdmin, W(Write::RemoveLimit)),
         ("project.list", Get, "/v1/projects", PortalAdmin, R(Read::Projects)),
@@ -145,6 +192,9 @@ const ROWS: &[Row] = {
         ("project.archive", Post, "/v1/projects/{project}/archive", PortalAdmin, W(Write::Archive)),
         ("project.restore", Post, "/v1/projects/{project}/restore", PortalAdmin, W(Write::Restore)),
         ("subject.list", Get, "/v1/subjects", PortalAdmin, R(Read::Subjects)),
+        ("subject.get", Get, "/v1/subjects/{subject}", PortalAdmin, R(Read::Subject)),
+        ("subject.add", Put, "/v1/subjects/{subject}", PortalAdmin, W(Write::AddSubject)),
+        ("key.revoke_all", Post, "/v1/subjects/{subject}/revoke-keys", PortalAdmin, W(Write::RevokeAllKeys)),
         ("subject.disable", Post, "/v1/subjects/{subject}/disable", PortalAdmin, W(Write::Disable)),
         ("subject.enable", Post, "/v1/subjects/{subject}/enable", PortalAdmin, W(Write::Enable)),
     ]
@@ -176,6 +226,35 @@ pub(super) fn is_under_root(target: &str) -> bool {
 /// No limit counts these, and neither does `usage`.
 pub fn operations() -> impl Iterator<Item = String> {
     ROWS.iter().map(|row| format!("{OPERATION_PREFIX}{}", row.0))
+}
+
+/// A route, as a client needs it.
+#[derive(Clone, Copy)]
+pub struct Address {
+    method: Method,
+    /// Under [`ROOT`].
+    pub path: &'static str,
+    pub who: Who,
+    pub endpoint: Endpoint,
+}
+
+impl Address {
+    pub fn method(&self) -> http::Method {
+        self.method.to_string().parse().unwrap_or_default()
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
+    }
+
+    pub fn is_in_project(&self) -> bool {
+        self.parameters().any(|name| name == "project")
+    }
+}
+
+pub fn addresses(endpoint: Endpoint) -> impl Iterator<Item = Address> {
+    let rows = ROWS.iter().filter(move |row| row.4 == endpoint);
+    rows.map(|&(_, method, path, who, endpoint)| Address { method, path, who, endpoint })
 }
 
 pub fn endpoint(route: &Route) -> Option<Endpoint> {

@@ -49,7 +49,8 @@ pub enum AdminError {
 }
 
 /// What to do next. Each face says it in its own terms, or leaves it out.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Hint {
     ListProjects,
     ListSubjects,
@@ -61,6 +62,10 @@ pub enum Hint {
 }
 
 impl AdminError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::NotFound(_)) || matches!(self, Self::Hinted(error, _) if error.is_not_found())
+    }
+
     pub fn with(self, hint: Hint) -> Self {
         Self::Hinted(self.into(), hint)
     }

@@ -4,13 +4,16 @@ use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::steps::Steps;
+use super::submitted::{self, Submitted};
 use super::{AccessFile, Plan, ROWS_PER_STATEMENT};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Order, Outcome};
 use crate::admin::{AdminError, limits, projects, roles, subjects};
 use crate::domain::Invalid;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
+use crate::registry::portal::Write;
 
 /// Its record is the plan that was carried out.
 pub struct ApplyFile {
@@ -20,12 +23,17 @@ pub struct ApplyFile {
 impl Change for ApplyFile {
     type Record = Plan;
 
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::ApplyFile, &Submitted::of(&self.file)))
+    }
+
     fn request(&self) -> Value {
         json!(["access.apply", hex::encode(Sha256::digest(serde_json::to_vec(&self.file).unwrap_or_default()))])
     }
 
     async fn make(self, edit: &mut Edit) -> Result<Plan, AdminError> {
         let steps = Steps::find(&edit.session, &self.file).await?;
+        submitted::check_delegation(edit, &steps).await?;
         let plan = Plan::of(&steps);
         for ids in steps.projects.chunks(ROWS_PER_STATEMENT) {
             projects::create(edit, &ids.iter().map(ProjectId::as_str).collect::<Vec<_>>()).await?;

@@ -9,6 +9,12 @@ use crate::admin::session::Session;
 use crate::admin::{AdminError, limits, projects, subjects};
 use crate::domain::identifier::ProjectId;
 
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Exported {
+    /// An access file's text.
+    pub file: String,
+}
+
 /// Exports the projects in `only`. If that is empty, exports every project, the disabled subjects and the limits.
 pub async fn export(session: &Session, only: &[ProjectId]) -> Result<String, AdminError> {
     let mut projects = if only.is_empty() { projects::all(session).await? } else { Vec::new() };

@@ -52,7 +52,9 @@ pub struct AccessFile {
     pub(super) restore: BTreeSet<Grantee>,
     /// Where each grant and, with no project, each limit is written.
     #[serde(skip)]
-    lines: HashMap<(Option<ProjectId>, Grantee), u64>,
+    pub(super) lines: HashMap<(Option<ProjectId>, Grantee), u64>,
+    #[serde(skip)]
+    pub(super) text: String,
 }
 
 impl AccessFile {
@@ -62,6 +64,14 @@ impl AccessFile {
             Some(stray) => Err(Invalid(format!("the file has no grant or limit for {stray}; check its spelling"))),
             None => Ok(Self { restore: grantees.into_iter().collect(), ..self }),
         }
+    }
+
+    /// Of names that no credential is likely to have.
+    pub fn doubts(&self) -> Vec<String> {
+        let named = self.lines.keys().map(|(_, grantee)| grantee.clone());
+        crate::admin::spelling::doubts(
+            &named.chain(self.disabled.iter().cloned().map(Grantee::from)).collect::<BTreeSet<_>>(),
+        )
     }
 
     pub(super) fn line_of(&self, project: Option<&ProjectId>, grantee: &Grantee) -> u64 {
@@ -76,7 +86,7 @@ impl AccessFile {
 
     pub fn parse(text: &str) -> Result<Self, Mistakes> {
         let written: FileEntry = yaml::parse(text)?;
-        let (mut file, mut mistakes) = (Self::default(), Mistakes::default());
+        let (mut file, mut mistakes) = (Self { text: text.to_owned(), ..Self::default() }, Mistakes::default());
         written.report_unknown_fields(&mut mistakes);
         match &written.version {
             Some(version) if version.value == "1" => {}

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::AdminError;
@@ -13,7 +14,7 @@ use crate::domain::grant::GrantState;
 use crate::domain::grantee::Grantee;
 use crate::domain::limit::{Limit, Rate, Unit};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct HeldLine {
     /// Its number in the file.
     pub line: u64,

@@ -7,11 +7,13 @@ mod file;
 mod held;
 mod plan;
 mod steps;
+mod submitted;
 
 pub use self::apply::ApplyFile;
-pub use self::export::export;
+pub use self::export::{Exported, export};
 pub use self::file::{AccessFile, MAX_FILE_BYTES};
 pub use self::held::HeldLine;
-pub use self::plan::{GrantChange, LimitChange, Plan, plan};
+pub use self::plan::{GrantChange, LimitChange, Plan, PlanWithUses, USES_SINCE, plan};
+pub use self::submitted::Submitted;
 
 const ROWS_PER_STATEMENT: usize = 1_000;

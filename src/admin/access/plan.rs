@@ -1,6 +1,7 @@
 //! What it would take to make the database match a file.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AccessFile;
@@ -15,9 +16,13 @@ use crate::audit::{Audit, Purpose};
 use crate::domain::grant::GrantState;
 use crate::domain::limit::Limit;
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
 use crate::store::pg::connect::Connector;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// How far back a plan looks for uses, unless it is told.
+pub const USES_SINCE: &str = "30d";
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub create_projects: Vec<String>,
     pub grants: Vec<GrantChange>,
@@ -30,7 +35,7 @@ pub struct Plan {
     pub(super) strangers: Vec<Subject>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GrantChange {
     pub project_id: String,
     /// A subject or a group.
@@ -38,21 +43,22 @@ pub struct GrantChange {
     pub before: Option<Terms>,
     pub after: Option<Terms>,
     /// Where a plan takes something away: who was admitted by this grant lately, and to what.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uses: Option<Vec<GrantUse>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LimitChange {
     pub subject: String,
     pub before: Limit,
     pub after: Limit,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlanWithUses {
     #[serde(flatten)]
     pub plan: Plan,
+    #[schemars(with = "Moment")]
     pub uses_since: Timestamp,
     pub notes: Vec<String>,
 }

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{COLUMNS, KeyRecord, KeyStatus, entry, find, get_within, request_within};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::{Expiry, whole_second};
 use crate::admin::{AdminError, Hint, delegation, projects, roles, subjects};
@@ -15,15 +16,15 @@ use crate::domain::api_key::ApiKey;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::subject::Subject;
+use crate::registry::portal::Write;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct IssueKey {
     pub subject: Subject,
     /// Random when absent.
-    #[serde(skip)]
     pub id: Option<KeyId>,
     /// 90 days unless given.
-    #[serde(rename = "expires", default = "Expiry::for_keys", skip_serializing)]
+    #[serde(rename = "expires", default = "Expiry::for_keys", serialize_with = "Expiry::as_text")]
     pub expiry: Expiry,
     /// The one project in which the key is to work.
     pub project: Option<ProjectId>,
@@ -31,6 +32,10 @@ pub struct IssueKey {
 
 impl Change for IssueKey {
     type Record = KeyRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::IssueKey, self))
+    }
 
     fn request(&self) -> Value {
         match &self.project {
@@ -81,7 +86,7 @@ pub fn check_holder(subject: &Subject) -> Result<(), Invalid> {
 }
 
 /// A new secret with the same lifetime, under the current pepper. The old one ends at once.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RotateKey {
     pub id: KeyId,
     /// Where set, a key that was not issued for this project is not found.
@@ -90,6 +95,10 @@ pub struct RotateKey {
 
 impl Change for RotateKey {
     type Record = KeyRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::RotateKey, self))
+    }
 
     fn request(&self) -> Value {
         request_within("key.rotate", &self.id, self.project.as_ref())

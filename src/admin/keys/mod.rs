@@ -84,7 +84,7 @@ pub async fn get_within(session: &Session, id: &KeyId, project: Option<&ProjectI
     find(session, id).await?.filter(is_within).ok_or_else(missing)
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeyWithUse {
     #[serde(flatten)]
     pub key: KeyRecord,

@@ -5,15 +5,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{COLUMNS, IS_LATEST, KeyRecord, KeyStatus, entry, get, get_within, request_within};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Effect, Order, Outcome};
 use crate::admin::{AdminError, subjects};
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::subject::Subject;
+use crate::registry::portal::Write;
 
 /// Bounds the memory of [`RevokeAllKeys`], and how long another change waits behind it.
 const KEYS_PER_TRANSACTION: usize = 2_000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RevokeKey {
     pub id: KeyId,
     /// Where set, a key that was not issued for this project is not found.
@@ -22,6 +24,10 @@ pub struct RevokeKey {
 
 impl Change for RevokeKey {
     type Record = KeyRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::RevokeKey, self))
+    }
 
     fn request(&self) -> Value {
         request_within("key.revoke", &self.id, self.project.as_ref())
@@ -38,16 +44,18 @@ impl Change for RevokeKey {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RevokedKeys {
     pub subject: String,
     pub revoked: Vec<String>,
 }
 
 /// Also revokes expired keys, which a rotation would otherwise bring back. The expected version is the subject's.
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RevokeAllKeys {
     subject: Subject,
     /// The last key of the part before.
+    #[serde(skip)]
     after: Option<String>,
 }
 
@@ -59,6 +67,10 @@ impl RevokeAllKeys {
 
 impl Change for RevokeAllKeys {
     type Record = RevokedKeys;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::RevokeAllKeys, self))
+    }
 
     fn request(&self) -> Value {
         json!(["key.revoke_all", self.subject])

@@ -1,10 +1,11 @@
 //! Granting and revoking.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{BindingRecord, Terms, find, get};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger::Entry;
@@ -14,21 +15,26 @@ use crate::domain::facts::{ProjectState, SubjectState};
 use crate::domain::grant::GrantState;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::Write;
 
 /// Replaces any role that the grantee has in the project, and its end.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GrantRole {
     pub project: ProjectId,
     #[serde(rename = "subject")]
     pub grantee: Grantee,
     pub role: Role,
     /// Never, unless given.
-    #[serde(rename = "expires", default, skip_serializing)]
+    #[serde(rename = "expires", default, serialize_with = "Expiry::as_text")]
     pub expiry: Expiry,
 }
 
 impl Change for GrantRole {
     type Record = BindingRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::GrantRole, self))
+    }
 
     fn request(&self) -> Value {
         match self.expiry {
@@ -70,7 +76,7 @@ impl Change for GrantRole {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RevokeRole {
     pub project: ProjectId,
     #[serde(rename = "subject")]
@@ -79,6 +85,10 @@ pub struct RevokeRole {
 
 impl Change for RevokeRole {
     type Record = BindingRecord;
+
+    fn api_request(&self) -> Option<ApiRequest> {
+        Some(ApiRequest::to(Write::RevokeRole, self))
+    }
 
     fn request(&self) -> Value {
         json!(["role.revoke", self.project, self.grantee])

@@ -63,9 +63,10 @@ impl BindingRecord {
 }
 
 /// What a grant gives, and for how long.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Terms {
     pub role: Role,
+    #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
 }
 
@@ -98,7 +99,7 @@ pub async fn find(
     Ok(session.records(&sql, &[&project.as_str(), &grantee.kind(), &grantee.id()]).await?.pop())
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub project: Option<ProjectId>,
     #[serde(rename = "subject")]

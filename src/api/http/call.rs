@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::admin::AdminError;
 use crate::admin::authority::Caller;
 use crate::admin::session::Session;
 use crate::admin::when::Past;
+use crate::admin::{AdminError, roles};
 use crate::audit::{Audit, Purpose};
+use crate::domain::access::Role;
 use crate::domain::identity::Identity;
 use crate::domain::pepper::Pepper;
 use crate::store::pg::connect::Connector;
@@ -42,6 +43,12 @@ impl Call {
         let audit = self.audit.get_or_try_init(|| Audit::open(&self.connector, Purpose::Read)).await?;
         audit.finish_by(self.deadline);
         Ok(audit)
+    }
+
+    /// The projects in which the caller is an admin or more.
+    pub async fn administered(&self) -> Result<Vec<String>, AdminError> {
+        let held = roles::held_by(self.session().await?, &self.caller).await?.into_iter();
+        Ok(held.filter(|held| held.role >= Role::Admin).map(|held| held.project_id).collect())
     }
 
     pub fn past(&self, moment: Option<Past>) -> Option<Timestamp> {

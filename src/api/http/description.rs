@@ -40,7 +40,7 @@ impl Api {
                 Some(it @ Endpoint::Write(write)) => (it, writes::handler_of(write)),
                 _ => continue,
             };
-            let operation = Operation { endpoint, fields: fields(route, endpoint, &handler), handler };
+            let operation = Operation { endpoint, fields: fields(route, &handler), handler };
             let path = paths.entry(route.path.to_string().trim_start_matches(BASE)).or_insert(json!({}));
             if let Some(methods) = path.as_object_mut() {
                 methods.insert(route.method.to_string().to_lowercase(), describe(route, &operation, &mut schemas));
@@ -67,17 +67,21 @@ impl Api {
     }
 }
 
-/// What the path does not give is in a change's body, or else in the query.
-fn fields(route: &Route, endpoint: Endpoint, handler: &Handler) -> Vec<Field> {
+fn has_body(route: &Route) -> bool {
+    route.method.to_string() != "GET"
+}
+
+/// What the path does not give is in the body, or else in the query.
+fn fields(route: &Route, handler: &Handler) -> Vec<Field> {
     let mut inline = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true).into_generator();
     let mut fields = Vec::new();
     for part in handler.takes.map(|part| part(&mut inline)) {
         let required = part.get("required").and_then(Value::as_array);
         for (name, schema) in part.get("properties").and_then(Value::as_object).into_iter().flatten() {
-            let place = match endpoint {
-                _ if route.path.to_string().contains(&format!("{{{name}}}")) => Place::Path,
-                Endpoint::Write(_) => Place::Body,
-                _ => Place::Query,
+            let place = match route.path.to_string().contains(&format!("{{{name}}}")) {
+                true => Place::Path,
+                false if has_body(route) => Place::Body,
+                false => Place::Query,
             };
             let is_required = place == Place::Path || required.is_some_and(|names| names.contains(&json!(name)));
             fields.push(Field { name: name.clone(), place, is_required, schema: schema.clone() });
@@ -101,6 +105,8 @@ fn describe(
         parameters.push(
             json!({"name": "Idempotency-Key", "in": "header", "description": about, "schema": {"type": "string"}}),
         );
+    }
+    if has_body(route) {
         let required: Vec<_> = in_body.iter().filter(|field| field.is_required).map(|field| &field.name).collect();
         let properties: Map<_, _> = in_body.iter().map(|field| (field.name.clone(), field.schema.clone())).collect();
         let schema =

@@ -10,7 +10,9 @@ use url::form_urlencoded;
 use crate::domain::Invalid;
 use crate::registry::Resolved;
 
-const MAX_IN_A_LIST: usize = 8;
+/// How long a list may be.
+const MAX_IN_A_QUERY: usize = 8;
+const MAX_IN_A_BODY: usize = 256;
 
 /// One property of a handler's types.
 pub struct Field {
@@ -89,14 +91,17 @@ impl Field {
             }
             _ => given,
         };
-        if values.len() > MAX_IN_A_LIST {
-            return Err(Invalid(format!("`{name}` may have at most {MAX_IN_A_LIST} values")));
+        let most = if self.place == Place::Body { MAX_IN_A_BODY } else { MAX_IN_A_QUERY };
+        if values.len() > most {
+            return Err(Invalid(format!("`{name}` may have at most {most} values")));
         }
+        let is_file = self.schema.get("contentMediaType").is_some();
         let texts = values.into_iter().filter_map(|value| match value {
             Value::Null => None,
             Value::String(text) if text.trim().is_empty() => None,
             Value::String(text) if text.contains('\0') => Some(Err(Invalid(format!("`{name}` may not hold a NUL")))),
-            Value::String(text) => Some(Ok(if is_list { text } else { text.trim() }.to_owned())),
+            Value::String(text) => Some(Ok(if is_list || is_file { text } else { text.trim() }.to_owned())),
+            Value::Bool(is_on) if self.schema.to_string().contains("\"boolean\"") => Some(Ok(is_on.to_string())),
             Value::Number(number) => Some(Ok(number.to_string())),
             _ => Some(Err(Invalid(format!("`{name}` is of the wrong type")))),
         });

@@ -6,6 +6,7 @@
 mod call;
 mod description;
 mod fields;
+mod files;
 mod handler;
 mod portal;
 mod problem;
@@ -15,4 +16,5 @@ mod sending;
 mod server;
 mod writes;
 
+pub use self::reads::Scope;
 pub use self::server::serve;

@@ -22,6 +22,7 @@ use super::searches;
 use super::sending::{self, Content};
 use crate::admin::authority::Caller;
 use crate::api::turns::{Busy, Size, Turns};
+use crate::audit::Audit;
 use crate::authn::Authenticator;
 use crate::config::serve::ServeSettings;
 use crate::domain::Invalid;
@@ -30,7 +31,7 @@ use crate::domain::pepper::Peppers;
 use crate::domain::reason::Reason;
 use crate::gate::evaluate::{Evaluated, evaluate};
 use crate::gate::{self, Request};
-use crate::registry::portal::{self as routes, Endpoint};
+use crate::registry::portal::{self as routes, Endpoint, Search, Write};
 use crate::registry::{Registry, RequestLine, Resolved, Unrouted};
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
@@ -38,6 +39,7 @@ use crate::store::pg::connect::{Connector, Target};
 use crate::store::pg::database::Database;
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
+const MAX_FILE_BYTES: usize = 256 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 const VERIFY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Requests whose caller is not known yet. None of them waits for its client.
@@ -95,7 +97,7 @@ impl Portal {
             _ => &self.reads,
         };
         let place = turns.join(&admitted.principal.identity().actor.subject)?;
-        let fields = Fields::read(fields, &request.resolved, &head, &read_body(&head, body).await?)?;
+        let fields = Fields::read(fields, &request.resolved, &head, &read_body(*endpoint, &head, body).await?)?;
         let mut waiting = pin!(place.turn());
         // The caller may be revoked during a wait.
         let (turn, Evaluated { principal, decision, facts }) = match waiting.as_mut().now_or_never() {
@@ -151,7 +153,12 @@ impl Portal {
         let (Operation { endpoint, handler, .. }, call) = (self.operation(&request.resolved)?, Arc::new(call));
         let running = (handler.run)(call.clone(), fields);
         let answer = match endpoint {
-            Endpoint::Search(_) => match timeout_at(call.deadline + Duration::from_secs(1), running).await {
+            Endpoint::Search(_) => match timeout_at(
+                call.deadline + Duration::from_secs(1),
+                Audit::all_finishing_by(call.deadline, running),
+            )
+            .await
+            {
                 Ok(answer) if answer.is_ok() || Instant::now() < call.deadline => answer,
                 _ => {
                     let message = "the search took too long; narrow it to a shorter period";
@@ -171,10 +178,12 @@ impl Portal {
 }
 
 /// Nothing waits for a body that a read has promised.
-async fn read_body(head: &Parts, body: Body) -> Result<Bytes, Invalid> {
+async fn read_body(endpoint: Endpoint, head: &Parts, body: Body) -> Result<Bytes, Invalid> {
     if matches!(head.method, Method::GET | Method::HEAD) {
         return Ok(Bytes::new());
     }
-    let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await.ok().and_then(Result::ok);
-    body.ok_or_else(|| Invalid::new("send a body of at most 16 KiB, within 5 seconds"))
+    let has_file = [Search::PlanFile.into(), Write::ApplyFile.into()].contains(&endpoint);
+    let most = if has_file { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
+    let body = timeout(BODY_TIMEOUT, to_bytes(body, most)).await.ok().and_then(Result::ok);
+    body.ok_or_else(|| Invalid(format!("send a body of at most {} KiB, within 5 seconds", most / 1024)))
 }

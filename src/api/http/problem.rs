@@ -8,7 +8,7 @@ use http::{HeaderValue, StatusCode, header};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::admin::AdminError;
+use crate::admin::{AdminError, Hint};
 use crate::api::turns::Busy;
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
@@ -26,11 +26,14 @@ pub struct Problem {
     error: &'static str,
     /// The cause and the fix, as a clause in lower case.
     message: String,
+    /// What to look at next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<Hint>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, error: &'static str, message: impl Into<String>) -> Self {
-        Self { status, error, message: message.into() }
+        Self { status, error, message: message.into(), hint: None }
     }
 
     pub fn no_route() -> Self {
@@ -99,7 +102,7 @@ impl From<AdminError> for Problem {
                 Self::new(StatusCode::CONFLICT, "conflict", why)
             }
             AdminError::Stale(why) => Self::new(StatusCode::PRECONDITION_FAILED, "stale", why),
-            AdminError::Hinted(error, _) => (*error).into(),
+            AdminError::Hinted(error, hint) => Self { hint: Some(hint), ..(*error).into() },
             AdminError::Unavailable(cause) => Self::unavailable(cause),
             AdminError::Failed(cause) => Self::failed(cause),
             AdminError::Unconfirmed(_) | AdminError::Incomplete(..) => {

@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::call::Call;
+use super::files;
 use super::handler::{Handler, Nothing, Reply, handler};
 use super::problem::Problem;
 use crate::admin::keys::KeyWithUse;
 use crate::admin::noted_uses::RoleWithUse;
-use crate::admin::when::{Future, Past};
+use crate::admin::questions::KeySearch;
 use crate::admin::{approvals, keys, ledger, limits, noted_uses, projects, roles, subjects};
-use crate::domain::access::{CredentialKind, Role};
+use crate::domain::access::CredentialKind;
+use crate::domain::facts::ProjectState;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::{Subject, SubjectType};
@@ -40,13 +42,73 @@ pub fn handler_of(read: Read) -> Handler {
         Read::Limits => handler("Limits, and their use", |call, filter, page| async move {
             Ok(limits::list(call.session().await?, &filter, &page).await?)
         }),
-        Read::Projects => handler("All projects", |call, Nothing {}, page| async move {
-            Ok(projects::list(call.session().await?, None, &page).await?)
+        Read::Projects => handler("All projects", |call, InState { state }, page| async move {
+            Ok(projects::list(call.session().await?, state, &page).await?)
         }),
+        Read::Project => handler("One project", |call, OfProject { project }, Nothing {}| async move {
+            Ok(projects::get(call.session().await?, &project).await?)
+        }),
+        Read::Subject => handler("One subject", |call, Of { subject }, Nothing {}| async move {
+            Ok(subjects::get(call.session().await?, &subject).await?)
+        }),
+        Read::Limit => handler("One limit, and its use", |call, Of { subject }, Nothing {}| async move {
+            Ok(limits::get(call.session().await?, &subject).await?)
+        }),
+        Read::Role => {
+            handler("A subject's or a group's role", |call, OfProject { project }, Of { subject }| async move {
+                Ok(roles::get(call.session().await?, &project, &subject).await?)
+            })
+        }
+        Read::Scope => handler("The projects that the caller administers", scope),
+        Read::ExportFile => handler("Access, as a file", files::export),
         Read::Subjects => handler("All subjects", |call, filter, page| async move {
             Ok(subjects::list(call.session().await?, &filter, &page).await?)
         }),
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InState {
+    state: Option<ProjectState>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OfProject {
+    project: ProjectId,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Of<T> {
+    subject: T,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Holding {
+    /// Only the project of this key.
+    key: Option<KeyId>,
+    /// Only the project of this approval.
+    approval: Option<Uuid>,
+}
+
+/// By which a command that names no project finds its route.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Scope {
+    pub is_portal_admin: bool,
+    pub projects: Vec<String>,
+}
+
+async fn scope(call: Arc<Call>, holding: Holding, _: Nothing) -> Reply<Scope> {
+    let (session, mut projects) = (call.session().await?, call.administered().await?);
+    let home = match holding {
+        Holding { key: Some(id), .. } => keys::get(session, &id).await.map(|key| key.project_id),
+        Holding { approval: Some(id), .. } => {
+            approvals::review(session, id, None).await.map(|it| Some(it.approval.project))
+        }
+        _ => return Ok(Scope { is_portal_admin: call.is_administrator, projects }),
+    };
+    let home = home.or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })?;
+    projects = home.into_iter().filter(|home| call.is_administrator || projects.contains(home)).collect();
+    Ok(Scope { is_portal_admin: call.is_administrator, projects })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -85,8 +147,7 @@ async fn approvals(
 ) -> Reply<Page<approvals::Approval>> {
     let session = call.session().await?;
     if !call.is_administrator && !call.is_in_project {
-        let held = roles::held_by(session, &call.caller).await?.into_iter();
-        filter.among = Some(held.filter(|held| held.role >= Role::Admin).map(|held| held.project_id).collect());
+        filter.among = Some(call.administered().await?);
     }
     Ok(approvals::list(session, &filter, &page).await?)
 }
@@ -130,21 +191,6 @@ async fn key(call: Arc<Call>, One { id, project }: One<KeyId>, _: Nothing) -> Re
     noted_uses::of_keys(session, vec![key]).await?.pop().ok_or_else(Problem::no_route)
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct KeyFilter {
-    project: Option<ProjectId>,
-    subject: Option<Subject>,
-    /// Part of the id or of the subject, in either case.
-    search: Option<String>,
-    /// Only keys that end by then.
-    expires_by: Option<Future>,
-    /// Only keys that are older than this, and unused since.
-    unused_since: Option<Past>,
-    /// Revoked and expired ones too.
-    #[serde(default)]
-    ended: bool,
-}
-
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}List")]
 struct WithUses<T> {
@@ -155,23 +201,14 @@ struct WithUses<T> {
     uses_known_until: Option<Timestamp>,
 }
 
-async fn keys(call: Arc<Call>, asked: KeyFilter, page: PageRequest) -> Reply<WithUses<KeyWithUse>> {
+async fn keys(call: Arc<Call>, asked: KeySearch, page: PageRequest) -> Reply<WithUses<KeyWithUse>> {
     let (session, unused_since) = (call.session().await?, call.past(asked.unused_since));
     let uses_known_until = noted_uses::known_until(session).await?;
     if unused_since.is_some() && uses_known_until.is_none_or(|until| call.now.duration_since(until) > TOLERABLE_LAG) {
         let message = "the portal is still reading the audit, so it cannot tell which keys are unused; try again later";
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "busy", message));
     }
-    let filter = keys::Filter {
-        project: asked.project,
-        subject: asked.subject,
-        search: asked.search,
-        expires_by: asked.expires_by.map(|moment| moment.resolve(call.now)),
-        created_by: unused_since,
-        no_use_noted_since: unused_since,
-        include_ended: asked.ended,
-        pepper: None,
-    };
+    let filter = asked.filter(call.now)?;
     let Page { items, next } = keys::list(session, &filter, &page).await?;
     Ok(WithUses { page: Page { items: noted_uses::of_keys(session, items).await?, next }, uses_known_until })
 }

@@ -13,10 +13,12 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::call::Call;
+use super::files;
 use super::handler::{Handler, Nothing, Reply, handler};
 use super::problem::Problem;
 use super::sending::Content;
-use crate::admin::reviews::{self, Review, UsageQuery};
+use crate::admin::questions::{AccessReport, KeySearch, LookBack, Usage};
+use crate::admin::reviews::Review;
 use crate::admin::session::Session;
 use crate::admin::when::Past;
 use crate::admin::{AdminError, roles};
@@ -26,6 +28,7 @@ use crate::audit::export::feed::{Feed, Reach};
 use crate::audit::export::format::Format;
 use crate::audit::filter::{Filter, Param};
 use crate::audit::query::activity::{self, Activity, View};
+use crate::audit::query::summary::{self, Summary};
 use crate::audit::query::unrecorded::Tallies;
 use crate::audit::query::usage::Count;
 use crate::audit::query::{explanation, search};
@@ -33,7 +36,7 @@ use crate::audit::seal::chain;
 use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
-use crate::domain::page::{Page, PageRequest};
+use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
@@ -65,6 +68,18 @@ pub fn handler_of(search: Search) -> Handler {
         }),
         Search::Health => handler("The last seal, and shadow mode", health),
         Search::Usage => handler("Exact counts of admitted requests, by default for the UTC month", usage),
+        Search::Summary => handler("Who was refused, or in shadow mode would be, on what and why", summary),
+        Search::Report => {
+            handler("Who could do what at a moment", |call, asked: AccessReport, Nothing {}| async move {
+                Ok(asked.answer(&call.connector).await?)
+            })
+        }
+        Search::UnusedKeys => {
+            handler("Keys with no use in the audit", |call, asked: KeySearch, back: LookBack| async move {
+                Ok(asked.unused(&call.connector, &back).await?)
+            })
+        }
+        Search::PlanFile => handler("What applying an access file would change", files::plan),
     }
 }
 
@@ -285,19 +300,21 @@ async fn health(call: Arc<Call>, Scope { since, project }: Scope, effort: Effort
     Ok(Health { now: call.now, seal, unrecorded: shadow.unrecorded.clone(), shadow })
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Used {
-    since: Option<Past>,
-    until: Option<Past>,
-    project: Option<ProjectId>,
-    subject: Option<Subject>,
-    /// Any of subject, key, operation and project, with commas. By default, subject.
-    by: Option<String>,
+async fn usage(call: Arc<Call>, asked: Usage, _: Nothing) -> Reply<Review<Count>> {
+    period(&call, asked.since, asked.until)?;
+    Ok(asked.answer(&call.connector, Some(MAX_USAGE_ROWS)).await?)
 }
 
-async fn usage(call: Arc<Call>, Used { since, until, project, subject, by }: Used, _: Nothing) -> Reply<Review<Count>> {
-    let Period { since, until } = period(&call, since, until)?;
-    let by = by.as_deref().unwrap_or("subject").split(',').map(|word| word.trim().parse());
-    let query = UsageQuery { by: by.collect::<Result<_, Invalid>>()?, since, until, project, subject };
-    Ok(reviews::largest_usage(call.audit().await?, query, Some(MAX_USAGE_ROWS)).await?)
+#[derive(Deserialize, JsonSchema)]
+struct Refusals {
+    /// Those that really were refused, instead of those in shadow mode.
+    #[serde(default)]
+    enforced: bool,
+    /// The most groups to give, largest first.
+    limit: Option<u16>,
+}
+
+async fn summary(call: Arc<Call>, rows: Rows, Refusals { enforced, limit }: Refusals) -> Reply<Summary> {
+    let (filter, limit) = (rows.filter(&call)?, limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT));
+    Ok(summary::summarize(call.audit().await?, &filter, enforced, limit, call.is_administrator).await?)
 }

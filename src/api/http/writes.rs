@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use super::files;
 use super::handler::{Handler, Reply, handler};
 use crate::admin::approvals::Decide;
 use crate::admin::change::{Change, Conditions, Effect, Order, Outcome};
-use crate::admin::keys::{IssueKey, KeyRecord, RevokeKey, RotateKey};
+use crate::admin::keys::{IssueKey, KeyRecord, RevokeAllKeys, RevokeKey, RotateKey};
 use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::{GrantRole, RevokeRole};
-use crate::admin::subjects::{DisableSubject, EnableSubject};
+use crate::admin::subjects::{AddSubject, DisableSubject, EnableSubject};
 use crate::admin::withdrawals::Withdraw;
 use crate::domain::subject::Subject;
 use crate::registry::portal::Write;
@@ -41,6 +42,9 @@ pub fn handler_of(write: Write) -> Handler {
         Write::Restore => handler("Restore a project", change::<SetProjectState>),
         Write::Disable => handler("Disable a subject", change::<DisableSubject>),
         Write::Enable => handler("Enable a subject", change::<EnableSubject>),
+        Write::AddSubject => handler("Add a subject", change::<AddSubject>),
+        Write::RevokeAllKeys => handler("Revoke all of a subject's keys", change::<RevokeAllKeys>),
+        Write::ApplyFile => handler("Make the database match an access file, in one transaction", files::apply),
     }
 }
 
@@ -51,7 +55,7 @@ struct OfSubject {
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Changed{T}")]
-struct Changed<T> {
+pub struct Changed<T> {
     #[serde(flatten)]
     record: T,
     effect: Effect,
@@ -67,7 +71,7 @@ struct KeyWithToken {
     token: Option<String>,
 }
 
-async fn change<C: Change>(call: Arc<Call>, command: C, conditions: Conditions) -> Reply<Changed<C::Record>> {
+pub async fn change<C: Change>(call: Arc<Call>, command: C, conditions: Conditions) -> Reply<Changed<C::Record>> {
     let Outcome { effect, record, notes, .. } = carry_out(&call, command, conditions).await?;
     Ok(Changed { record, effect, notes })
 }

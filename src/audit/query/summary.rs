@@ -1,6 +1,7 @@
 //! Who was refused, or in shadow mode would have been, on what and why.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Type;
 use uuid::Uuid;
@@ -10,9 +11,10 @@ use super::unrecorded::Tallies;
 use crate::audit::connection::Audit;
 use crate::audit::event::Period;
 use crate::audit::filter::Filter;
+use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     #[serde(flatten)]
     pub period: Period,
@@ -21,9 +23,11 @@ pub struct Summary {
     pub totals: Totals,
     /// Why the counts may be wrong. With no reason, they are whole.
     pub gaps: Vec<String>,
+    /// Whether requests count of which too little is known to apply the filter.
+    pub exceeds_filter: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     /// This and `refused` include the `unrecorded`.
     pub requests: i64,
@@ -35,7 +39,7 @@ pub struct Totals {
 }
 
 /// Refusals with rows that have one cause, and so one cure.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     pub requests: i64,
     pub subject_type: Option<String>,
@@ -44,13 +48,29 @@ pub struct Group {
     pub operation_id: String,
     pub outcome: String,
     pub reasons: Vec<String>,
+    #[schemars(with = "Moment")]
     pub last_occurred_at: Timestamp,
     pub last_event_id: Uuid,
 }
 
-pub async fn summarize(audit: &Audit, filter: &Filter, enforced: bool, limit: u16) -> Result<Summary, AdminError> {
+/// The refusals that cannot be put down to a project may be anybody's, so they are for who `sees_all`.
+pub async fn summarize(
+    audit: &Audit,
+    filter: &Filter,
+    enforced: bool,
+    limit: u16,
+    sees_all: bool,
+) -> Result<Summary, AdminError> {
     // Enforcement is turned on by this report, so a request that might be the filter's must count against it.
-    let question = Question { filter: filter.clone(), enforced: Some(enforced), includes_unattributed: !enforced };
+    let question =
+        Question { filter: filter.clone(), enforced: Some(enforced), includes_unattributed: sees_all && !enforced };
     let mut answer = question.ask(audit, include_str!("sql/summary.sql"), &[(&i64::from(limit), Type::INT8)]).await?;
-    Ok(Summary { period: filter.period, enforced, totals: answer.found.pop().unwrap_or_default(), gaps: answer.gaps })
+    let exceeds_filter = question.includes_unattributed && *filter != Filter::during(filter.period);
+    Ok(Summary {
+        period: filter.period,
+        enforced,
+        totals: answer.found.pop().unwrap_or_default(),
+        gaps: answer.gaps,
+        exceeds_filter,
+    })
 }

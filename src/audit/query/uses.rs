@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Type;
@@ -11,6 +12,7 @@ use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Period;
 use crate::audit::horizon;
 use crate::domain::subject::Subject;
+use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
 
 const IN_PERIOD: &str = "FROM ql3.security_audit_events \
@@ -19,7 +21,7 @@ const IS_ADMITTED: &str = "outcome = 'allowed' AND reasons <> '{admin_change}'";
 const SUBJECT: &str = "subject_type || ':' || subject_id";
 
 /// The requests of one subject that one grant admitted.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GrantUse {
     #[serde(skip_serializing, default)]
     pub project_id: String,
@@ -29,6 +31,7 @@ pub struct GrantUse {
     /// Where each operation is counted apart.
     pub operation_id: Option<String>,
     pub requests: u64,
+    #[schemars(with = "Moment")]
     pub last_used_at: Timestamp,
 }
 

@@ -6,14 +6,19 @@ mod report;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use serde_json::{Value, json};
 
-use super::manage::{self, ChangeOptions, Wording, failure};
-use super::{Failure, output, review};
-use crate::admin::access::{self, AccessFile, MAX_FILE_BYTES, Plan};
+use super::manage::{self, ChangeOptions, Wording};
+use super::{Failure, output};
+use crate::admin::access::{self, AccessFile, Exported, MAX_FILE_BYTES, Plan, Submitted};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::Effect;
+use crate::admin::questions::{self, LookBack};
+use crate::admin::session::Session;
 use crate::admin::when::Past;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::{Read, Search};
 use crate::store::pg::connect::Target;
 use crate::support::plural::counted;
 use crate::support::terminal::safe;
@@ -43,6 +48,12 @@ enum Command {
         #[arg(long = "project", value_name = "ID")]
         projects: Vec<ProjectId>,
     },
+    /// Find the mistakes in a file, with no connection
+    #[command(after_help = "Example:\n  tollbook access check access.yaml")]
+    Check {
+        /// The access file, or - for standard input
+        file: PathBuf,
+    },
     /// Show what `apply` would change, and who uses what it would take away
     ///
     /// Exits with 3 if there is a difference.
@@ -51,7 +62,7 @@ enum Command {
         #[command(flatten)]
         file: Source,
         /// How far back to look for uses
-        #[arg(long, value_name = "WHEN", default_value = "30d")]
+        #[arg(long, value_name = "WHEN", default_value = access::USES_SINCE)]
         since: Past,
         /// Print it as JSON
         #[arg(long)]
@@ -79,8 +90,17 @@ impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         match self.command {
             Command::Export { projects } => {
-                let text = manage::read(async |session| access::export(session, &projects).await).await?;
-                Ok(output::line(text.trim_end())?)
+                let project = if let [only] = projects.as_slice() { json!(only) } else { Value::Null };
+                let several = (projects.len() > 1).then_some(&projects);
+                let request = ApiRequest::to(Read::ExportFile, &json!({ "project": project }))
+                    .and(&json!({ "projects": several }));
+                let export = async |session: &Session| Ok(Exported { file: access::export(session, &projects).await? });
+                Ok(output::line(manage::ask(request, export).await?.file.trim_end())?)
+            }
+            Command::Check { file } => {
+                read(&file)?.doubts().iter().for_each(|note| output::say(format_args!("note: {note}")));
+                output::say(format_args!("{} has no mistakes.", file.display()));
+                Ok(())
             }
             Command::Plan { file, since, json } => plan(file.read()?, since, json).await,
             Command::Apply { file, options } => apply(file.read()?, options).await,
@@ -116,8 +136,11 @@ fn read(path: &Path) -> anyhow::Result<AccessFile> {
 }
 
 async fn plan(file: AccessFile, since: Past, json: bool) -> Result<(), Failure> {
-    let (connector, now) = review::connect(Target::Primary).await?;
-    let found = access::plan(&connector, file, since.resolve(now)).await.map_err(failure)?;
+    let request = ApiRequest::to(Search::PlanFile, &Submitted::of(&file)).and(&LookBack { since: Some(since) });
+    let found = manage::search(request, Target::Primary, async |connector| {
+        access::plan(connector, file, since.resolve(questions::now(connector).await?)).await
+    });
+    let found = found.await?;
     if json {
         output::json(&found)?;
     } else {

@@ -1,11 +1,13 @@
 //! `tollbook access report`
 
-use crate::admin::reviews::{self, ReportQuery};
+use crate::admin::api_request::ApiRequest;
+use crate::admin::questions::AccessReport;
 use crate::admin::when::Past;
 use crate::cli::Failure;
-use crate::cli::manage::failure;
-use crate::cli::review::{self, Columns, FormatOptions};
+use crate::cli::manage;
+use crate::cli::review::{Columns, FormatOptions};
 use crate::domain::identifier::ProjectId;
+use crate::registry::portal::Search;
 use crate::store::pg::connect::Target;
 
 const COLUMNS: Columns<'_> = Columns {
@@ -52,10 +54,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        let (connector, now) = review::connect(Target::Any).await?;
-        let at = self.at.map(|at| at.resolve(now));
-        let [since, unused_since] = [self.since, self.unused].map(|when| Some(when?.resolve(at.unwrap_or(now))));
-        let query = ReportQuery { project: self.project, at, since, unused_since };
-        self.format.chosen().print("grants", &reviews::report(&connector, query).await.map_err(failure)?, COLUMNS)
+        let asked = AccessReport { project: self.project, at: self.at, unused_since: self.unused, since: self.since };
+        let request = ApiRequest::to(Search::Report, &asked);
+        let review = manage::search(request, Target::Any, async |connector| asked.answer(connector).await).await?;
+        self.format.chosen().print("grants", &review, COLUMNS)
     }
 }

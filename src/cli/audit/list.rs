@@ -2,12 +2,17 @@
 
 use std::io;
 
+use jiff::Timestamp;
+use serde::Deserialize;
+
 use super::FilterOptions;
 use crate::audit::archived;
 use crate::audit::event::Event;
 use crate::audit::query::search;
 use crate::cli::manage::{ListOptions, failure};
-use crate::cli::{Failure, output};
+use crate::cli::{Failure, destination, output};
+use crate::domain::page::Page;
+use crate::registry::portal::Search;
 
 /// List decisions, newest first
 #[derive(clap::Args)]
@@ -26,12 +31,29 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        let audit = super::open_to_read().await?;
-        let filter = self.filter.resolve(&audit).await?;
-        let page = search::list(&audit, &filter, &self.list.page()).await.map_err(failure)?;
-        if page.next.is_none()
-            && let Some(until) = archived::until(&audit, filter.period.since).await.map_err(failure)?
-        {
+        /// Not a flattened `Page`, through which a row's details could not stay as they are written.
+        #[derive(Deserialize)]
+        struct Found {
+            items: Vec<Event>,
+            next: Option<String>,
+            archived_until: Option<Timestamp>,
+        }
+        let asked = self.list.page();
+        let Found { items, next, archived_until } = match destination::portal() {
+            Some(portal) => portal.ask(self.filter.api_request(Search::Events)?.and(&asked)).await.map_err(failure)?,
+            None => {
+                let audit = super::open_to_read().await?;
+                let filter = self.filter.resolve(&audit).await?;
+                let Page { items, next } = search::list(&audit, &filter, &asked).await.map_err(failure)?;
+                Found {
+                    items,
+                    next,
+                    archived_until: archived::until(&audit, filter.period.since).await.map_err(failure)?,
+                }
+            }
+        };
+        let page = Page { items, next };
+        if let Some(until) = archived_until.filter(|_| page.next.is_none()) {
             output::say(format_args!(
                 "note: rows before {until} have been moved to archives, and are not in this list"
             ));

@@ -14,17 +14,20 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
 
 use super::Failure;
 use super::manage::{failure, one_of};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::keys;
 use crate::admin::when::Past;
 use crate::audit::event::Period;
 use crate::audit::filter::{Filter, Param};
 use crate::audit::{Audit, Purpose};
-use crate::domain::identifier::{OperationId, ProjectId};
+use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
+use crate::registry::portal::Search;
 use crate::store::pg::connect::{Connector, Target};
 
 /// Search, export, seal, verify and retire the audit
@@ -64,7 +67,7 @@ impl Args {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize)]
 struct PeriodOptions {
     /// Only from this time on: 2h, 7d, yesterday, 2027-01-31 or 2027-01-31T09:00:00Z
     #[arg(long, value_name = "WHEN")]
@@ -85,9 +88,11 @@ impl PeriodOptions {
     }
 }
 
-#[derive(clap::Args)]
+// Serialized, these are the query of the portal's searches.
+#[derive(clap::Args, Serialize)]
 struct FilterOptions {
     #[command(flatten)]
+    #[serde(flatten)]
     period: PeriodOptions,
     /// Only this subject
     #[arg(long, value_name = "TYPE:ID")]
@@ -112,14 +117,24 @@ struct FilterOptions {
     source_ip: Option<IpAddr>,
     /// Only this value of a path parameter, on routes that record it; may be repeated
     #[arg(long = "param", value_name = "NAME=VALUE")]
+    #[serde(rename = "param")]
     params: Vec<Param>,
 }
 
 impl FilterOptions {
+    fn api_request(&self, search: Search) -> Result<ApiRequest, Failure> {
+        self.key()?;
+        Ok(ApiRequest::to(search, self).and(&serde_json::json!({ "portal": true })))
+    }
+
+    /// Parsed here, because clap would repeat a whole token in its error.
+    fn key(&self) -> Result<Option<KeyId>, Failure> {
+        self.key.as_deref().map(keys::parse_id).transpose().map_err(|invalid| failure(invalid.into()))
+    }
+
     async fn resolve(self, audit: &Audit) -> Result<Filter, Failure> {
-        let Self { period, subject, project, operation, outcome, reason, key, source_ip, params } = self;
-        // Parsed here, because clap would repeat a whole token in its error.
-        let key = key.as_deref().map(keys::parse_id).transpose().map_err(|invalid| failure(invalid.into()))?;
+        let key = self.key()?;
+        let Self { period, subject, project, operation, outcome, reason, key: _, source_ip, params } = self;
         Ok(Filter {
             period: period.resolve(audit).await?,
             subject,

@@ -3,11 +3,15 @@
 use serde::Serialize;
 use uuid::Uuid;
 
+use crate::admin::api_request::ApiRequest;
 use crate::audit::event::{Event, exactly};
 use crate::audit::query::{explanation, search};
-use crate::cli::manage::failure;
+use crate::audit::{Audit, Purpose};
+use crate::cli::manage;
 use crate::cli::{Failure, output};
 use crate::domain::Invalid;
+use crate::registry::portal::Search;
+use crate::store::pg::connect::Target;
 use crate::support::terminal;
 
 /// Explain the decision behind an event id
@@ -32,7 +36,11 @@ impl Args {
             event: Event,
             explanation: String,
         }
-        let event = search::find(&super::open_to_read().await?, self.event_id).await.map_err(failure)?;
+        let request = ApiRequest::to(Search::Event, &serde_json::json!({ "id": self.event_id }));
+        let event = manage::search(request, Target::Any, async |connector| {
+            search::find(&Audit::open(connector, Purpose::Read).await?, self.event_id).await
+        });
+        let event = event.await?;
         let explanation = explanation::of(&event);
         if self.json {
             return Ok(output::json(&Shown { event, explanation })?);

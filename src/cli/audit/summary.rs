@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::io;
 
 use jiff::ToSpan;
+use serde_json::json;
 
 use super::FilterOptions;
 use crate::admin::when::{Past, When};
-use crate::audit::filter::Filter;
 use crate::audit::query::explanation::meaning;
 use crate::audit::query::summary::{self, Group, Summary, Totals};
 use crate::audit::query::unrecorded::{Tallies, Tally};
 use crate::cli::manage::failure;
-use crate::cli::{Failure, output};
+use crate::cli::{Failure, destination, output};
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT};
 use crate::domain::unrecorded::Unrecorded;
+use crate::registry::portal::Search;
 use crate::support::plural::counted;
 
 const DEFAULT_DAYS: i64 = 7;
@@ -50,9 +51,16 @@ impl Args {
         if period.since.or(period.until).is_none() {
             period.since = Some(Past(When::FromNow((-DEFAULT_DAYS).days())));
         }
-        let audit = super::open_to_read().await?;
-        let filter = self.filter.resolve(&audit).await?;
-        let summary = summary::summarize(&audit, &filter, self.enforced, self.limit).await.map_err(failure)?;
+        let (enforced, limit) = (self.enforced, self.limit);
+        let request = self.filter.api_request(Search::Summary)?.and(&json!({ "enforced": enforced, "limit": limit }));
+        let summary = match destination::portal() {
+            Some(portal) => portal.ask(request).await,
+            None => {
+                let audit = super::open_to_read().await?;
+                summary::summarize(&audit, &self.filter.resolve(&audit).await?, enforced, limit, true).await
+            }
+        };
+        let summary = summary.map_err(failure)?;
         if self.json {
             return Ok(output::json(&summary)?);
         }
@@ -71,13 +79,13 @@ impl Args {
             ));
         }
         if !totals.unrecorded.kinds.is_empty() {
-            unrecorded(&totals.unrecorded, !self.enforced && filter != Filter::during(filter.period))?;
+            unrecorded(&totals.unrecorded, summary.exceeds_filter)?;
         }
         Ok(())
     }
 }
 
-fn headline(Summary { period, enforced, totals: Totals { requests, refused, .. }, gaps }: &Summary) -> String {
+fn headline(Summary { period, enforced, totals: Totals { requests, refused, .. }, gaps, .. }: &Summary) -> String {
     let ends = [("since", period.since), ("before", period.until)];
     let when = ends.iter().filter_map(|(word, end)| Some(format!("{word} {}", output::time((*end)?))));
     let when = when.collect::<Vec<_>>().join(" and ");

@@ -1,14 +1,16 @@
 //! `tollbook key list`
 
 use super::cells;
+use crate::admin::api_request::ApiRequest;
+use crate::admin::keys::{self, Fingerprint};
+use crate::admin::questions::{KeySearch, LookBack};
 use crate::admin::when::{Future, Past};
-use crate::admin::{keys, reviews};
 use crate::cli::manage::{self, ListOptions, failure};
-use crate::cli::review::{self, Columns, Format};
+use crate::cli::review::{Columns, Format};
 use crate::cli::{Failure, output};
-use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
+use crate::registry::portal::{Read, Search};
 use crate::store::pg::connect::Target;
 
 const UNUSED_COLUMNS: Columns<'_> = Columns {
@@ -48,36 +50,30 @@ pub struct List {
 
 impl List {
     pub async fn run(self) -> Result<(), Failure> {
-        if let Some(unused) = self.unused {
-            return self.list_unused(unused).await;
-        }
-        let page = manage::read(async |session| {
-            keys::list(session, &self.filter(session.now().await?)?, &self.options.page()).await
-        });
-        self.options.print("keys", &page.await?, |keys| {
-            output::table(["KEY", "SUBJECT", "STATUS", "VERSION", "EXPIRES", "PROJECT"], keys.iter().map(cells))
-        })
-    }
-
-    async fn list_unused(self, unused: Past) -> Result<(), Failure> {
-        let (connector, now) = review::connect(Target::Any).await?;
-        let filter = self.filter(now).map_err(|invalid| failure(invalid.into()))?;
-        let since = self.since.map(|since| since.resolve(now));
-        let found = reviews::unused_keys(&connector, filter, unused.resolve(now), since).await.map_err(failure)?;
-        let format = self.format.unwrap_or(if self.options.json { Format::Json } else { Format::Table });
-        format.print("keys", &found, UNUSED_COLUMNS)
-    }
-
-    fn filter(&self, now: jiff::Timestamp) -> Result<keys::Filter, Invalid> {
-        Ok(keys::Filter {
-            subject: self.subject.clone(),
-            project: self.project.clone(),
-            created_by: None,
+        let Self { subject, project, expiring, pepper, all, unused, since, format, options } = self;
+        // Checked here, since what is mistaken for it may be the pepper itself.
+        pepper.as_deref().map(str::parse::<Fingerprint>).transpose().map_err(|invalid| failure(invalid.into()))?;
+        let asked = KeySearch {
+            project,
+            subject,
             search: None,
-            no_use_noted_since: None,
-            expires_by: self.expiring.map(|when| when.resolve(now)),
-            pepper: self.pepper.as_deref().map(str::parse).transpose()?,
-            include_ended: self.all,
+            expires_by: expiring,
+            unused_since: unused,
+            pepper,
+            ended: all,
+        };
+        if unused.is_some() {
+            let back = LookBack { since };
+            let request = ApiRequest::to(Search::UnusedKeys, &asked).and(&back);
+            let found = manage::search(request, Target::Any, async |connector| asked.unused(connector, &back).await);
+            let format = format.unwrap_or(if options.json { Format::Json } else { Format::Table });
+            return format.print("keys", &found.await?, UNUSED_COLUMNS);
+        }
+        let page = options.read(Read::Keys, &asked, async |session, asked, page| {
+            keys::list(session, &asked.filter(session.now().await?)?, page).await
+        });
+        options.print("keys", &page.await?, |keys| {
+            output::table(["KEY", "SUBJECT", "STATUS", "VERSION", "EXPIRES", "PROJECT"], keys.iter().map(cells))
         })
     }
 }

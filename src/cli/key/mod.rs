@@ -8,7 +8,8 @@ use anyhow::anyhow;
 
 use super::history::ShowOptions;
 use super::manage::{ChangeOptions, Wording};
-use super::{Failure, output, pepper};
+use super::{Failure, destination, output, pepper};
+use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{Change, Effect};
 use crate::admin::expiry::Expiry;
 use crate::admin::keys::{self, IssueKey, KeyRecord, KeyWithUse, RevokeAllKeys, RevokeKey, RevokedKeys, RotateKey};
@@ -16,6 +17,7 @@ use crate::admin::ledger;
 use crate::admin::when::expiry;
 use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::subject::Subject;
+use crate::registry::portal::Read;
 use crate::support::plural::counted;
 
 const IDS_SHOWN: usize = 20;
@@ -130,7 +132,10 @@ impl Args {
                     Wording { changed, unchanged: format!("{subject} has no key left to revoke.") },
                 )?)
             }
-            Command::Import(import) => import.run().await,
+            Command::Import(import) => match destination::portal() {
+                Some(portal) => Err(destination::needs_database(portal)),
+                None => import.run().await,
+            },
             Command::List(list) => list.run().await,
             Command::Show { id, options } => show(key_id(&id)?, options).await,
         }
@@ -139,7 +144,8 @@ impl Args {
 
 /// The token is printed only once its key is committed, so whoever reads it can use it at once.
 async fn hand_over(options: ChangeOptions, done: &str, change: impl Change<Record = KeyRecord>) -> Result<(), Failure> {
-    let outcome = options.apply_with(Some(pepper::current()?), change).await?;
+    let pepper = destination::portal().is_none().then(pepper::current).transpose()?;
+    let outcome = options.apply_with(pepper, change).await?;
     let KeyRecord { credential_id: id, subject, expires_at, project_id, .. } = &outcome.record;
     let only = project_id.as_ref().map(|project| format!(", for project {project} only")).unwrap_or_default();
     let expiry = expires_at.map_or("never expires".to_owned(), |end| format!("expires at {}", output::time(end)));
@@ -169,7 +175,8 @@ async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
             ])
             .collect()
     };
-    options.show(filter, async |session| keys::get_with_use(session, &id).await, fields).await
+    let request = ApiRequest::to(Read::Key, &serde_json::json!({ "id": id }));
+    options.show(filter, request, async |session| keys::get_with_use(session, &id).await, fields).await
 }
 
 fn cells(key: &KeyRecord) -> [String; 6] {
