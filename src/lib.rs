@@ -17,6 +17,7 @@ mod local;
 mod logging;
 mod mcp;
 mod registry;
+mod rules;
 mod serve;
 mod store;
 mod support;

@@ -13,8 +13,11 @@ pub mod jwt;
 pub mod mcp;
 #[path = "../../src/registry/mod.rs"]
 pub mod registry;
+#[path = "../../src/rules/mod.rs"]
+pub mod rules;
 #[path = "../../src/support"]
 mod support {
+    pub mod letter_case;
     pub mod terminal;
     pub mod text_file;
 }

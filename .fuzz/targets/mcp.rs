@@ -10,7 +10,7 @@ use tollbook_fuzz::mcp::{Ask, Message};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let headers = [("content-type", "application/json"), (PARTIAL_BODY, "false")];
     let headers: Headers = headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let body = Body { bytes: bytes.to_vec(), came_as_text: false, is_buffered: true };
+    let body = Body::buffered(bytes.to_vec());
     let Ok(message) = Message::read("POST", Content { body: &body, headers: &headers }) else { return };
 
     let parsed: Value = match serde_json::from_slice(bytes) {

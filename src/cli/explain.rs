@@ -9,8 +9,8 @@ use super::piped_token::{self, StrayToken};
 use super::{Failure, output};
 use crate::config;
 use crate::config::serve::ServeSettings;
-use crate::domain::content::BODY_LIMIT;
 use crate::domain::group;
+use crate::registry::fields::max_body::MaxBody;
 use crate::registry::{Method, RequestLine};
 use crate::tools::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody, explain};
 
@@ -111,7 +111,8 @@ impl Args {
 /// Byte for byte, and as much of it as a proxy would send.
 fn read_body(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(BODY_LIMIT as u64 + 1).read_to_end(&mut bytes));
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(MaxBody::LARGEST.bytes() as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("--body: cannot read {}", path.display()))?;
     Ok(bytes)
 }

@@ -7,6 +7,7 @@ use super::identifier::PermissionName;
 use super::issuer::CONSOLE_ISSUER_NAME;
 pub use super::role::Role;
 use super::subject::Subject;
+use crate::rules::Conditions;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Permission {
@@ -19,9 +20,23 @@ pub struct Permission {
     pub read_only: bool,
     /// Without an approval rule, an agent can use this permission only if it is read-only.
     pub approval: Option<ApprovalRule>,
+    pub conditions: Conditions,
 }
 
 impl Permission {
+    /// One that says nothing but its role.
+    pub fn plain(name: PermissionName, lowest_role: Role, read_only: bool) -> Self {
+        Self { name, lowest_role, also: BTreeSet::new(), read_only, approval: None, conditions: Conditions::default() }
+    }
+
+    pub fn asks_for_approval(&self) -> bool {
+        self.approval.is_some_and(|rule| rule != ApprovalRule::Never)
+    }
+
+    pub fn is_open_to_agents(&self) -> bool {
+        self.read_only || self.approval.is_some()
+    }
+
     pub fn is_given_to(&self, role: Role) -> bool {
         role >= self.lowest_role || self.also.contains(&role)
     }

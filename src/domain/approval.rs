@@ -8,12 +8,12 @@ use super::vocabulary;
 
 vocabulary!(
     /// Whose requests wait for an approval.
-    ApprovalRule, "`approval`" { Agents = "agents", Everyone = "everyone", }
+    ApprovalRule, "`approval`" { Agents = "agents", Everyone = "everyone", Never = "never", }
 );
 
 impl ApprovalRule {
     pub fn holds(self, kind: SubjectType) -> bool {
-        self == Self::Everyone || kind.is_agent()
+        self == Self::Everyone || (self == Self::Agents && kind.is_agent())
     }
 }
 

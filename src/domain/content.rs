@@ -2,12 +2,11 @@
 
 use super::headers::Headers;
 
-/// The most of a body that is read. The proxy must send at least one byte more, because Envoy calls
-/// a body complete when exactly its own limit has arrived.
-pub const BODY_LIMIT: usize = 64 * 1024;
-
 /// Envoy drops a client's own copy of this.
 pub const PARTIAL_BODY: &str = "x-envoy-auth-partial-body";
+
+/// An MCP message's id may be in it.
+const KEPT_OF_A_LONG_BODY: usize = 64 * 1024;
 
 #[derive(Default)]
 pub struct Body {
@@ -17,6 +16,25 @@ pub struct Body {
     /// The proxy is known to send this route's bodies. A request with no body looks the same as
     /// one whose body was not sent, so only the proxy's configuration can tell them apart.
     pub is_buffered: bool,
+    /// It was longer than the route reads, and `bytes` is only its start.
+    pub is_past_limit: bool,
+}
+
+impl Body {
+    /// Byte for byte, from a proxy that sends bodies.
+    pub fn buffered(bytes: Vec<u8>) -> Self {
+        Self { bytes, is_buffered: true, ..Self::default() }
+    }
+
+    /// The proxy must send at least one byte more, because Envoy calls a body complete when exactly its own limit has
+    /// arrived.
+    pub fn limit_to(&mut self, max_bytes: usize) {
+        if self.bytes.len() > max_bytes {
+            self.bytes.truncate(max_bytes.min(KEPT_OF_A_LONG_BODY));
+            self.bytes.shrink_to_fit();
+            self.is_past_limit = true;
+        }
+    }
 }
 
 /// A body, with the headers that say how to read it.
@@ -30,8 +48,10 @@ pub struct Content<'a> {
 pub enum NotShownWhole {
     #[error("the proxy does not send this route's bodies to the gate; turn its body buffering on")]
     NotBuffered,
-    #[error("the body is longer than {} KiB, or than the proxy buffers", BODY_LIMIT / 1024)]
+    #[error("the body is longer than the route's `max_body`, or than the proxy buffers")]
     CutShort,
+    #[error("the body's content-type is not application/json in UTF-8")]
+    NotJson,
     #[error("the body has a content-encoding")]
     Encoded,
     #[error("the request upgrades its connection, and the gate sees nothing of what follows")]
@@ -63,10 +83,23 @@ impl<'a> Content<'a> {
             let is_known_empty = *is_buffered || headers.all("content-length").next().is_some();
             return if is_known_empty && has_its_length { Ok(bytes) } else { Err(NotShownWhole::NotBuffered) };
         }
-        match headers.all(PARTIAL_BODY).eq([b"false"]) && has_its_length && bytes.len() <= BODY_LIMIT {
+        match headers.all(PARTIAL_BODY).eq([b"false"]) && has_its_length && !self.body.is_past_limit {
             true => Ok(bytes),
             false => Err(NotShownWhole::CutShort),
         }
+    }
+
+    /// The exact body, if no backend would read it as anything but JSON. It may be empty.
+    pub fn json(self) -> Result<&'a [u8], NotShownWhole> {
+        let (bytes, mut kinds) = (self.exact()?, self.headers.all("content-type"));
+        let kind = kinds.next().filter(|_| kinds.next().is_none()).unwrap_or_default();
+        let kind = String::from_utf8_lossy(kind).to_ascii_lowercase().replace([' ', '"'], "");
+        let subtype = kind.strip_suffix(";charset=utf-8").unwrap_or(&kind).strip_prefix("application/");
+        // Some backends look for these words anywhere in the header.
+        let is_plain =
+            |it: &str| !it.contains([';', ',', '/']) && !it.contains("urlencoded") && !it.starts_with("grpc");
+        let is_json = subtype.is_some_and(|it| it == "json" || (it.ends_with("+json") && is_plain(it)));
+        if is_json || bytes.is_empty() { Ok(bytes) } else { Err(NotShownWhole::NotJson) }
     }
 
     /// The whole body, byte for byte.

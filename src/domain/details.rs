@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::group::GroupId;
 use super::identifier::KeyId;
 use super::subject::Subject;
+use crate::rules::Judged;
 
 const MAX_ENTRIES: usize = 8;
 const MAX_NAME_BYTES: usize = 128;
@@ -32,6 +33,12 @@ pub struct Details {
     pub mcp: Option<McpDetails>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<RefusedIdentity>,
+    /// The condition that refused or held the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// What each of the permission's conditions came to, by their field and in their order.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub conditions: BTreeMap<&'static str, Vec<&'static str>>,
     /// The group whose grant decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupId>,
@@ -40,6 +47,13 @@ pub struct Details {
 }
 
 impl Details {
+    pub fn note_conditions(&mut self, all: &[Judged], unmet: Option<&Judged>) {
+        self.rule = unmet.map(|it| it.condition.name.clone());
+        for Judged { condition, verdict } in all {
+            self.conditions.entry(condition.kind.field()).or_default().push(verdict.word());
+        }
+    }
+
     /// `None` where there is nothing to say.
     pub fn to_json(&self) -> Option<String> {
         (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten()

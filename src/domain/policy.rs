@@ -1,5 +1,7 @@
 //! May this caller do this? A pure function that says why, by which grant, and until when.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 
 use super::access::{CredentialKind, Permission};
@@ -11,6 +13,7 @@ use super::identity::Identity;
 use super::reason::{Outcome, Reason};
 use super::requirement::{Needs, Requirement};
 use super::subject::SubjectType;
+use crate::rules::{Judged, Kind, Shown, Variables, Verdict};
 
 /// What a request asks to do.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +22,22 @@ pub struct Action<'a> {
     pub project: Option<&'a ProjectId>,
     /// Why not even a caller who meets the requirement may pass.
     pub barred: Option<Reason>,
+    pub seen: Seen<'a>,
+}
+
+/// What a permission's conditions are judged by.
+#[derive(Debug, Clone, Copy)]
+pub enum Seen<'a> {
+    Request(&'a Shown<'a>),
+    /// No request, to ask who could pass at all. Each `require` is taken to hold, and `approval_unless` as given.
+    Supposed {
+        is_waived: bool,
+    },
+}
+
+impl Seen<'_> {
+    #[allow(dead_code, reason = "listings are about to use it")]
+    pub const AT_BEST: Self = Self::Supposed { is_waived: true };
 }
 
 /// The fields are private, so that only [`decide`] can make one that allows.
@@ -28,6 +47,7 @@ pub struct Decision {
     grant: Option<Grant>,
     versions: Versions,
     until: Option<Timestamp>,
+    conditions: Vec<Judged>,
 }
 
 impl Decision {
@@ -66,11 +86,26 @@ impl Decision {
             Outcome::ApprovalRequired => Reason::PermissionMissing,
             _ => other.reason,
         };
-        Self { reason, until: self.until.into_iter().chain(other.until).min(), ..self }
+        let conditions = if reason == self.reason { self.conditions } else { other.conditions.clone() };
+        Self { reason, until: self.until.into_iter().chain(other.until).min(), conditions, ..self }
+    }
+
+    /// What each condition came to. None is judged for a caller whose role is not enough.
+    pub fn conditions(&self) -> &[Judged] {
+        &self.conditions
+    }
+
+    /// The condition that refused or held the request.
+    pub fn unmet(&self) -> Option<&Judged> {
+        let mut unmet = self.conditions.iter().filter(|it| it.verdict != Verdict::True);
+        match self.reason {
+            Reason::ConditionNotMet | Reason::RequestAmbiguous => unmet.find(|it| it.refuses()),
+            _ => unmet.next().filter(|_| self.awaits_approval()),
+        }
     }
 
     fn without_grant(reason: Reason) -> Self {
-        Self { reason, grant: None, versions: Versions::default(), until: None }
+        Self { reason, grant: None, versions: Versions::default(), until: None, conditions: Vec::new() }
     }
 }
 
@@ -81,7 +116,9 @@ pub fn decide(caller: &Identity, action: Action<'_>, facts: &Facts) -> Decision 
     let mut decision = Decision::without_grant(Reason::CredentialKindRefused);
     for way in ways.iter().filter(|way| is_taken && way.credentials.contains(&caller.credential)) {
         decision = match &way.needs {
-            Needs::Permission(permission) => by_role(caller, permission, action.project, facts),
+            Needs::Permission(permission) => {
+                by_conditions(by_role(caller, permission, action.project, facts), caller, permission, action)
+            }
             Needs::Group(circle) => Decision::without_grant(circle.judge(caller)),
             Needs::Nothing => Decision::without_grant(match caller.credential {
                 CredentialKind::StaticToken => Reason::StaticToken,
@@ -124,11 +161,43 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
         None => Reason::SubjectUnbound,
         Some(_) if writes && project.state == ProjectState::Archived => Reason::ProjectArchived,
         Some(false) => Reason::PermissionMissing,
-        Some(true) if kind == SubjectType::Agent && (writes || is_held) => Reason::AgentActionRequiresApproval,
+        Some(true) if kind == SubjectType::Agent && (is_held || !permission.is_open_to_agents()) => {
+            Reason::AgentActionRequiresApproval
+        }
         Some(true) if is_held => Reason::ActionRequiresApproval,
         Some(true) => Reason::RoleGrant,
     };
     let binding = highest.or_else(|| grants.iter().find(|grant| grant.group.is_none()));
     let versions = Versions { project: Some(project.version), binding: binding.map(|grant| grant.version) };
-    Decision { reason, grant: highest.cloned(), versions, until: None }
+    Decision { reason, grant: highest.cloned(), versions, until: None, conditions: Vec::new() }
+}
+
+/// Narrows what the role allows. `approval_unless` can lift only the hold that the permission itself asks for.
+fn by_conditions(mut decision: Decision, caller: &Identity, permission: &Permission, action: Action<'_>) -> Decision {
+    let conditions = &permission.conditions;
+    let is_held = decision.awaits_approval() && permission.asks_for_approval();
+    if conditions.is_empty() || action.barred.is_some() || !(decision.allows() || is_held) {
+        return decision;
+    }
+    let is_waived = match action.seen {
+        Seen::Supposed { is_waived } => is_waived,
+        Seen::Request(shown) => {
+            let subject = caller.actor.subject.to_string();
+            let role = decision.grant.as_ref().map(|grant| grant.role.to_string()).unwrap_or_default();
+            let project = action.project.map_or("", ProjectId::as_str);
+            let variables = Variables { shown, subject: &subject, role: &role, project };
+            let evaluation = LazyCell::new(|| conditions.evaluation(variables));
+            let apply = conditions.all().iter().filter(|it| is_held || it.kind == Kind::Require);
+            decision.conditions =
+                apply.map(|it| Judged { condition: it.clone(), verdict: evaluation.verdict(&it.expression) }).collect();
+            decision.conditions.iter().all(|it| it.verdict == Verdict::True)
+        }
+    };
+    decision.reason = match decision.conditions.iter().find(|it| it.refuses()) {
+        Some(Judged { verdict: Verdict::Ambiguous(_), .. }) => Reason::RequestAmbiguous,
+        Some(_) => Reason::ConditionNotMet,
+        None if is_held && is_waived && conditions.of(Kind::ApprovalUnless).next().is_some() => Reason::RoleGrant,
+        None => decision.reason,
+    };
+    decision
 }

@@ -129,6 +129,10 @@ reasons! {
             "the project is archived and the permission is not read-only",
         PermissionMissing = "permission_missing":
             "the subject's role does not grant the permission",
+        ConditionNotMet = "condition_not_met":
+            "one of the permission's `require` rules was not true",
+        RequestAmbiguous = "request_ambiguous":
+            "a backend could read the request otherwise than the permission's rules did",
         ApprovalDenied = "approval_denied":
             "an approver denied this request",
         McpCallUnlisted = "mcp_call_unlisted":

@@ -91,8 +91,9 @@ impl Requirement {
         self.ways.iter().find_map(|way| if let Needs::Group(it) = &way.needs { Some(it) } else { None })
     }
 
+    /// `None` where nobody's request is ever held.
     pub fn approval(&self) -> Option<ApprovalRule> {
-        self.permission()?.approval
+        self.permission().filter(|it| it.asks_for_approval())?.approval
     }
 
     /// Who passes, in words. `by_role` describes who holds a permission.

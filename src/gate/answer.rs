@@ -164,6 +164,11 @@ impl Refusal {
         }
     }
 
+    /// Whether a condition that was not met explains it.
+    pub fn can_be_a_rules(self) -> bool {
+        matches!(self, Self::Forbidden | Self::ApprovalRequired | Self::Held { .. })
+    }
+
     /// The HTTP status, and the `error` in the body.
     pub fn on_the_wire(self) -> (u16, &'static str) {
         match self {

@@ -1,7 +1,7 @@
 //! One check by a proxy: its request, its deadlines, and the audit events that can be made of it.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -17,6 +17,7 @@ use crate::domain::details::Details;
 use crate::domain::policy::Decision;
 use crate::domain::reason::Reason;
 use crate::registry::Resolved;
+use crate::rules::Judged;
 
 pub(super) struct Check {
     pub request: Request,
@@ -26,6 +27,8 @@ pub(super) struct Check {
     pub enforced: bool,
     pub check_timeout: Duration,
     pub unwritten: Unwritten,
+    /// The condition that refused or held it when it was last decided.
+    pub unmet: Mutex<Option<Box<Judged>>>,
 }
 
 impl Deref for Check {
@@ -56,6 +59,10 @@ impl Check {
         let claims = self.resolved.route.audit.claims.iter();
         event.details.claims = claims.filter_map(|name| Some((name, principal.token()?.claim(name)?))).collect();
         event.details.group = decision.grant().and_then(|grant| grant.group.clone());
+        if !decision.conditions().is_empty() {
+            event.details.note_conditions(decision.conditions(), decision.unmet());
+            *self.unmet.lock().unwrap_or_else(PoisonError::into_inner) = decision.unmet().cloned().map(Box::new);
+        }
         (event.actor, event.versions) = (Some(principal.identity().actor.clone()), decision.versions());
         self.unwritten.note(&event);
         event

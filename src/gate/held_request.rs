@@ -8,6 +8,7 @@ use crate::registry::{RequestLine, Route};
 
 /// Of the target and the bound headers together. With the body, this fits what the database will keep.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+const MAX_BODY_BYTES: usize = 64 * 1024;
 
 pub(super) fn held_request(
     _route: &Route,
@@ -36,6 +37,9 @@ pub(super) fn held_request(
             (tool, serde_json::to_vec(params).map_err(|_| NotShownWhole::CutShort)?)
         }
     };
+    if body.len() > MAX_BODY_BYTES {
+        return Err(NotShownWhole::CutShort);
+    }
     let (method, host, target) = (line.method.to_owned(), line.host.to_ascii_lowercase(), line.target.to_owned());
     Ok(HeldRequest { method, host, target, headers, tool, body })
 }

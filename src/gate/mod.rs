@@ -16,6 +16,7 @@ mod pipeline;
 mod recording;
 mod replace;
 mod request;
+mod shown;
 mod slots;
 mod unrecorded;
 
@@ -40,6 +41,7 @@ use crate::config::serve::{GateSettings, Mode};
 use crate::domain::secret::Secret;
 use crate::registry::fields::backend::BackendOptions;
 use crate::registry::{Registry, RequestLine, Route, Unrouted};
+use crate::rules::Judged;
 use crate::store::audit_log::AuditLog;
 use crate::store::changes::Changes;
 use crate::store::lookup::FactLookup;
@@ -75,6 +77,8 @@ pub struct Handling {
     pub route: Option<Arc<Route>>,
     /// Set for an MCP request, whose refusal is a JSON-RPC response.
     pub reply_to: Option<McpReply>,
+    /// The condition that refused or held the request, of which the caller is told.
+    pub unmet: Option<Box<Judged>>,
 }
 
 impl Handling {
@@ -176,16 +180,24 @@ impl Gate {
             return (self.shed(&request.resolved.route, request.resolved.project.as_ref(), enforced), handling);
         };
         let (gate, rules) = (self.clone(), rules.clone());
-        let check = Box::new(Check { request, rules, slot, enforced, check_timeout, unwritten: Default::default() });
+        let check = Box::new(Check {
+            request,
+            rules,
+            slot,
+            enforced,
+            check_timeout,
+            unwritten: Default::default(),
+            unmet: Default::default(),
+        });
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let answered = tokio::spawn(async move {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
             gate.count_if_unrecorded(&check, &answer);
-            (answer, check.intent().and_then(|intent| intent.mcp_reply()))
+            (answer, check.intent().and_then(|intent| intent.mcp_reply()), check.unmet.into_inner().ok().flatten())
         });
-        let (answer, reply_to) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None));
-        (answer, Handling { reply_to, ..handling })
+        let (answer, reply_to, unmet) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None, None));
+        (answer, Handling { reply_to, unmet, ..handling })
     }
 
     fn handling(&self, route: Option<Arc<Route>>) -> Handling {
@@ -197,6 +209,7 @@ impl Gate {
             mapped_headers: Vec::new(),
             route,
             reply_to: None,
+            unmet: None,
         }
     }
 

@@ -15,10 +15,11 @@ use crate::domain::facts::Facts;
 use crate::domain::headers::Headers;
 use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
-use crate::domain::policy::{self, Action, Decision};
+use crate::domain::policy::{self, Action, Decision, Seen};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::registry::{RequestLine, Resolved, portal};
+use crate::rules::Variable;
 
 /// What a request brings beyond its request line.
 pub struct Call {
@@ -45,7 +46,7 @@ pub struct Request {
     pub resolved: Resolved,
     pub call: Call,
     pub offered: Offered,
-    /// The method, host and target. They are kept only on a route whose bodies are read.
+    /// The method, host and target. They are kept only on a route whose bodies are read, or that has conditions.
     line: Option<Box<[String; 3]>>,
     intent: OnceLock<Option<Box<Intent>>>,
 }
@@ -53,9 +54,11 @@ pub struct Request {
 impl Request {
     pub fn new(resolved: Resolved, line: &RequestLine<'_>, mut call: Call) -> Self {
         let route = &resolved.route;
-        let line = route.reads_body().then(|| Box::new([line.method, line.host, line.target].map(str::to_owned)));
-        if line.is_none() {
-            call.body = Body::default();
+        let is_read = route.reads_body() || route.permission().is_some_and(|it| !it.conditions.is_empty());
+        let line = is_read.then(|| Box::new([line.method, line.host, line.target].map(str::to_owned)));
+        match route.reads_body() {
+            true => call.body.limit_to(route.max_body.bytes()),
+            false => call.body = Body::default(),
         }
         let offered = route.credentials.read(&call.headers, call.peer.as_deref());
         Self { resolved, call, offered, line, intent: OnceLock::new() }
@@ -76,13 +79,17 @@ impl Request {
     }
 
     pub fn read_intent(&self) -> Option<&Intent> {
-        let read = || {
-            let [method, host, target] = self.line.as_deref()?;
-            let line = RequestLine { method, host, target, ..RequestLine::default() };
-            let content = Content { body: &self.call.body, headers: &self.call.headers };
-            Intent::read(&self.resolved.route, &line, content).map(Box::new)
-        };
+        let read = || Intent::read(&self.resolved.route, &self.line()?, self.content()).map(Box::new);
         self.intent.get_or_init(read).as_deref()
+    }
+
+    pub(super) fn line(&self) -> Option<RequestLine<'_>> {
+        let [method, host, target] = self.line.as_deref()?;
+        Some(RequestLine { method, host, target, ..RequestLine::default() })
+    }
+
+    pub(super) fn content(&self) -> Content<'_> {
+        Content { body: &self.call.body, headers: &self.call.headers }
     }
 
     pub fn operation(&self) -> &OperationId {
@@ -116,6 +123,10 @@ impl Request {
 
     fn judge(&self, caller: &Identity, requirement: &Requirement, barred: Option<Reason>, facts: &Facts) -> Decision {
         let caller = if self.resolved.route.mcp.is_some() { caller.at_mcp_server() } else { Cow::Borrowed(caller) };
-        policy::decide(&caller, Action { requirement, project: self.resolved.project.as_ref(), barred }, facts)
+        let conditions = requirement.permission().map(|it| &it.conditions).filter(|it| !it.is_empty());
+        let claims = conditions.filter(|it| it.reads(Variable::Claims)).and_then(|_| self.claims_of(&caller));
+        let shown = conditions.map(|_| self.shown(claims.as_deref())).unwrap_or_default();
+        let (project, seen) = (self.resolved.project.as_ref(), Seen::Request(&shown));
+        policy::decide(&caller, Action { requirement, project, barred, seen }, facts)
     }
 }

@@ -3,13 +3,16 @@ use serde_json::{Value, json};
 
 use super::json::Json;
 use super::*;
-use crate::domain::content::{BODY_LIMIT, Body, Content, PARTIAL_BODY};
+use crate::domain::content::{Body, Content, PARTIAL_BODY};
+
+const BODY_LIMIT: usize = 64 * 1024;
 
 fn post(body: impl AsRef<[u8]>, headers: &[(&str, &str)]) -> Result<Message, Malformed> {
     let json = headers.iter().all(|(name, _)| *name != "content-type").then_some(("content-type", "application/json"));
     let headers = headers.iter().copied().chain(json).chain([(PARTIAL_BODY, "false")]);
     let headers = headers.map(|(name, value)| (name.to_owned(), value.into())).collect();
-    let body = Body { bytes: body.as_ref().to_vec(), came_as_text: false, is_buffered: true };
+    let mut body = Body::buffered(body.as_ref().to_vec());
+    body.limit_to(BODY_LIMIT);
     Message::read("POST", Content { body: &body, headers: &headers })
 }
 

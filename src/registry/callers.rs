@@ -18,6 +18,7 @@ impl Route {
             let agents = match permission.approval {
                 Some(ApprovalRule::Everyone) => ", with an approval",
                 Some(ApprovalRule::Agents) => ", agents with an approval",
+                Some(ApprovalRule::Never) => "",
                 None if permission.read_only => "",
                 None => ", but no agent",
             };

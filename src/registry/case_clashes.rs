@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::fields::path_allows::Allowance;
-use super::letter_case::fold;
 use super::overlaps::Overlaps;
 use super::pattern::Segment;
 use super::samples::{self, ANY};
 use super::{Method, ProjectSource, Registry, RequestLine, Route, portal};
+use crate::support::letter_case::fold;
 
 pub struct CaseClash {
     /// The route that the request matches as it is written.

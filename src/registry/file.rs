@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_saphyr::Spanned;
 
+use super::conditions;
 use super::fields::audit::AuditEntry;
 use super::fields::backend::BackendEntry;
 use super::fields::credentials::CarrierEntry;
@@ -25,7 +26,9 @@ mapping!(PermissionEntry, "a permission" {
     role: String,
     also: Vec<Text>,
     read_only: bool,
+    require: conditions::Written,
     approval: String,
+    approval_unless: conditions::Written,
 });
 
 mapping!(IssuerEntry, "an issuer" {
@@ -60,6 +63,7 @@ mapping!(RouteEntry, "a route" {
     mode: String,
     audit: AuditEntry,
     mcp: McpEntry,
+    max_body: String,
     credentials: Vec<Spanned<CarrierEntry>>,
     cors_origins: Vec<Text>,
     backend: BackendEntry,

@@ -24,8 +24,24 @@ struct Mistake {
 
 impl Mistakes {
     pub fn add(&mut self, at: Location, message: impl Display) {
+        self.add_at((at.line(), at.column()), message);
+    }
+
+    /// For a mistake at byte `offset` of a value. `source` is the file's text, where the value may be quoted or folded.
+    pub fn add_within(&mut self, text: &Spanned<String>, offset: usize, source: &str, message: impl Display) {
+        let start = (text.defined.line(), text.defined.column());
+        let lines = (1..).zip(source.lines()).skip_while(|(line, _)| *line < start.0);
+        let written =
+            lines.flat_map(|(line, text)| (1..).zip(text.chars()).map(move |(column, it)| ((line, column), it)));
+        let mut written = written.skip_while(|(place, _)| *place < start).take(4 * text.value.len() + 1024);
+        let mut letters = text.value.char_indices().filter(|(at, letter)| *at <= offset && !letter.is_whitespace());
+        let place = letters.try_fold(start, |_, (_, letter)| Some(written.find(|(_, it)| *it == letter)?.0));
+        self.add_at(place.unwrap_or(start), message);
+    }
+
+    fn add_at(&mut self, (line, column): (u64, u64), message: impl Display) {
         let message = printable(&message.to_string(), MAX_MESSAGE_CHARS);
-        self.0.insert(Mistake { line: at.line().max(1), column: at.column().max(1), message });
+        self.0.insert(Mistake { line: line.max(1), column: column.max(1), message });
     }
 
     /// Adds a mistake in place of giving a value.

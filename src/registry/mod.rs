@@ -5,12 +5,12 @@
 mod assembly;
 mod callers;
 pub mod case_clashes;
+pub mod conditions;
 mod defaults;
 pub mod fields;
 mod file;
 mod host;
 mod issuers;
-mod letter_case;
 pub mod mapping;
 mod matcher;
 mod method;
@@ -93,6 +93,10 @@ impl Resolved {
             Access::Protected(requirement) if !self.is_preflight => Some(requirement),
             _ => None,
         }
+    }
+
+    pub fn params(&self) -> impl Iterator<Item = (&str, String)> {
+        self.route.path.parameters().filter_map(|name| Some((name, self.param(name)?)))
     }
 
     /// The decoded value of one of the path's parameters. It is the caller's text, of up to 8 KiB.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Route;
-use super::letter_case::fold;
 use super::pattern::Segment;
+use crate::support::letter_case::fold;
 
 /// A part of a request that a route can fix. A `{*name}` hides the distance to the end that lies beyond it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

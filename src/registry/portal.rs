@@ -272,15 +272,7 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
         _ => (Subjects::Any, true),
     };
     let permission = name.parse()?;
-    let role = |lowest_role| {
-        Needs::Permission(Permission {
-            name: permission,
-            lowest_role,
-            also: Default::default(),
-            read_only: survives_archiving,
-            approval: None,
-        })
-    };
+    let role = |lowest_role| Needs::Permission(Permission::plain(permission, lowest_role, survives_archiving));
     let administrator = Needs::Group(Circle::PortalAdministrators(administrators.clone()));
     let needs = match who {
         Who::Public => vec![],
@@ -313,6 +305,7 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
         shadow: false,
         audit: Default::default(),
         mcp: None,
+        max_body: Default::default(),
         credentials: Default::default(),
         cors_origins: Default::default(),
         backend: Default::default(),

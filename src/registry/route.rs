@@ -6,6 +6,7 @@ use super::fields::Settings;
 use super::fields::audit::AuditOptions;
 use super::fields::backend::BackendOptions;
 use super::fields::cors_origins::CorsOrigins;
+use super::fields::max_body::MaxBody;
 use super::fields::mcp::McpRules;
 use super::fields::path_allows::PathAllows;
 use super::method::{Method, Methods};
@@ -15,6 +16,7 @@ use crate::domain::carrier::Carriers;
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::requirement::Access;
 use crate::mcp::resource::Resource;
+use crate::rules::Variable;
 
 #[derive(Debug, Clone)]
 pub struct Route {
@@ -36,6 +38,8 @@ pub struct Route {
     pub shadow: bool,
     pub audit: AuditOptions,
     pub mcp: Option<McpRules>,
+    /// It has no effect unless the route reads bodies.
+    pub max_body: MaxBody,
     pub credentials: Carriers,
     pub cors_origins: CorsOrigins,
     pub backend: BackendOptions,
@@ -51,7 +55,26 @@ pub enum ProjectSource {
 impl Route {
     /// Whether the proxy must send this route's bodies to the gate.
     pub fn reads_body(&self) -> bool {
-        self.mcp.is_some() || matches!(&self.access, Access::Protected(needs) if needs.approval().is_some())
+        let needs_body = |it: &Permission| it.asks_for_approval() || it.conditions.reads(Variable::Args);
+        self.mcp.is_some() || self.permission().is_some_and(needs_body)
+    }
+
+    /// Its own, which on an MCP route is the one to connect.
+    pub fn permission(&self) -> Option<&Permission> {
+        if let Access::Protected(requirement) = &self.access { requirement.permission() } else { None }
+    }
+
+    /// Its own, and those of its MCP calls.
+    pub fn permissions(&self) -> impl Iterator<Item = &Permission> {
+        let of_calls = self.mcp.iter().flat_map(|mcp| {
+            mcp.tools.values().chain(&mcp.resources).chain(&mcp.prompts).chain(mcp.methods.values()).map(|it| &it.0)
+        });
+        self.permission().into_iter().chain(of_calls)
+    }
+
+    /// On another route, the same request would have other `params`.
+    fn has_params_of(&self, other: &Self) -> bool {
+        self.operation == other.operation || !other.permissions().any(|it| it.conditions.reads(Variable::Params))
     }
 
     /// A GET route serves HEAD too.
@@ -82,10 +105,12 @@ impl Route {
             cors_preflight: _,
             audit: _,
             cors_origins: _,
+            max_body: _,
         } = self;
         (access, query, mcp, credentials, backend)
             == (&other.access, &other.query, &other.mcp, &other.credentials, &other.backend)
             && (*forward_authorization, *shadow) == (other.forward_authorization, other.shadow)
+            && self.has_params_of(other)
     }
 
     /// Whether everyone whom this route admits could also call `other`, with no approval.
@@ -94,11 +119,14 @@ impl Route {
             ours.lowest_role >= theirs.lowest_role
                 && ours.also.is_subset(&theirs.also)
                 && (theirs.read_only || !ours.read_only)
-                && theirs.approval.is_none()
+                && !theirs.asks_for_approval()
+                && (theirs.is_open_to_agents() || !ours.is_open_to_agents())
+                && theirs.conditions.is_empty()
         };
         match (&self.access, &other.access) {
             (_, Access::Public) => true,
             _ if other.mcp.is_some() || (self.shadow && !other.shadow) => false,
+            _ if !self.has_params_of(other) && self.path.to_string() != other.path.to_string() => false,
             (Access::Protected(ours), Access::Protected(theirs)) => {
                 ours == theirs
                     || ours.only_permission().zip(theirs.only_permission()).is_some_and(|(a, b)| is_enough(a, b))
@@ -116,6 +144,7 @@ impl Route {
         Settings::default()
             .with(&self.path_allows)
             .with(&self.mcp)
+            .with(&self.max_body)
             .with(&self.audit)
             .with(&self.credentials)
             .with(&self.cors_origins)

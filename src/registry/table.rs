@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::host;
-use super::letter_case::fold;
 use super::method::Method;
 use super::pattern::{Pattern, Segment};
 use super::tree::{Conflict, Registration, RouteIndex, Tree};
+use crate::support::letter_case::fold;
 
 type Trees = BTreeMap<Method, Tree>;
 

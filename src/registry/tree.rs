@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::letter_case::fold;
 use super::pattern::{MAX_SEGMENTS, Segment};
 use crate::domain::work;
+use crate::support::letter_case::fold;
 
 /// A route's position in the registry.
 pub type RouteIndex = usize;

@@ -18,12 +18,13 @@ use super::mapping::{Packed, WordOrList};
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
-use super::{Methods, ProjectSource, Registry, Route, defaults, host, query, yaml};
+use super::{Methods, ProjectSource, Registry, Route, conditions, defaults, host, query, yaml};
 use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::OperationId;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::vocabulary;
+use crate::rules::{Conditions, Kind};
 use crate::support::terminal::quoted;
 
 pub const MAX_ROUTES: usize = 20_000;
@@ -53,6 +54,7 @@ impl<'p> Assembly<'p> {
         let room = MAX_ROUTES.saturating_sub(self.routes.len());
         let mut checker = Checker {
             file: path,
+            text,
             service: self.registry.services.declare(&file, &mut mistakes),
             defaults: file.defaults.as_ref().map(|defaults| defaults.value.clone()).unwrap_or_default(),
             permissions: HashMap::new(),
@@ -76,6 +78,7 @@ impl<'p> Assembly<'p> {
 
 struct Checker<'f, 'p> {
     file: &'p Path,
+    text: &'f str,
     service: Option<String>,
     defaults: RouteEntry,
     permissions: Declared<'f>,
@@ -111,8 +114,15 @@ impl<'f> Checker<'f, '_> {
         let also = items(&entry.also).iter().filter_map(|role| self.mistakes.check(role, Role::custom)).collect();
         let read_only = is_on(&entry.read_only);
         let approval = entry.approval.as_ref().and_then(|rule| self.mistakes.parse(rule));
-        let permission =
-            name.zip(role).map(|(name, lowest_role)| Permission { name, lowest_role, also, read_only, approval });
+        let conditions = Conditions::new(conditions::check(&key.value, entry, self.text, &mut self.mistakes), []);
+        let permission = name.zip(role).map(|(name, lowest_role)| Permission {
+            name,
+            lowest_role,
+            also,
+            read_only,
+            approval,
+            conditions,
+        });
         // YAML takes `1` and `"1"` for different keys.
         if self.permissions.insert(&key.value, permission).is_some() {
             self.mistakes.add(key.referenced, format!("{} is declared twice; remove one", quoted(&key.value)));
@@ -167,6 +177,7 @@ impl<'f> Checker<'f, '_> {
         let path_allows: PathAllows = scope.read(&entry.path_allows);
         let audit = scope.read(&entry.audit);
         let mcp = scope.read(&entry.mcp);
+        let max_body = scope.read(&entry.max_body);
         let credentials = scope.read(&entry.credentials);
         let cors_origins = scope.read(&entry.cors_origins);
         let backend: BackendOptions = scope.read(&entry.backend);
@@ -192,6 +203,7 @@ impl<'f> Checker<'f, '_> {
             shadow: mode == Some(Mode::Shadow),
             audit,
             mcp,
+            max_body,
             credentials,
             cors_origins,
             backend,
@@ -230,6 +242,11 @@ impl<'f> Checker<'f, '_> {
         };
         if permission.as_ref().is_some_and(|permission| permission.approval == Some(ApprovalRule::Everyone)) {
             let message = "console users and static tokens would pass with no approval; remove `access`";
+            return self.mistakes.instead(word.referenced, message);
+        }
+        if permission.as_ref().is_some_and(|permission| permission.conditions.of(Kind::Require).next().is_some()) {
+            let message =
+                "console users and static tokens would pass without the permission's `require`; remove `access`";
             return self.mistakes.instead(word.referenced, message);
         }
         Some(Access::Protected(Requirement::of_console(writes, permission)))

@@ -79,7 +79,12 @@ impl Incoming {
 
 fn read_body(http: &HttpRequest, is_buffered: bool) -> Body {
     let came_as_text = http.raw_body.is_empty();
-    Body { bytes: if came_as_text { &http.body } else { &http.raw_body }.to_vec(), came_as_text, is_buffered }
+    Body {
+        bytes: if came_as_text { &http.body } else { &http.raw_body }.to_vec(),
+        came_as_text,
+        is_buffered,
+        is_past_limit: false,
+    }
 }
 
 /// `None` if a header's name is not text, which Envoy never lets through.

@@ -20,8 +20,8 @@ use tonic::server::NamedService;
 
 use crate::gate::Refusal;
 
-/// Ample for a check, whose headers Envoy limits to 60 KiB by default, and whose body we read up to 64 KiB.
-pub const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
+/// Ample for a check, whose headers Envoy limits to 60 KiB by default.
+pub const MAX_MESSAGE_BYTES: usize = 2 * 1024 * 1024;
 const SHORT_MESSAGE_BYTES: usize = 16 * 1024;
 const ROOM_FOR_SHORT: usize = 6_000_000;
 const ROOM_FOR_LONG: usize = 10_000_000;

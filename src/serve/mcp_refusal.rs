@@ -4,12 +4,18 @@ use std::time::Duration;
 
 use crate::gate::Refusal;
 use crate::gate::intent::McpReply;
+use crate::rules::Judged;
 
 /// The HTTP status and the body. `None` where the client, and not the model, has to act: it signs in or retries by
 /// the HTTP status.
-pub fn answer(refusal: Refusal, reply: &McpReply) -> Option<(u16, String)> {
+pub fn answer(refusal: Refusal, unmet: Option<&Judged>, reply: &McpReply) -> Option<(u16, String)> {
     let (status, error) = refusal.on_the_wire();
-    Some(reply.to.refuse(status, error, &format!("This call has not run: {}", words(refusal, reply)?)))
+    let words = match unmet.map(|it| (it.refuses(), &it.condition.name, it.in_words())) {
+        Some((true, rule, why)) => format!("the rule {rule} refused it (forbidden). Do not repeat it as it is. {why}"),
+        Some((false, rule, why)) => format!("{} It was held by the rule {rule}. {why}", words(refusal, reply)?),
+        None => words(refusal, reply)?,
+    };
+    Some(reply.to.refuse(status, error, &format!("This call has not run: {words}")))
 }
 
 fn words(refusal: Refusal, reply: &McpReply) -> Option<String> {

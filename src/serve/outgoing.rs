@@ -92,6 +92,12 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         }
         _ => {}
     }
+    let unmet = handling.unmet.as_deref().filter(|_| refusal.can_be_a_rules());
+    if let Some(unmet) = unmet {
+        body.pop();
+        let [rule, message] = [unmet.condition.name.clone(), unmet.in_words()].map(serde_json::Value::from);
+        body += &format!(r#","rule":{rule},"message":{message}}}"#);
+    }
     let code = match http_status {
         400 => Code::InvalidArgument,
         401 => Code::Unauthenticated,
@@ -110,7 +116,7 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
             return deny(code, 200, &headers, String::new(), event_id);
         }
     }
-    let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, reply));
+    let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, unmet, reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
 }

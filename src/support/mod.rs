@@ -1,5 +1,6 @@
 //! Small helpers that several modules share.
 
+pub mod letter_case;
 pub mod pem_file;
 pub mod plural;
 pub mod room;

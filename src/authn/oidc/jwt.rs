@@ -55,9 +55,14 @@ impl<'a> Jwt<'a> {
         outline(self.payload, &OUTLINE)
     }
 
+    /// The claims as the issuer wrote them.
+    pub fn json(&self) -> Result<Vec<u8>, Reason> {
+        decode(self.payload)
+    }
+
     /// An object with all the claims. It can take a hundred times the token's size, so check the signature first.
     pub fn claims(&self) -> Result<Value, Reason> {
-        serde_json::from_slice(&decode(self.payload)?).ok().filter(Value::is_object).ok_or(Reason::TokenMalformed)
+        serde_json::from_slice(&self.json()?).ok().filter(Value::is_object).ok_or(Reason::TokenMalformed)
     }
 }
 

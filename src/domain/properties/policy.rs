@@ -10,7 +10,7 @@ use crate::domain::grant::{Grant, GrantState};
 use crate::domain::group::{GroupId, Groups};
 use crate::domain::identity::Identity;
 use crate::domain::identity::Standing;
-use crate::domain::policy::{Action, Decision, decide};
+use crate::domain::policy::{Action, Decision, Seen, decide};
 use crate::domain::reason::Outcome;
 use crate::domain::requirement::Requirement;
 use crate::domain::subject::SubjectType;
@@ -39,7 +39,7 @@ impl Case {
             standing: self.credential.1,
             ..identity(self.subject, self.credential.0)
         };
-        let action = Action { requirement, project: Some(&"p".parse().unwrap()), barred: None };
+        let action = Action { requirement, project: Some(&"p".parse().unwrap()), barred: None, seen: Seen::AT_BEST };
         decide(&caller, action, &facts(self.project, self.grants.clone()))
     }
 
@@ -107,7 +107,7 @@ prop_compose! {
         project in fact((1..99, select(ProjectState::ALL)).prop_map(|(version, state)| Project { version, state })),
         grants in prop_oneof![9 => prop::collection::vec(grants(), 0..5).prop_map(Ok), 1 => Just(Err(Corrupt))],
     ) -> Case {
-        let permission = Permission { name: "p".parse().unwrap(), lowest_role, also: also.into_iter().collect(), read_only, approval };
+        let permission = Permission { name: "p".parse().unwrap(), lowest_role, also: also.into_iter().collect(), read_only, approval, conditions: Default::default() };
         Case { permission, credential, subject, groups, key_project, key_expires_at, project, grants }
     }
 }
@@ -126,6 +126,7 @@ proptest! {
                     None => true,
                     Some(ApprovalRule::Agents) => ![SubjectType::Agent, SubjectType::McpClient].contains(&case.subject),
                     Some(ApprovalRule::Everyone) => false,
+                    Some(ApprovalRule::Never) => true,
                 }
         });
         prop_assert_eq!(case.decide().allows(), expected);

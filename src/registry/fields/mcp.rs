@@ -13,6 +13,7 @@ use crate::mcp::json::fold_case;
 use crate::mcp::resource::Resource;
 use crate::mcp::{Ask, Message};
 use crate::registry::mapping::{Text, items, mapping};
+use crate::rules::Variable;
 
 /// Stands for every tool that is not listed.
 const OTHER_TOOLS: &str = "*";
@@ -117,12 +118,14 @@ impl Field for Option<McpRules> {
     fn check(written: &Spanned<McpEntry>, scope: &mut Scope<'_>) -> Self {
         let entry = &written.value;
         entry.report_unknown_fields(scope.mistakes);
+        let can_connect = |it: &Permission| !it.asks_for_approval() && !it.conditions.reads(Variable::Args);
         match scope.access? {
-            Access::Protected(connect) if connect.only_permission().is_some_and(|it| it.approval.is_none()) => {}
+            Access::Protected(connect) if connect.only_permission().is_some_and(can_connect) => {}
             _ if scope.is_inherited::<Self>() => return None,
             _ => scope.mistakes.add(
                 written.referenced,
-                "a route with `mcp` needs a `permission` to connect and list, with no `approval` and no `access`",
+                "a route with `mcp` needs a `permission` to connect and list, with no `approval` and no `access`, \
+                 and no rule on `args`",
             ),
         }
         let scopes = items(&entry.scopes).iter().map(|name| name.value.clone()).collect();

@@ -11,7 +11,7 @@ use crate::domain::grant::{Grant, GrantState};
 use crate::domain::group::Groups;
 use crate::domain::identity::Identity;
 use crate::domain::identity::Standing;
-use crate::domain::policy::{Action, decide};
+use crate::domain::policy::{Action, Seen, decide};
 use crate::domain::properties::{facts, identity};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::requirement::Access;
@@ -170,8 +170,12 @@ fn conditional_callers() -> Vec<(&'static str, Identity, Standings)> {
 
 fn mark(access: &Access, caller: &Identity, facts: &Facts) -> char {
     let Access::Protected(requirement) = access else { return 'P' };
-    let reason =
-        decide(caller, Action { requirement, project: Some(&PROJECT.parse().unwrap()), barred: None }, facts).reason();
+    let reason = decide(
+        caller,
+        Action { requirement, project: Some(&PROJECT.parse().unwrap()), barred: None, seen: Seen::AT_BEST },
+        facts,
+    )
+    .reason();
     let (_, mark) = MARKS.into_iter().find(|(known, _)| *known == reason).unwrap();
     assert_eq!(mark.is_ascii_uppercase(), reason.outcome() == Outcome::Allowed, "{reason}");
     mark

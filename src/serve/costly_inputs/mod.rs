@@ -81,6 +81,7 @@ fn a_host() {
 fn headers_and_the_credentials_in_them() {
     let route = Registry::parse(ROUTES).unwrap().routes()[0].clone();
     let handling = Handling {
+        unmet: None,
         enforced: true,
         forward_authorization: false,
         backend_credential: None,
@@ -143,7 +144,7 @@ fn an_mcp_message() {
     let run = |json: &str| {
         let params = format!(r#"{{"name":"a","arguments":{{"a":[{json}],"z":"end"}}}}"#).replace(",]", "]");
         let bytes = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#).into_bytes();
-        let body = Body { bytes, came_as_text: false, is_buffered: true };
+        let body = Body::buffered(bytes);
         measure(|| Message::read("POST", Content { body: &body, headers: &headers }))
     };
     mcp_parser(&run).assert_linear();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::domain::content::BODY_LIMIT;
+use crate::registry::fields::max_body::MaxBody;
 use crate::registry::fields::path_allows::Allowance;
 use crate::registry::overlaps::Overlaps;
 use crate::registry::pattern::Segment;
@@ -31,7 +31,7 @@ pub struct BodyRule {
 
 /// Envoy's `with_request_body`. The extra byte lets the gate tell that a body is too long.
 pub fn buffering() -> Value {
-    json!({ "max_request_bytes": BODY_LIMIT + 1, "allow_partial_message": true, "pack_as_bytes": true })
+    json!({ "max_request_bytes": MaxBody::default().bytes() + 1, "allow_partial_message": true, "pack_as_bytes": true })
 }
 
 /// In the order of matching: the routes that read bodies, and those that take requests from them.

@@ -13,7 +13,7 @@ use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::identity::Identity;
 use crate::domain::identity::Standing;
-use crate::domain::policy::{self, Action};
+use crate::domain::policy::{self, Action, Seen};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
@@ -150,7 +150,11 @@ pub fn passage(
         Some(Access::Public) => return (Passage::Free, None),
         Some(Access::Protected(requirement)) => requirement,
     };
-    let decision = policy::decide(caller, Action { requirement, project, barred: None }, facts);
+    let decision = policy::decide(
+        caller,
+        Action { requirement, project, barred: None, seen: Seen::Supposed { is_waived: false } },
+        facts,
+    );
     let passage = match decision.allows() {
         true => Passage::Free,
         false if decision.awaits_approval() && requirement.approval().is_some() => Passage::WithApproval,

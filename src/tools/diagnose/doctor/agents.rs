@@ -3,7 +3,6 @@
 use super::Finding;
 use super::settings::Settings;
 use crate::config::approvals::WebhookSettings;
-use crate::domain::content::BODY_LIMIT;
 use crate::support::plural::counted;
 use crate::tools::diagnose::token::list;
 
@@ -14,16 +13,16 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
     if reading.is_empty() {
         return Vec::new();
     }
+    let largest = registry.routes().iter().filter(|it| it.reads_body()).map(|it| it.max_body).max().unwrap_or_default();
     let mut findings = vec![Finding::ok(
         "bodies",
         format!(
-            "up to {} KiB are read on {} ({}); if the proxy does not send them, the gate's log says so",
-            BODY_LIMIT / 1024,
+            "up to {largest} is read on {} ({}); if the proxy does not send them, the gate's log says so",
             counted(reading.len(), "route"),
             list(&reading)
         ),
     )];
-    if registry.permissions().iter().any(|permission| permission.approval.is_some()) {
+    if registry.permissions().iter().any(|permission| permission.asks_for_approval()) {
         let how = match WebhookSettings::from_env() {
             Ok(Some(webhook)) if !webhook.is_standard => {
                 "approvers are told through the webhook. Its secret is plain text, so give a Standard Webhooks \

@@ -32,7 +32,7 @@ impl SupposedBody {
         let usual = [("content-type", "application/json"), (PARTIAL_BODY, "false")].into_iter();
         let usual = usual.filter(|(name, _)| !is_given(name)).map(|(name, value)| (name.into(), value.into()));
         let headers: Headers = usual.chain(self.headers.iter().cloned()).collect();
-        let body = Body { bytes: bytes.unwrap_or_default(), came_as_text: false, is_buffered: true };
+        let body = Body::buffered(bytes.unwrap_or_default());
         Call::direct(headers, body)
     }
 }

@@ -98,6 +98,10 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         {
             Fix::new("send the request, have it approved, and send it again unchanged").run(&["approval", "list"])
         }
+        Reason::ConditionNotMet => Fix::new("send a request that meets the rule, or change the rule in the registry"),
+        Reason::RequestAmbiguous => {
+            Fix::new("give each name once, spelt as the rule has it, and each number in up to 15 digits")
+        }
         Reason::McpCallUnlisted => Fix::new("give the tool or method a permission in the route's `mcp` block"),
         Reason::McpMessageInvalid => Fix::new("send one JSON-RPC message, whole, as application/json"),
         Reason::ProjectNotFound
@@ -156,7 +160,7 @@ fn close_project(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
 fn open_project(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
     let permission = case.requirement.permission()?;
     let (subject, project) = (findings.subject.as_ref()?, case.project?.as_str());
-    if subject.kind() == SubjectType::Agent && !permission.read_only && permission.approval.is_none() {
+    if subject.kind() == SubjectType::Agent && !permission.is_open_to_agents() {
         return Some(Fix::new(AGENT_ADVICE));
     }
     let (mut fix, mut advice) = (Fix::new(""), Vec::new());

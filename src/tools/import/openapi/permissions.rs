@@ -68,10 +68,7 @@ impl Permissions {
         for (name, Declaration { role, read_only }) in declared {
             let name: PermissionName = name.parse().map_err(|why| format!("{}: {why}", quoted(&name)))?;
             let role = Role::built_in(role.as_str()).map_err(|why| format!("{}: {why}", quoted(name.as_str())))?;
-            known.insert(
-                name.clone(),
-                Permission { name, lowest_role: role, also: Default::default(), read_only, approval: None },
-            );
+            known.insert(name.clone(), Permission::plain(name, role, read_only));
         }
         Ok(Self { known, guessed: BTreeSet::new(), root: root.clone() })
     }
@@ -134,13 +131,7 @@ impl Permissions {
                 name.as_str(),
             );
             self.guessed.insert(name.clone());
-            Permission {
-                name: name.clone(),
-                lowest_role: Role::Viewer,
-                also: Default::default(),
-                read_only: true,
-                approval: None,
-            }
+            Permission::plain(name.clone(), Role::Viewer, true)
         });
         if !is_safe && self.guessed.contains(name) {
             (permission.lowest_role, permission.read_only) = (Role::Operator, false);

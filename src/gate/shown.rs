@@ -1,0 +1,33 @@
+//! What a request shows to its permission's conditions.
+
+use super::request::Request;
+use crate::authn::oidc::jwt::Jwt;
+use crate::domain::identity::Identity;
+use crate::rules::{Args, Shown};
+
+impl Request {
+    /// Read again from the token that was verified, so that the cache of tokens need keep no more for rules' sake.
+    pub(super) fn claims_of(&self, caller: &Identity) -> Option<Vec<u8>> {
+        let token =
+            if let crate::domain::carrier::Offered::Token(token) = &self.offered { Some(token.expose()) } else { None };
+        let json = || Jwt::parse(token?).and_then(|token| token.json()).ok();
+        caller.credential.is_token().then(|| json().unwrap_or_default())
+    }
+
+    pub(super) fn shown<'a>(&'a self, claims: Option<&'a [u8]>) -> Shown<'a> {
+        let query = self.line().and_then(|line| line.target.split_once('?')).map_or("", |(_, query)| query);
+        let params = self.resolved.params().collect();
+        Shown { args: self.args(), params, query, claims, source_ip: self.call.source, now: None }
+    }
+
+    fn args(&self) -> Args<'_> {
+        let method = self.intent().and_then(|intent| intent.mcp.as_ref()).map(|mcp| mcp.method.as_str());
+        match (self.content().json(), method) {
+            (Err(why), _) => Args::NotShown(why.to_string()),
+            (Ok([]), _) => Args::None,
+            (Ok(body), None) => Args::Body(body),
+            (Ok(message), Some("tools/call" | "prompts/get")) => Args::Within(message, &["params", "arguments"]),
+            (Ok(message), Some(_)) => Args::Within(message, &["params"]),
+        }
+    }
+}
