@@ -81,6 +81,14 @@ pub(super) async fn check_grantee(
     Ok(())
 }
 
+/// A limit is the platform's term with a project, so no role in one can change it.
+pub(super) fn check_limits(edit: &Edit) -> Result<(), AdminError> {
+    match edit.delegate.as_ref().is_some_and(|delegate| delegate.held().is_some()) {
+        true => Err(AdminError::Forbidden("only the portal's administrators change a limit".into())),
+        false => Ok(()),
+    }
+}
+
 /// Whoever was given a token of `key` or, with `role`, gave that program its role. Where that is a program, those
 /// behind it count too. The ledger keeps all of this for good.
 pub(super) async fn behind(

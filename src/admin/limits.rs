@@ -1,4 +1,4 @@
-//! Limits on a subject's admitted requests, and how much of them is used. Each change appends a version.
+//! Limits on a subject's or a project's admitted requests, and how much of them is used. Each change appends a version.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -9,19 +9,20 @@ use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
-use super::{AdminError, Hint, subjects};
+use super::{AdminError, Hint, delegation, projects, subjects};
 use crate::domain::identifier::ProjectId;
-use crate::domain::limit::{Limit, Rate, Unit};
+use crate::domain::limit::{Limit, LimitHolder, Rate, Unit};
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
 use crate::registry::portal::Write;
 
-/// A [`LimitRecord`] for each subject that has ever had a limit, which can be narrowed with `AND`.
+/// A [`LimitRecord`] for each holder that has ever had a limit, which can be narrowed with `AND`.
 const LIMITS: &str = include_str!("sql/limits.sql");
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LimitRecord {
+    /// `TYPE:ID`, or `project:ID`.
     pub subject: String,
     /// Empty once the limit is removed.
     pub windows: Vec<Window>,
@@ -36,6 +37,9 @@ pub struct Window {
     #[serde(flatten)]
     pub rate: Rate,
     pub used: u64,
+    /// A replay of a change that an earlier release made has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left: Option<u64>,
     #[schemars(with = "Moment")]
     pub resets_at: Timestamp,
 }
@@ -58,10 +62,10 @@ impl LimitRecord {
     }
 }
 
-/// Replaces all of a subject's rates. `Limit::default()` removes them.
+/// Replaces all of a subject's or a project's rates. `Limit::default()` removes them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SetLimit {
-    pub subject: Subject,
+    pub subject: LimitHolder,
     /// Such as `100/s`, with at most one for each of s, min, h, d and mo.
     #[serde(rename = "rates", deserialize_with = "rates", serialize_with = "as_rates")]
     #[schemars(with = "Vec<String>")]
@@ -97,7 +101,10 @@ impl Change for SetLimit {
             // Success for a limit that never was would hide a misspelling.
             Some(get(&edit.session, &subject).await?)
         } else {
-            subjects::get_or_add(edit, &subject).await?;
+            match &subject {
+                LimitHolder::Subject(subject) => drop(subjects::get_or_add(edit, subject).await?),
+                LimitHolder::Project(project) => drop(projects::get(&edit.session, project).await?),
+            }
             find(&edit.session, &subject).await?
         };
         edit.check_version(before.as_ref().map(|before| before.version))?;
@@ -113,40 +120,51 @@ impl Change for SetLimit {
     }
 }
 
-pub async fn get(session: &Session, subject: &Subject) -> Result<LimitRecord, AdminError> {
+pub async fn get(session: &Session, subject: &LimitHolder) -> Result<LimitRecord, AdminError> {
     let never = || AdminError::NotFound(format!("{subject} has never had a limit")).with(Hint::ListLimits);
     find(session, subject).await?.ok_or_else(never)
 }
 
-pub async fn find(session: &Session, subject: &Subject) -> Result<Option<LimitRecord>, AdminError> {
+pub async fn find(session: &Session, subject: &LimitHolder) -> Result<Option<LimitRecord>, AdminError> {
     let sql = format!("{LIMITS} AND subject_type = $1 AND subject_id = $2");
-    Ok(session.records(&sql, &[&subject.kind().as_str(), &subject.id()]).await?.pop())
+    Ok(session.records(&sql, &[&subject.kind(), &subject.id()]).await?.pop())
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
-    pub subject: Option<Subject>,
-    /// Only the limits of the programs that this project created.
+    pub subject: Option<LimitHolder>,
+    /// Only this project's own limit, and those of the programs that it created.
     pub project: Option<ProjectId>,
 }
 
 /// Leaves out those that were removed.
 pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Result<Page<LimitRecord>, AdminError> {
     let (subject, project) = (filter.subject.as_ref(), filter.project.as_ref().map(ProjectId::as_str));
-    let after: Option<Subject> = page.position(|text| text.parse().ok())?;
-    let (after_type, after_id) = after.as_ref().map_or(("", ""), |after| (after.kind().as_str(), after.id()));
+    let after: Option<LimitHolder> = page.position(|text| text.parse().ok())?;
+    let (after_type, after_id) = after.as_ref().map_or(("", ""), |after| (after.kind(), after.id()));
     let sql = format!(
         "{LIMITS} AND num_nonnulls(per_second, per_minute, per_hour, per_day, per_month) > 0 \
            AND ($1::text IS NULL OR (subject_type = $1 AND subject_id = $2)) AND (subject_type, subject_id) > ($3, $4) \
            AND CASE WHEN $6::text IS NULL THEN true \
+                    WHEN subject_type = 'project' THEN subject_id = $6 \
                     WHEN (subject_type, subject_id) IN (SELECT k.subject_type, k.subject_id FROM ql3.api_credentials k \
                                                         WHERE k.project_id = $6) \
                     THEN ql3.project_of_program(subject_type, subject_id) = $6 END \
          ORDER BY subject_type, subject_id LIMIT $5"
     );
-    let (kind, id) = (subject.map(|subject| subject.kind().as_str()), subject.map(Subject::id));
+    let (kind, id) = (subject.map(LimitHolder::kind), subject.map(LimitHolder::id));
     let limits = session.records(&sql, &[&kind, &id, &after_type, &after_id, &page.rows_to_fetch(), &project]).await?;
     Ok(page.of(limits, |limit: &LimitRecord| limit.subject.clone()))
+}
+
+/// Those that bind `subject` in any of `projects`: its own first.
+pub async fn binding(session: &Session, subject: &Subject, projects: &[&str]) -> Result<Vec<LimitRecord>, AdminError> {
+    let sql = format!(
+        "{LIMITS} AND ((subject_type = $1 AND subject_id = $2) OR (subject_type = 'project' AND subject_id = ANY ($3))) \
+         ORDER BY subject_type = 'project', subject_id"
+    );
+    let found: Vec<LimitRecord> = session.records(&sql, &[&subject.kind().as_str(), &subject.id(), &projects]).await?;
+    Ok(found.into_iter().filter(|limit| !limit.windows.is_empty()).collect())
 }
 
 /// Includes the limits that were removed.
@@ -156,7 +174,7 @@ pub(super) async fn all(session: &Session) -> Result<Vec<LimitRecord>, AdminErro
 
 /// A limit as it is to become.
 pub(super) struct NextVersion {
-    pub subject: Subject,
+    pub subject: LimitHolder,
     pub before: Option<LimitRecord>,
     pub limit: Limit,
 }
@@ -210,8 +228,9 @@ fn column(unit: Unit) -> &'static str {
     }
 }
 
-/// In one statement. The subjects must exist.
+/// In one statement. The holders must exist.
 pub(super) async fn append(edit: &mut Edit, versions: &[NextVersion]) -> Result<(), AdminError> {
+    delegation::check_limits(edit)?;
     let columns = "subject_type, subject_id, version, per_second, per_minute, per_hour, per_day, per_month";
     let sql = format!(
         "INSERT INTO ql3.limits ({columns}) SELECT {columns} FROM jsonb_populate_recordset(NULL::ql3.limits, $1) \

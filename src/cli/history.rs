@@ -31,7 +31,7 @@ Examples:
   tollbook history --key billing-prod
   tollbook history --project payments --subject user:sso:ada --json")]
 pub struct Args {
-    /// Only this project and its roles
+    /// Only this project, with its roles and its limit
     #[arg(long, value_name = "ID")]
     project: Option<ProjectId>,
     /// Only this subject with its keys, roles and limit, or this group's roles

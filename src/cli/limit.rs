@@ -6,15 +6,15 @@ use super::{Failure, output};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::limits::{self, LimitRecord, SetLimit, Window};
-use crate::domain::limit::{Limit, Rate};
-use crate::domain::subject::Subject;
+use crate::domain::limit::{Limit, LimitHolder, Rate};
 use crate::registry::portal::Read;
 
-/// Limit how many requests a subject has admitted, exactly, across all gates
+/// Limit how many requests a subject or a project has admitted, exactly, across all gates
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   tollbook limit set api_app:acme 100/s 1000000/mo
+  tollbook limit set project:acme 5000/d
   tollbook limit list
   tollbook limit remove api_app:acme")]
 pub struct Args {
@@ -24,44 +24,44 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Give a subject a limit, in place of any that it has
+    /// Give a subject or a project a limit, in place of any that it has
     ///
     /// The windows are fixed, in UTC. Past any rate the answer is 429 until that window ends.
     #[command(after_help = "Example:\n  tollbook limit set api_app:acme 100/s 1000000/mo")]
     Set {
-        /// Whose requests to count, whatever their key and project
+        /// A subject, whatever its key and project; or project:ID, for all callers of that project together
         #[arg(value_name = "TYPE:ID")]
-        subject: Subject,
+        subject: LimitHolder,
         /// A number and a unit (s, min, h, d or mo), such as 100/s; at most one for each unit
         #[arg(value_name = "RATE", required = true)]
         rates: Vec<Rate>,
         #[command(flatten)]
         options: ChangeOptions,
     },
-    /// Take a subject's limit away
+    /// Take a limit away
     #[command(after_help = "Example:\n  tollbook limit remove api_app:acme")]
     Remove {
         /// Whose limit to remove
         #[arg(value_name = "TYPE:ID")]
-        subject: Subject,
+        subject: LimitHolder,
         #[command(flatten)]
         options: ChangeOptions,
     },
     /// List the limits, and how much of each is used
     #[command(after_help = "Example:\n  tollbook limit list --subject api_app:acme")]
     List {
-        /// Only this subject's limit
+        /// Only the limit of this subject, or of project:ID
         #[arg(long, value_name = "TYPE:ID")]
-        subject: Option<Subject>,
+        subject: Option<LimitHolder>,
         #[command(flatten)]
         list: ListOptions,
     },
-    /// Show a subject's limit, and the latest changes to the subject
+    /// Show a limit, and the latest changes to its subject or project
     #[command(after_help = "Example:\n  tollbook limit show api_app:acme")]
     Show {
         /// Whose limit to show
         #[arg(value_name = "TYPE:ID")]
-        subject: Subject,
+        subject: LimitHolder,
         #[command(flatten)]
         options: ShowOptions,
     },
@@ -92,14 +92,18 @@ impl Args {
                 })
             }
             Command::Show { subject, options } => {
-                let filter = ledger::Filter { subject: Some(subject.clone().into()), ..Default::default() };
+                let filter = ledger::Filter {
+                    subject: subject.subject().cloned().map(Into::into),
+                    project: subject.project().cloned(),
+                    ..Default::default()
+                };
                 let fields = |record: LimitRecord| {
                     let mut fields = vec![("Subject", record.subject.clone()), ("Version", record.version.to_string())];
                     fields.push(("Limit", record.limit().to_string()));
                     fields.extend(record.windows.iter().map(|window| ("Used", window.to_string())));
                     fields
                 };
-                let request = ApiRequest::to(Read::Limit, &filter);
+                let request = ApiRequest::to(Read::Limit, &serde_json::json!({"subject": subject}));
                 options.show(filter, request, async |session| limits::get(session, &subject).await, fields).await
             }
         }
@@ -107,7 +111,7 @@ impl Args {
 }
 
 fn rows(record: &LimitRecord) -> impl Iterator<Item = [String; 4]> {
-    record.windows.iter().map(|Window { rate, used, resets_at }| {
+    record.windows.iter().map(|Window { rate, used, resets_at, .. }| {
         [record.subject.clone(), rate.to_string(), used.to_string(), output::time(*resets_at)]
     })
 }

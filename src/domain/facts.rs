@@ -41,7 +41,7 @@ pub struct Facts {
     pub read_at: Timestamp,
     pub key: Fact<StoredKey>,
     pub subject: Fact<SubjectState>,
-    /// Whether the subject's admissions must be counted against a limit.
+    /// Whether the subject or the project has a limit, against which an admission must be counted.
     pub is_limited: bool,
     pub project: Fact<Project>,
     /// The subject's own grants in the project and those of its groups, revoked and ended ones too.

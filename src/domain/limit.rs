@@ -1,11 +1,16 @@
-//! How many requests a subject may have admitted in each fixed UTC window.
+//! How much a subject or a project may have admitted in each fixed UTC window.
 
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::tz::Offset;
+use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::identifier::ProjectId;
+use super::subject::Subject;
+use super::text::written_as_text;
 use super::{Invalid, vocabulary};
 
 /// Any JSON reader takes a count up to this exactly.
@@ -15,6 +20,25 @@ vocabulary!(
     /// The shortest first.
     Unit, "a limit's unit" { Second = "s", Minute = "min", Hour = "h", Day = "d", Month = "mo", }
 );
+
+impl Unit {
+    /// The start and the end of the window that holds `moment`.
+    pub fn window_at(self, moment: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let seconds = match self {
+            Self::Second => 1,
+            Self::Minute => 60,
+            Self::Hour => 3_600,
+            Self::Day => 86_400,
+            Self::Month => {
+                let first = Offset::UTC.to_datetime(moment).first_of_month().start_of_day();
+                let next = first.checked_add(1.month()).ok()?;
+                return Offset::UTC.to_timestamp(first).ok().zip(Offset::UTC.to_timestamp(next).ok());
+            }
+        };
+        let began = moment.as_second().div_euclid(seconds) * seconds;
+        Timestamp::from_second(began).ok().zip(Timestamp::from_second(began + seconds).ok())
+    }
+}
 
 /// Written `100/s`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +84,11 @@ impl Limit {
         &self.0
     }
 
+    /// The rate of each unit, as the database's counters have them.
+    pub fn by_unit(&self) -> impl Iterator<Item = Option<u64>> {
+        Unit::ALL.iter().map(|unit| self.0.iter().find(|rate| rate.unit == *unit).map(|rate| rate.requests))
+    }
+
     pub fn is_none(&self) -> bool {
         self.0.is_empty()
     }
@@ -71,5 +100,85 @@ impl fmt::Display for Limit {
             return f.write_str("none");
         }
         f.write_str(&self.0.iter().map(Rate::to_string).collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Whose requests a stored limit counts. Written `TYPE:ID` or `project:ID`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LimitHolder {
+    Subject(Subject),
+    Project(ProjectId),
+}
+
+impl LimitHolder {
+    /// `project`, or the subject's type.
+    pub fn kind(&self) -> &'static str {
+        self.subject().map_or("project", |subject| subject.kind().as_str())
+    }
+
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Subject(subject) => subject.id(),
+            Self::Project(project) => project.as_str(),
+        }
+    }
+
+    pub fn subject(&self) -> Option<&Subject> {
+        if let Self::Subject(subject) = self { Some(subject) } else { None }
+    }
+
+    pub fn project(&self) -> Option<&ProjectId> {
+        if let Self::Project(project) = self { Some(project) } else { None }
+    }
+}
+
+written_as_text!(LimitHolder, "`TYPE:ID` for a subject, or `project:ID` for a whole project.");
+
+impl FromStr for LimitHolder {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.strip_prefix("project:") {
+            Some(id) => id.parse().map(Self::Project),
+            None => text.parse().map(Self::Subject).map_err(|rule| Invalid(format!("{rule}; a project is project:ID"))),
+        }
+    }
+}
+
+impl fmt::Display for LimitHolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.kind(), self.id())
+    }
+}
+
+impl Serialize for LimitHolder {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What one request would take of its permission's limit.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Charge {
+    /// `NAME`, or `SERVICE/NAME` where its file has a service.
+    pub permission: String,
+    /// Such as `refund.limit`.
+    pub rule: String,
+    pub limit: Limit,
+    /// Finite and not negative, and meant as its shortest decimal form. `None` where uses are counted.
+    pub amount: Option<f64>,
+}
+
+/// It is never NaN.
+impl Eq for Charge {}
+
+impl Charge {
+    /// The name of the subject's counter. A count and a sum have one each, so that neither is read as the other.
+    pub fn budget(&self) -> String {
+        [self.permission.as_str(), if self.amount.is_some() { "#amount" } else { "" }].concat()
+    }
+
+    pub fn asked(&self) -> f64 {
+        self.amount.unwrap_or(1.0)
     }
 }

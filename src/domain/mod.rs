@@ -26,6 +26,7 @@ pub mod pepper;
 pub mod policy;
 #[cfg(test)]
 pub mod properties;
+pub mod quota;
 pub mod reason;
 pub mod requirement;
 mod role;

@@ -1,7 +1,7 @@
 //! One check by a proxy: its request, its deadlines, and the audit events that can be made of it.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -15,6 +15,7 @@ use crate::authn::{Principal, Rejection};
 use crate::domain::audit::{AuditEvent, Versions};
 use crate::domain::details::Details;
 use crate::domain::policy::Decision;
+use crate::domain::quota::Quota;
 use crate::domain::reason::Reason;
 use crate::registry::Resolved;
 use crate::rules::Judged;
@@ -29,6 +30,8 @@ pub(super) struct Check {
     pub unwritten: Unwritten,
     /// The condition that refused or held it when it was last decided.
     pub unmet: Mutex<Option<Box<Judged>>>,
+    /// What its latest commit found left of its limits.
+    pub quotas: Mutex<Vec<Quota>>,
 }
 
 impl Deref for Check {
@@ -47,6 +50,10 @@ impl Check {
 
     pub fn record_by(&self) -> Instant {
         self.call.arrived + self.time_allowed()
+    }
+
+    pub fn quotas(&self) -> MutexGuard<'_, Vec<Quota>> {
+        self.quotas.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A tenth of the proxy's time is left for the way back.

@@ -38,6 +38,7 @@ use slots::Slots;
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
+use crate::domain::quota::Quota;
 use crate::domain::secret::Secret;
 use crate::registry::fields::backend::BackendOptions;
 use crate::registry::{Registry, RequestLine, Route, Unrouted};
@@ -79,6 +80,8 @@ pub struct Handling {
     pub reply_to: Option<McpReply>,
     /// The condition that refused or held the request, of which the caller is told.
     pub unmet: Option<Box<Judged>>,
+    /// What is left of the caller's limits. Shadow mode tells of none.
+    pub quotas: Vec<Quota>,
 }
 
 impl Handling {
@@ -188,16 +191,20 @@ impl Gate {
             check_timeout,
             unwritten: Default::default(),
             unmet: Default::default(),
+            quotas: Default::default(),
         });
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let answered = tokio::spawn(async move {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
             gate.count_if_unrecorded(&check, &answer);
-            (answer, check.intent().and_then(|intent| intent.mcp_reply()), check.unmet.into_inner().ok().flatten())
+            let quotas = if enforced { std::mem::take(&mut *check.quotas()) } else { Vec::new() };
+            let reply_to = check.intent().and_then(|intent| intent.mcp_reply());
+            (answer, reply_to, check.unmet.into_inner().ok().flatten(), quotas)
         });
-        let (answer, reply_to, unmet) = answered.await.unwrap_or((Refusal::AuditUnavailable.into(), None, None));
-        (answer, Handling { reply_to, unmet, ..handling })
+        let failed = |_| (Refusal::AuditUnavailable.into(), None, None, Vec::new());
+        let (answer, reply_to, unmet, quotas) = answered.await.unwrap_or_else(failed);
+        (answer, Handling { reply_to, unmet, quotas, ..handling })
     }
 
     fn handling(&self, route: Option<Arc<Route>>) -> Handling {
@@ -210,6 +217,7 @@ impl Gate {
             route,
             reply_to: None,
             unmet: None,
+            quotas: Vec::new(),
         }
     }
 

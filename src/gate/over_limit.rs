@@ -1,32 +1,60 @@
-//! Subjects that the database has just found past a limit. Refusing them here for a moment keeps a
+//! Callers that the database has just found past a limit. Refusing them here for a moment keeps a
 //! runaway caller from costing a statement for each request.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use moka::sync::Cache;
-use tokio::time::Instant;
 
+use crate::domain::identifier::ProjectId;
+use crate::domain::limit::Charge;
+use crate::domain::quota::{Counted, Quota};
 use crate::domain::subject::Subject;
+use crate::store::audit_log::{Committed, Recorded, Write};
 
 /// After this the database is asked again, which is how a raised limit comes to hold.
 const PAUSE: Duration = Duration::from_millis(500);
 const CAPACITY: u64 = 10_000;
 
-/// When each subject's window ends.
-pub struct OverLimit(Cache<Subject, Instant>);
+/// Names the counters that a request would draw on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Spender {
+    subject: Subject,
+    project: Option<ProjectId>,
+    budget: Option<String>,
+}
+
+impl Spender {
+    /// `None` for a request that will spend nothing, whatever its commit finds.
+    pub fn of(write: &Write) -> Option<Self> {
+        let Write { event, conditions } = write;
+        let actor = event.actor.as_ref().filter(|_| write.may_spend())?;
+        let budget = conditions.charge.as_deref().map(Charge::budget);
+        Some(Self { subject: actor.subject.clone(), project: event.project.clone(), budget })
+    }
+}
+
+pub struct OverLimit(Cache<Spender, Arc<[Quota]>>);
 
 impl OverLimit {
     pub fn new() -> Self {
         Self(Cache::builder().max_capacity(CAPACITY).time_to_live(PAUSE).build())
     }
 
-    pub fn note(&self, subject: &Subject, retry_after: Duration) {
-        if let Some(window_ends) = Instant::now().checked_add(retry_after) {
-            self.0.insert(subject.clone(), window_ends);
+    /// Only once the window has had its rows.
+    pub fn note(&self, spender: Spender, committed: &Committed) {
+        if matches!(committed.recorded, Recorded::OverLimit { event_id: None, .. }) {
+            self.0.insert(spender, committed.quotas.as_slice().into());
         }
     }
 
-    pub fn retry_after(&self, subject: &Subject) -> Option<Duration> {
-        self.0.get(subject)?.checked_duration_since(Instant::now())
+    /// What the commit would say again. A smaller amount may still fit.
+    pub fn recall(&self, spender: &Spender, charge: Option<&Charge>) -> Option<Committed> {
+        let mut quotas = self.0.get(spender)?.to_vec();
+        for quota in quotas.iter_mut().filter(|quota| matches!(quota.of, Counted::Permission { .. })) {
+            quota.asked = charge?.asked();
+        }
+        let retry_after = Some(Quota::exceeded(&quotas)?.resets_in()).filter(|wait| !wait.is_zero())?;
+        Some(Committed { recorded: Recorded::OverLimit { event_id: None, retry_after }, quotas })
     }
 }

@@ -66,19 +66,13 @@ impl Gate {
             if is_past_budget && approval.is_none() {
                 return Ok(Answer::without_row(decision.reason()));
             }
-            let is_limited = request.is_limited(&facts) && (allows || approval.is_some());
-            let conditions = Conditions { cached, until: decision.until(), is_limited, approval, is_past_budget };
-            if conditions.is_limited
-                && let Some(retry_after) = self.over_limit.retry_after(subject)
-            {
-                return Ok(Refusal::LimitReached { retry_after }.into());
-            }
+            // A refusal says what is left too, but not to someone with no role in the project.
+            let is_limited = request.is_limited(&facts) && (allows || decision.grant().is_some());
+            let (until, charge) = (decision.until(), None);
+            let conditions = Conditions { cached, until, is_limited, charge, approval, is_past_budget };
             let recorded = self.record(request, Box::new(Write { event, conditions }), &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
                 self.cache.insert(key, subject, &query, &facts, position);
-            }
-            if let Ok(Recorded::OverLimit { event_id: None, retry_after }) = recorded {
-                self.over_limit.note(subject, retry_after);
             }
             match recorded {
                 Ok(Recorded::Allowed(receipt)) => {

@@ -5,8 +5,9 @@ use tokio::time::Instant;
 use super::Gate;
 use super::check::Check;
 use super::metrics::Stage;
+use super::over_limit::Spender;
 use crate::domain::reason::Reason;
-use crate::store::audit_log::{Recorded, Write};
+use crate::store::audit_log::{Committed, Recorded, Write};
 use crate::store::pg::database::Unavailable;
 use crate::store::pg::term::Term;
 
@@ -19,8 +20,20 @@ impl Gate {
     ) -> Result<Recorded, Unavailable> {
         let (started, event_id, reason) = (Instant::now(), write.event.id, write.event.reason);
         let (operation, needs_approval) = (request.operation(), write.conditions.approval.is_some());
-        let committing = self.audit.commit(write, request.slot.share(), request.record_by());
-        let recorded = term.contain(committing).await.ok_or(Unavailable)??;
+        let spender = Spender::of(&write);
+        let recalled = spender.as_ref().and_then(|it| self.over_limit.recall(it, write.conditions.charge.as_deref()));
+        let Committed { recorded, quotas } = match recalled {
+            Some(refused) => refused,
+            None => {
+                let committing = self.audit.commit(write, request.slot.share(), request.record_by());
+                let committed = term.contain(committing).await.ok_or(Unavailable)??;
+                if let Some(spender) = spender {
+                    self.over_limit.note(spender, &committed);
+                }
+                committed
+            }
+        };
+        *request.quotas() = quotas;
         if needs_approval {
             self.note_approval(request, &recorded);
         }

@@ -53,7 +53,7 @@ impl Gate {
         };
         let share = Share::of(&event.actor.as_ref()?.subject);
         let write = Box::new(Write { event, conditions: Conditions::default() });
-        match self.audit.commit(write, share, Instant::now() + RECORD_TIMEOUT).await {
+        match self.audit.commit(write, share, Instant::now() + RECORD_TIMEOUT).await.map(|it| it.recorded) {
             Ok(Recorded::Allowed(receipt)) => Some(receipt.event_id()),
             _ => None,
         }

@@ -13,6 +13,7 @@ pub mod listener;
 mod mcp_refusal;
 mod ops;
 mod outgoing;
+mod rate_limit;
 mod reload;
 mod rules;
 mod socket;

@@ -8,19 +8,18 @@ use tonic::Code;
 use uuid::Uuid;
 
 use super::headers::HeaderChanges;
-use super::mcp_refusal;
 use super::proto::check_response::HttpResponse;
 use super::proto::header_value_option::AppendAction;
 use super::proto::metadata::{Field, Value};
 use super::proto::{
     CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, Metadata, OkHttpResponse, Status,
 };
+use super::{mcp_refusal, rate_limit};
 use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::{Headers, strip_like};
 use crate::domain::identity_field::IdentityField::{self, EventId, SubjectId};
 use crate::gate::{Answer, Handling, Refusal};
 use crate::registry::Route;
-use crate::registry::fields::backend::BackendOptions;
 
 /// `sent` are the request's headers.
 pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckResponse {
@@ -32,15 +31,15 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
             deny(Code::PermissionDenied, 200, &[("access-control-allow-origin", "*".to_owned())], json.clone(), None)
         }
         (Answer::Public | Answer::Admitted(_), _) | (Answer::Refused(..), false) => {
-            pass(&HeaderChanges::new(answer, handling, sent), handling.backend(), event_id)
+            pass(&HeaderChanges::new(answer, handling, sent), handling, event_id)
         }
     };
     response.dynamic_metadata.take_if(|_| !handling.backend().metadata);
     response
 }
 
-fn pass(changes: &HeaderChanges<'_>, backend: &BackendOptions, event_id: Option<&str>) -> CheckResponse {
-    let mut text = Text::new();
+fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>) -> CheckResponse {
+    let (mut text, backend) = (Text::new(), handling.backend());
     let identity = || changes.identity.iter().map(|(field, value)| (*field, &**value));
     // A request that shadow mode lets pass has an event, and no identity.
     let event_alone = event_id.filter(|_| changes.identity.is_empty()).map(|id| (EventId, id));
@@ -62,6 +61,10 @@ fn pass(changes: &HeaderChanges<'_>, backend: &BackendOptions, event_id: Option<
             .map(|id| text.header(EventId.header(), id))
             .into_iter()
             .chain(stand_in)
+            .chain(rate_limit::headers(&handling.quotas).map(|(name, list)| HeaderValueOption {
+                append_action: AppendAction::AppendIfExistsOrAdd.into(),
+                ..text.header(name, &list)
+            }))
             .collect(),
     };
     CheckResponse {
@@ -77,6 +80,7 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
     let mut body = format!(r#"{{"error":"{error}"}}"#);
     let cors = route.into_iter().flat_map(|route| route.cors_origins.headers_for(sent.text("origin")));
     headers.extend(cors.map(|(name, value)| (name, value.to_owned())));
+    headers.extend(rate_limit::headers(&handling.quotas));
     match refusal {
         Refusal::AuthenticationRequired => {
             headers.extend(route.map(|route| ("www-authenticate", challenge(route, sent))))

@@ -50,7 +50,7 @@ impl Change for ApplyFile {
             edit.end_part().await?;
         }
         for limits in steps.limits.chunks(ROWS_PER_STATEMENT) {
-            let holders: Vec<&Subject> = limits.iter().map(|limit| &limit.subject).collect();
+            let holders: Vec<&Subject> = limits.iter().filter_map(|limit| limit.subject.subject()).collect();
             subjects::add_missing(edit, &holders).await?;
             limits::append(edit, limits).await?;
             edit.end_part().await?;

@@ -14,7 +14,7 @@ use crate::admin::when::in_utc;
 use crate::domain::Invalid;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
-use crate::domain::limit::Limit;
+use crate::domain::limit::{Limit, LimitHolder};
 use crate::domain::subject::Subject;
 use crate::registry::mapping::{Text, items, mapping};
 use crate::registry::mistake::Mistakes;
@@ -45,20 +45,20 @@ pub struct AccessFile {
     /// The whole truth for each of these projects.
     pub(super) projects: BTreeMap<ProjectId, BTreeMap<Grantee, Terms>>,
     pub(super) disabled: BTreeSet<Subject>,
-    /// The whole truth for each of these subjects.
-    pub(super) limits: BTreeMap<Subject, Limit>,
+    /// The whole truth for each of these subjects and projects.
+    pub(super) limits: BTreeMap<LimitHolder, Limit>,
     /// Those whose lines are applied even where that undoes a change by hand.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) restore: BTreeSet<Grantee>,
+    pub(super) restore: BTreeSet<String>,
     /// Where each grant and, with no project, each limit is written.
     #[serde(skip)]
-    pub(super) lines: HashMap<(Option<ProjectId>, Grantee), u64>,
+    pub(super) lines: HashMap<(Option<ProjectId>, String), u64>,
     #[serde(skip)]
     pub(super) text: String,
 }
 
 impl AccessFile {
-    pub fn restoring(self, grantees: Vec<Grantee>) -> Result<Self, Invalid> {
+    pub fn restoring(self, grantees: Vec<String>) -> Result<Self, Invalid> {
         let named: BTreeSet<_> = self.lines.keys().map(|(_, grantee)| grantee).collect();
         match grantees.iter().find(|grantee| !named.contains(grantee)) {
             Some(stray) => Err(Invalid(format!("the file has no grant or limit for {stray}; check its spelling"))),
@@ -68,14 +68,14 @@ impl AccessFile {
 
     /// Of names that no credential is likely to have.
     pub fn doubts(&self) -> Vec<String> {
-        let named = self.lines.keys().map(|(_, grantee)| grantee.clone());
+        let named = self.lines.keys().filter_map(|(_, holder)| holder.parse().ok());
         crate::admin::spelling::doubts(
             &named.chain(self.disabled.iter().cloned().map(Grantee::from)).collect::<BTreeSet<_>>(),
         )
     }
 
-    pub(super) fn line_of(&self, project: Option<&ProjectId>, grantee: &Grantee) -> u64 {
-        self.lines.get(&(project.cloned(), grantee.clone())).copied().unwrap_or_default()
+    pub(super) fn line_of(&self, project: Option<&ProjectId>, holder: &impl Display) -> u64 {
+        self.lines.get(&(project.cloned(), holder.to_string())).copied().unwrap_or_default()
     }
 
     /// A file is known by its projects, since no two files name the same one. `None` if it has none.
@@ -97,7 +97,7 @@ impl AccessFile {
             let (id, grants) = (mistakes.parse(name), grants(name, project, &mut mistakes));
             let mut terms = BTreeMap::new();
             for (grantee, (asked, line)) in grants.unwrap_or_default() {
-                file.lines.insert((id.clone(), grantee.clone()), line);
+                file.lines.insert((id.clone(), grantee.to_string()), line);
                 terms.insert(grantee, asked);
             }
             insert_once(&mut file.projects, id.zip(Some(terms)), name.referenced, &mut mistakes);
@@ -105,7 +105,7 @@ impl AccessFile {
         file.disabled = items(&written.disabled).iter().filter_map(|subject| mistakes.parse(subject)).collect();
         for (name, rates) in written.limits.iter().flat_map(|limits| &limits.value) {
             let (subject, limit) = (mistakes.parse(name), limit(name, rates.as_deref(), &mut mistakes));
-            file.lines.extend(subject.clone().map(|it: Subject| ((None, it.into()), name.referenced.line())));
+            file.lines.extend(subject.clone().map(|it: LimitHolder| ((None, it.to_string()), name.referenced.line())));
             insert_once(&mut file.limits, subject.zip(limit), name.referenced, &mut mistakes);
         }
         if mistakes.is_empty() { Ok(file) } else { Err(mistakes) }

@@ -37,7 +37,8 @@ impl Steps {
         steps.compare_limits(session, file).await?;
         steps.held_back.sort_by_key(|held| held.line);
         let granted = steps.grants.iter().filter(|it| it.state == GrantState::Active).map(|it| it.grantee.clone());
-        let others = steps.limits.iter().map(|it| &it.subject).chain(&steps.disable).cloned().map(Grantee::from);
+        let others =
+            steps.limits.iter().filter_map(|it| it.subject.subject()).chain(&steps.disable).cloned().map(Grantee::from);
         steps.notes.extend(spelling::doubts(&granted.chain(others).collect::<BTreeSet<_>>()));
         Ok(steps)
     }
@@ -58,7 +59,7 @@ impl Steps {
                 // A line that has run out grants nothing, and must not hold up the rest of the file.
                 let ended = asked.expires_at.filter(|end| *end <= now);
                 let is_held = match (&line, &before) {
-                    (Some(line), Some(before)) if !file.restore.contains(&grantee) => {
+                    (Some(line), Some(before)) if !file.restore.contains(&grantee.to_string()) => {
                         // Such a line is still in the file, so giving it a later end must restore nothing.
                         let asked = if ended.is_some() { line.terms } else { asked };
                         held::undoes_grant(session, line.terms, before, asked).await?
@@ -146,16 +147,16 @@ impl Steps {
         let stored = if file.limits.is_empty() { Vec::new() } else { limits::all(session).await? };
         let mut stored: HashMap<_, _> = stored.into_iter().map(|found| (found.subject.clone(), found)).collect();
         for (subject, asked) in &file.limits {
-            let (name, grantee) = (subject.to_string(), Grantee::from(subject.clone()));
+            let name = subject.to_string();
             let mut next =
                 limits::NextVersion { before: stored.remove(&name), subject: subject.clone(), limit: asked.clone() };
             let (current, line) = (next.former(), lines.remove(&name));
             let undone = line.as_ref().filter(|line| held::undoes_limit(&line.rates, &current, asked));
-            let rates = match undone.filter(|_| !file.restore.contains(&grantee)) {
+            let rates = match undone.filter(|_| !file.restore.contains(&name)) {
                 Some(applied) => {
                     next.limit = held::lesser_limit(&current, asked);
                     self.held_back.push(HeldLine {
-                        line: file.line_of(None, &grantee),
+                        line: file.line_of(None, &name),
                         project_id: None,
                         subject: name.clone(),
                         asked: asked.to_string(),
@@ -167,6 +168,9 @@ impl Steps {
             };
             self.applied_limits.replace(line, Some(AppliedLimit { subject: name, rates, file: identity.clone() }));
             if current != next.limit {
+                if let Some(project) = subject.project().filter(|project| !file.projects.contains_key(*project)) {
+                    projects::get(session, project).await?;
+                }
                 self.limits.push(next);
             }
         }

@@ -11,7 +11,6 @@ use crate::admin::change::Edit;
 use crate::admin::{AdminError, delegation};
 use crate::domain::Invalid;
 use crate::domain::grant::GrantState;
-use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -22,7 +21,7 @@ pub struct Submitted {
     file: String,
     /// Those whose lines are applied even where that undoes a change by hand.
     #[serde(default)]
-    restore: Vec<Grantee>,
+    restore: Vec<String>,
 }
 
 impl Submitted {

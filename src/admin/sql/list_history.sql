@@ -1,5 +1,5 @@
 SELECT * FROM ql3.change_ledger
-WHERE ($1::text IS NULL OR project_id = $1)
+WHERE ($1::text IS NULL OR project_id = $1 OR subject = 'project:' || $1)
   AND ($2::text IS NULL OR subject = $2)
   AND ($3::text IS NULL OR credential_id = $3)
   AND ($4::text IS NULL OR group_id = $4)

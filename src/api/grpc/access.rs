@@ -98,7 +98,7 @@ impl AccessService for AdminApi {
 
 /// On another thread, since a large file would hold up every call on this one.
 async fn file(yaml: String, restore: &[String]) -> Result<AccessFile, Status> {
-    let restore = restore.iter().map(|grantee| required("restore", grantee)).collect::<Result<_, _>>()?;
+    let restore = restore.to_vec();
     let parsed = tokio::task::spawn_blocking(move || AccessFile::parse(yaml.trim_start_matches('\u{feff}'))).await;
     let file = parsed.map_err(|_| Status::internal("the file could not be read"))?.map_err(|mistakes| {
         Status::invalid_argument(mistakes.report(Path::new("yaml")).chars().take(MAX_REPORT_CHARS).collect::<String>())

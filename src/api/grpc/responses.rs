@@ -138,7 +138,7 @@ impl From<Outcome<LimitRecord>> for proto::LimitResult {
 
 impl From<LimitRecord> for proto::Limit {
     fn from(limit: LimitRecord) -> Self {
-        let window = |Window { rate, used, resets_at }| proto::LimitWindow {
+        let window = |Window { rate, used, resets_at, .. }| proto::LimitWindow {
             rate: rate.to_string(),
             requests: rate.requests,
             used,

@@ -29,7 +29,7 @@ const TOLERABLE_LAG: SignedDuration = SignedDuration::from_mins(10);
 
 pub fn handler_of(read: Read) -> Handler {
     match read {
-        Read::Me => handler("The caller and their roles", me),
+        Read::Me => handler("The caller, their roles, and what is left of their limits", me),
         Read::Approvals => handler("Approvals in the projects that the caller administers, newest first", approvals),
         Read::Approval => handler("An approval, with exactly what would run", approval),
         Read::OwnApproval => handler("The state of the caller's own approval", own_approval),
@@ -125,10 +125,16 @@ struct Me {
     #[schemars(with = "Moment")]
     now: Timestamp,
     roles: Vec<roles::HeldRole>,
+    /// The caller's own limit, and those of the projects in which it has a role.
+    limits: Vec<limits::LimitRecord>,
 }
 
 async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
     let (caller, kind) = (&call.caller, call.caller.actor.subject.kind());
+    let session = call.session().await?;
+    let roles = roles::held_by(session, caller).await?;
+    let projects: Vec<&str> = roles.iter().map(|held| held.project_id.as_str()).collect();
+    let limits = limits::binding(session, &caller.actor.subject, &projects).await?;
     Ok(Me {
         subject: caller.actor.subject.clone(),
         credential: if caller.credential == CredentialKind::ApiKey { "key" } else { "sso" },
@@ -136,7 +142,8 @@ async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
         is_portal_admin: call.is_administrator,
         can_decide: kind == SubjectType::User,
         now: call.now,
-        roles: roles::held_by(call.session().await?, caller).await?,
+        roles,
+        limits,
     })
 }
 

@@ -16,7 +16,7 @@ use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::{GrantRole, RevokeRole};
 use crate::admin::subjects::{AddSubject, DisableSubject, EnableSubject};
 use crate::admin::withdrawals::Withdraw;
-use crate::domain::subject::Subject;
+use crate::domain::limit::LimitHolder;
 use crate::registry::portal::Write;
 
 pub fn handler_of(write: Write) -> Handler {
@@ -31,8 +31,8 @@ pub fn handler_of(write: Write) -> Handler {
         Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),
         Write::GrantRole => handler("Grant a role, in place of any other", change::<GrantRole>),
         Write::RevokeRole => handler("Revoke a role", change::<RevokeRole>),
-        Write::SetLimit => handler("Replace a subject's limit", change::<SetLimit>),
-        Write::RemoveLimit => handler("Remove a subject's limit", |call, OfSubject { subject }, on| {
+        Write::SetLimit => handler("Replace a subject's or a project's limit", change::<SetLimit>),
+        Write::RemoveLimit => handler("Remove a subject's or a project's limit", |call, OfHolder { subject }, on| {
             change(call, SetLimit { subject, limit: Default::default() }, on)
         }),
         Write::CreateProject => handler("Create a project", change::<CreateProject>),
@@ -49,8 +49,8 @@ pub fn handler_of(write: Write) -> Handler {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct OfSubject {
-    subject: Subject,
+struct OfHolder {
+    subject: LimitHolder,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -16,7 +16,6 @@ use crate::admin::change::Effect;
 use crate::admin::questions::{self, LookBack};
 use crate::admin::session::Session;
 use crate::admin::when::Past;
-use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::registry::portal::{Read, Search};
 use crate::store::pg::connect::Target;
@@ -115,7 +114,7 @@ struct Source {
     file: PathBuf,
     /// Give this subject or group what its lines say, though it was revoked or lowered by hand; may be repeated
     #[arg(long, value_name = "GRANTEE")]
-    restore: Vec<Grantee>,
+    restore: Vec<String>,
 }
 
 impl Source {

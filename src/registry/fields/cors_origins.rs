@@ -31,7 +31,8 @@ impl CorsOrigins {
                 ("access-control-allow-origin", allowed.as_str()),
                 (
                     "access-control-expose-headers",
-                    "www-authenticate, retry-after, grpc-status, grpc-message, x-tollbook-event-id, x-tollbook-approval-id",
+                    "www-authenticate, retry-after, grpc-status, grpc-message, x-tollbook-event-id, x-tollbook-approval-id, \
+                     ratelimit, ratelimit-policy",
                 ),
             ]);
             // Browsers refuse this beside `*`.

@@ -1,5 +1,6 @@
 //! Group commit of audit events. The statement that writes a row also confirms what its decision rests on.
 
+mod counters;
 mod statement;
 
 use std::sync::Arc;
@@ -18,7 +19,9 @@ use super::pg::database::{Database, Unavailable};
 use super::pg::statement::OnPrimary;
 use crate::domain::approval::HeldRequest;
 use crate::domain::audit::AuditEvent;
-use crate::domain::reason::Reason;
+use crate::domain::limit::Charge;
+use crate::domain::quota::Quota;
+use crate::domain::reason::{Outcome, Reason};
 use statement::Commit;
 
 /// What must still be so for a row to be written.
@@ -28,8 +31,10 @@ pub struct Conditions {
     pub cached: Option<Watch>,
     /// The database's clock must not have reached this.
     pub until: Option<Timestamp>,
-    /// The subject's limits must have room, and the row takes some.
+    /// The subject's limit and the project's must have room for an admission, which takes some.
     pub is_limited: bool,
+    /// The same for the permission's limit.
+    pub charge: Option<Box<Charge>>,
     /// The row says `allowed` only if it can use this approval up. If there is none, one is opened.
     pub approval: Option<Box<NeededApproval>>,
     /// A held request then gets a row only if it is admitted or opens an approval.
@@ -39,7 +44,7 @@ pub struct Conditions {
 impl Conditions {
     /// Whether the commit must have the subject to itself, on every gate.
     fn takes_a_turn(&self) -> bool {
-        self.is_limited || self.approval.is_some()
+        self.is_limited || self.charge.is_some() || self.approval.is_some()
     }
 
     /// Roughly, in plain rows. It also bounds the bodies in one statement.
@@ -53,6 +58,12 @@ pub struct NeededApproval {
     pub request: HeldRequest,
     /// Of an approval that this request opens.
     pub lifetime: Duration,
+}
+
+pub struct Committed {
+    pub recorded: Recorded,
+    /// Of every limit on the event.
+    pub quotas: Vec<Quota>,
 }
 
 /// What became of one event.
@@ -109,11 +120,19 @@ pub struct Write {
     pub conditions: Conditions,
 }
 
+impl Write {
+    /// Whether it has a limit, and could be admitted.
+    pub fn may_spend(&self) -> bool {
+        let Conditions { is_limited, charge, approval, .. } = &self.conditions;
+        (*is_limited || charge.is_some()) && (approval.is_some() || self.event.reason.outcome() == Outcome::Allowed)
+    }
+}
+
 /// How long a subject stays in the congested lane after a turn that did not come.
 const CONGESTION: Duration = Duration::from_secs(1);
 const MAX_CONGESTED: u64 = 10_000;
 
-type Lane = Batcher<Box<Write>, Result<Recorded, Unavailable>>;
+type Lane = Batcher<Box<Write>, Result<Committed, Unavailable>>;
 
 /// Every lane calls the same function, on a connection of its own. They are apart so that a row which needs no turn
 /// waits for none, and so that a subject whose turn is stuck holds up no other.
@@ -141,7 +160,7 @@ impl AuditLog {
         }
     }
 
-    pub async fn commit(&self, write: Box<Write>, share: Share, deadline: Instant) -> Result<Recorded, Unavailable> {
+    pub async fn commit(&self, write: Box<Write>, share: Share, deadline: Instant) -> Result<Committed, Unavailable> {
         let lane = match write.conditions.takes_a_turn() {
             false => &self.plain,
             true if self.congested_shares.contains_key(&share) => &self.congested,
@@ -149,7 +168,7 @@ impl AuditLog {
         };
         let claim = Claim { share, cost: write.conditions.cost() };
         let recorded = timeout_at(deadline, lane.submit(claim, write)).await.unwrap_or(Err(Unavailable)).flatten();
-        if matches!(recorded, Ok(Recorded::Busy)) {
+        if matches!(recorded, Ok(Committed { recorded: Recorded::Busy, .. })) {
             self.congested_shares.insert(share, ());
         }
         self.last_write_committed.store(recorded.is_ok(), Ordering::Relaxed);

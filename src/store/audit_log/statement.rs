@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
 
-use super::{AllowReceipt, Conditions, NeededApproval, Recorded, Write};
+use super::counters::Counters;
+use super::{AllowReceipt, Committed, Conditions, NeededApproval, Recorded, Write};
 use crate::domain::approval::HeldRequest;
 use crate::domain::audit::AuditEvent;
+use crate::domain::limit::Charge;
 use crate::domain::reason::{Outcome, Reason};
 use crate::store::changes::{Changes, Position};
 use crate::store::pg::database::{Lease, Unavailable};
@@ -38,7 +40,7 @@ pub struct Commit {
 
 impl Statement for Commit {
     type Item = Box<Write>;
-    type Answer = Result<Recorded, Unavailable>;
+    type Answer = Result<Committed, Unavailable>;
 
     /// They would mostly wait for each other's turns, on connections that the plain rows need.
     fn may_overlap(&self) -> bool {
@@ -60,11 +62,18 @@ impl Statement for Commit {
             self.changes.advance(position, Position(row.try_get("change_stamp")?), &changed);
         }
 
-        let mut statuses = row.try_get::<_, Vec<&str>>("statuses")?.into_iter();
+        let statuses = row.try_get::<_, Vec<&str>>("statuses")?;
+        let counters = statuses.get(sent.len()).and_then(|lines| Counters::read(lines));
+        let mut statuses = statuses.into_iter();
         let mut retry_afters = row.try_get::<_, Option<Vec<Option<f64>>>>("retry_afters")?.into_iter().flatten();
-        let answers = writes.iter().zip(are_unchanged).map(|(write, was_sent)| match was_sent {
-            true => read_status(&write.event, statuses.next(), retry_afters.next().flatten()).ok_or(Unavailable),
-            false => Ok(Recorded::Stale),
+        let answers = writes.iter().zip(are_unchanged).map(|(write, was_sent)| {
+            let recorded = match was_sent {
+                true => read_status(&write.event, statuses.next(), retry_afters.next().flatten()).ok_or(Unavailable)?,
+                false => Recorded::Stale,
+            };
+            let is_settled = !matches!(recorded, Recorded::Stale | Recorded::Busy);
+            let quotas = counters.as_ref().filter(|_| is_settled).map(|counters| counters.quotas_of(write));
+            Ok(Committed { recorded, quotas: quotas.unwrap_or_default() })
         });
         Ok(answers.collect())
     }
@@ -99,15 +108,38 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
 }
 
 /// The conditions that have no argument of their own, so that a plain row pays nothing for them.
-fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Value> {
-    let NeededApproval { request, lifetime } = conditions.approval.as_deref()?;
+fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map<String, Value>> {
+    let mut fields = Map::new();
+    let mut add = |name: &str, value: Value| drop(fields.insert(name.to_owned(), value));
+    if let Some(approval) = conditions.approval.as_deref().and_then(|needed| approval(event, needed)) {
+        add("approval", approval);
+    }
+    if let Some(charge) = conditions.charge.as_deref() {
+        add("budget", charge.budget().into());
+        add("rates", rates(charge).into());
+        add("amount", charge.asked().to_string().into());
+        add("past_limit", json!({"rule": charge.rule}));
+    }
+    if conditions.is_past_budget {
+        add("past_budget", true.into());
+    }
+    Some(fields).filter(|fields| !fields.is_empty())
+}
+
+fn approval(event: &AuditEvent, NeededApproval { request, lifetime }: &NeededApproval) -> Option<Value> {
     let digest = request.digest(&event.actor.as_ref()?.subject, event.project.as_ref()?, &event.operation);
     let HeldRequest { method, host, target, headers, tool, body } = request;
-    Some(json!({"past_budget": conditions.is_past_budget, "approval": {
+    Some(json!({
         "digest": hex::encode(digest), "lifetime_seconds": lifetime.as_secs_f64(),
         "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
         "body": BASE64_STANDARD.encode(body),
-    }}))
+    }))
+}
+
+/// As PostgreSQL writes an array.
+fn rates(charge: &Charge) -> String {
+    let rates = charge.limit.by_unit().map(|rate| rate.map_or_else(|| "NULL".to_owned(), |most| most.to_string()));
+    format!("{{{}}}", rates.collect::<Vec<_>>().join(","))
 }
 
 async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turns: bool) -> Result<Vec<Row>, Error> {

@@ -8,6 +8,7 @@ mod delegation;
 mod description;
 mod matrix;
 mod neighbours;
+mod plans;
 mod reading;
 mod running;
 

@@ -36,8 +36,8 @@ pub(super) struct Findings<'a> {
     pub subject: Option<Subject>,
     pub key_id: Option<KeyId>,
     pub facts: Option<Facts>,
-    /// The subject's limit, if it has one and the policy allows the request.
-    pub limit: Option<LimitRecord>,
+    /// The subject's limit and the project's, if the policy lets the request pass or wait.
+    pub limits: Vec<LimitRecord>,
     credential: String,
 }
 
@@ -53,8 +53,16 @@ impl<'a> Findings<'a> {
         let mut metrics = prometheus_client::registry::Registry::default();
         let lookup = FactLookup::start(Database::unchecked(connector()?)?, &StoreMetrics::register(&mut metrics));
         let (reason, credential) = (Reason::CredentialMissing, "none".to_owned());
-        let mut found =
-            Self { asker, reason, decision: None, subject: None, key_id: None, facts: None, limit: None, credential };
+        let mut found = Self {
+            asker,
+            reason,
+            decision: None,
+            subject: None,
+            key_id: None,
+            facts: None,
+            limits: Vec::new(),
+            credential,
+        };
         let mut path = None;
         let decided = match asker {
             Asker::Bearer(None) => Err(reason),
@@ -85,12 +93,14 @@ impl<'a> Findings<'a> {
 
     /// Reads what the commit would count against, and counts nothing.
     async fn check_limit(&mut self, request: &Request, connector: &Connector) -> anyhow::Result<()> {
-        let is_counted = self.decision.as_ref().is_some_and(Decision::allows)
+        let is_counted = self.decision.as_ref().is_some_and(|it| it.allows() || it.awaits_approval())
             && self.facts.as_ref().is_some_and(|facts| request.is_limited(facts));
         if let Some(subject) = self.subject.as_ref().filter(|_| is_counted) {
-            self.limit = session::read(connector, async |session| limits::find(session, subject).await).await?;
+            let project = Vec::from_iter(request.resolved.project.as_ref().map(|id| id.as_str()));
+            self.limits =
+                session::read(connector, async |session| limits::binding(session, subject, &project).await).await?;
         }
-        if self.limit.as_ref().is_some_and(|limit| limit.full_window().is_some()) {
+        if self.limits.iter().any(|limit| limit.full_window().is_some()) {
             self.reason = Reason::LimitReached;
         }
         Ok(())
@@ -151,7 +161,7 @@ impl<'a> Findings<'a> {
             ("Credential", Some(self.credential.clone())),
             ("Subject", self.describe_subject()),
             ("Role", self.describe_role(case)),
-            ("Limit", self.limit.as_ref().map(describe_limit)),
+            ("Limit", self.limits.iter().map(describe_limit).reduce(|one, next| format!("{one}; {next}"))),
         ];
         steps.into_iter().filter_map(|(name, found)| Some(Step { name, found: found? })).collect()
     }
@@ -236,7 +246,8 @@ fn is_read(asker: &Asker, case: &Case<'_>) -> bool {
 }
 
 fn describe_limit(limit: &LimitRecord) -> String {
-    format!("used {}", limit.windows.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+    let whose = if limit.subject.starts_with("project:") { "the project has " } else { "" };
+    format!("{whose}used {}", limit.windows.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
 }
 
 fn stored_key(facts: Option<&Facts>) -> Option<&StoredKey> {

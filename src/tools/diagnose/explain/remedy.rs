@@ -119,9 +119,11 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             case.project?.as_str(),
         ]),
         Reason::LimitReached => {
-            let ends = findings.limit.as_ref()?.full_window()?.resets_at;
+            let full =
+                findings.limits.iter().filter_map(|limit| Some((limit.full_window()?.resets_at, &limit.subject)));
+            let (ends, holder) = full.max()?;
             Fix::new(format!("wait until {ends:.0}, or raise the limit with `limit set`"))
-                .run(&["limit", "show", subject?])
+                .run(&["limit", "show", holder])
         }
         Reason::RoleGrant => close_project(case, findings)?,
         Reason::PortalAdministratorRequired => {

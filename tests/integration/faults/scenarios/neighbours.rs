@@ -126,7 +126,8 @@ async fn a_busy_limited_subject_whose_turn_is_stuck_stalls_no_other_caller() {
     let took_a_turn =
         |it: &&Exchange| it.is_success() && matches!(it.caller.standing, Standing::Limited | Standing::Held);
     assert!(others.into_iter().filter(took_a_turn).any(|it| it.began > stuck && it.ended < freed));
-    let used: i64 = postgres.value("SELECT admitted[5] FROM ql3.limit_usage WHERE subject_id = 'hog'", &[]).await;
+    let used: i64 =
+        postgres.value("SELECT admitted[5]::bigint FROM ql3.limit_usage WHERE subject_id = 'hog'", &[]).await;
     assert_eq!(used as usize, own.iter().filter(|it| it.is_success()).count());
 }
 

@@ -1,6 +1,6 @@
 -- The request path's one write.
 
--- Commits that count or spend something of one subject, named TYPE:ID, take turns by locking its row here.
+-- Commits that count or spend something of one subject or project, named TYPE:ID, take turns by locking its row here.
 CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY) WITH (vacuum_truncate = off);
 
 -- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
@@ -10,14 +10,14 @@ AS $$
 BEGIN
     PERFORM set_config('lock_timeout', patience, true) WHERE patience IS NOT NULL;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
         RETURN '{}';
     EXCEPTION WHEN lock_not_available THEN
         -- That let go of them all, and took back any new row.
     END;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1 ON CONFLICT DO NOTHING;
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
     EXCEPTION WHEN lock_not_available THEN
     END;
     RETURN ARRAY(SELECT unnest(holders) EXCEPT
@@ -65,17 +65,20 @@ SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{put_off_standby, await_stand
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
 -- `change_stamp`, and is NULL when nothing did.
 --
+-- `limited_flags` mark the events whose subject or project has a limit. Only one that is admitted counts against it.
+--
 -- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
 -- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
 -- object with a field for each condition that is settled in the subject's turn, as a limit is. Its `patience` is how long
--- to wait for a turn.
+-- to wait for a turn, and its `watches` are for answer_used.
 --
--- `statuses` has one of these for each event:
+-- `statuses` has one of these for each event, and then the lines of write_counters if there was a counter:
 --
 --   recorded         its row is written as it was sent
 --   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
---   busy             its subject's turn did not come in time; there is no row
---   limit_recorded   its subject is past a limit, and the row says so
+--   busy             its subject's or its project's turn did not come in time; there is no row
+--   misjudged:LETTERS  answer_used gives these, which do not fit the pattern `assumed`; there is no row
+--   limit_recorded   it would pass a limit, and the row says so
 --   limit_counted    the same, but the window has had its rows
 --   granted:ID       it has used up this approval, and the row says `allowed`
 --   denied:ID        this approval was denied, and the row says so
@@ -97,7 +100,12 @@ DECLARE
     takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
     further jsonb;
     conditions jsonb[];
+    -- TYPE:ID, for each event.
+    subjects text[];
+    limited_projects text[];
     missed_turns text[];
+    is_watched boolean;
+    just_used text[] := '{}';
     dated timestamptz;
     moment timestamptz;
     rows_due integer := events;
@@ -118,14 +126,20 @@ BEGIN
     IF takes_turns THEN
         further := details_texts[events + 1];
         conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
-        missed_turns := ql3.take_turns(ARRAY(
-            SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
+        subjects := ARRAY(SELECT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i);
+        limited_projects := ARRAY(
+            SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
+            WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                   WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
+        missed_turns := ql3.take_turns(limited_projects || ARRAY(
+            SELECT DISTINCT subjects[i] FROM generate_series(1, events) i
             WHERE limited_flags[i] OR conditions[i] IS NOT NULL), further ->> 'patience');
     END IF;
-    -- The time is audit_time(), written out so that one query serves for both.
+    -- The time is audit_time(), written out so that one query serves for all.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
-           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row))
-    INTO change_stamp, dated;
+           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row)),
+           EXISTS (SELECT FROM ql3.watched_operations w WHERE w.operation_id = ANY (operation_ids) AND w.until > now())
+    INTO change_stamp, dated, is_watched;
     moment := least(dated, clock_timestamp());
     IF (change_stamp = known_stamp) IS NOT TRUE THEN
         -- A position that the log does not hold says nothing of what has changed since.
@@ -147,25 +161,93 @@ BEGIN
 
     IF takes_turns THEN
         DECLARE
-            places integer[];
-            place integer;
+            refusal_rows_per_window CONSTANT integer := 3;
+            -- The counters are read together, spent in the arrays of their fields, and written together.
+            counters ql3.counter[];
+            names text[];
+            rooms numeric[];
+            refusals integer[];
+            refused_until timestamptz[];
+            -- An event's places among them.
+            of_subject integer;
+            of_project integer;
+            of_budget integer;
+            amount numeric;
+            fullest record;
+            answers text[];
+            just_users text[];
             approval record;
-            tally ql3.limit_tally;
         BEGIN
             retry_afters := array_fill(NULL::float8, ARRAY[events]);
-            -- A subject's events that only count are settled together. One with conditions is settled alone, and sees
-            -- what those before it did. Nothing is spent until every step has let it pass.
-            FOR places IN
-                SELECT array_agg(i ORDER BY i) FROM generate_series(1, events) i
-                WHERE statuses[i] = 'recorded' AND (limited_flags[i] OR conditions[i] IS NOT NULL)
-                GROUP BY subject_types[i], subject_ids[i], CASE WHEN conditions[i] IS NOT NULL THEN i END ORDER BY min(i)
-            LOOP
-                place := places[1];
-                IF subject_types[place] || ':' || subject_ids[place] = ANY (missed_turns) THEN
-                    FOREACH place IN ARRAY places LOOP
-                        statuses[place] := 'busy';
-                    END LOOP;
-                    rows_due := rows_due - cardinality(places);
+            IF true = ANY (limited_flags) OR further @? '$.conditions[*].budget' THEN
+                SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
+                INTO counters, names, rooms, refusals, refused_until
+                FROM (SELECT k.type, k.id, k.budget, min(k.rates)
+                      FROM generate_series(1, events) i, LATERAL (VALUES
+                          (limited_flags[i], subject_types[i], subject_ids[i], '', NULL),
+                          (limited_flags[i] AND project_ids[i] IS NOT NULL, 'project', project_ids[i], '', NULL),
+                          (conditions[i] ? 'budget', subject_types[i], subject_ids[i], conditions[i] ->> 'budget',
+                           conditions[i] ->> 'rates')) k (applies, type, id, budget, rates)
+                      WHERE k.applies GROUP BY 1, 2, 3) k (type, id, budget, rates),
+                     ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
+            END IF;
+            IF further ? 'watches' THEN
+                answers := ql3.answer_used(subjects, conditions, further -> 'watches', just_used, moment);
+            END IF;
+
+            -- Each event sees what those before it did. Nothing is spent until every step has let it pass.
+            FOR place IN 1..events LOOP
+                CONTINUE WHEN statuses[place] <> 'recorded' OR NOT (limited_flags[place] OR conditions[place] IS NOT NULL);
+                of_subject := CASE WHEN limited_flags[place] THEN array_position(names, subjects[place]) END;
+                of_project := CASE WHEN limited_flags[place] THEN array_position(names, 'project:' || project_ids[place]) END;
+                -- A project may also have been given its limit during the wait.
+                IF subjects[place] = ANY (missed_turns) OR (of_project IS NOT NULL AND (
+                        names[of_project] = ANY (missed_turns) OR names[of_project] <> ALL (limited_projects))) THEN
+                    statuses[place] := 'busy';
+                    rows_due := rows_due - 1;
+                    CONTINUE;
+                END IF;
+
+                IF answers[place] IS NOT NULL THEN
+                    IF subjects[place] = ANY (just_users) THEN
+                        answers[place] := (ql3.answer_used(
+                            subjects[place:place], conditions[place:place], further -> 'watches', just_used, moment))[1];
+                    END IF;
+                    IF (answers[place] LIKE conditions[place] ->> 'assumed') IS NOT TRUE THEN
+                        statuses[place] := 'misjudged:' || answers[place];
+                        rows_due := rows_due - 1;
+                        CONTINUE;
+                    END IF;
+                END IF;
+                CONTINUE WHEN outcomes[place] <> 'allowed' AND (conditions[place] ? 'approval') IS NOT TRUE;
+
+                -- This comes before the approval, so that nobody is asked about a call that could not run.
+                amount := conditions[place] ->> 'amount';
+                of_budget := CASE WHEN amount IS NOT NULL
+                                  THEN array_position(names, subjects[place] || E'\t' || (conditions[place] ->> 'budget')) END;
+                IF rooms[of_subject] < 1 OR rooms[of_project] < 1 OR rooms[of_budget] < amount THEN
+                    SELECT k.counter, w.resets_at INTO STRICT fullest
+                    FROM (VALUES (of_subject, 1), (of_project, 1), (of_budget, amount)) k (counter, asked),
+                         ql3.limit_windows(counters[k.counter]) w
+                    WHERE w.used + (counters[k.counter]).room - rooms[k.counter] + k.asked > w.allowed
+                    ORDER BY w.resets_at DESC LIMIT 1;
+                    retry_afters[place] := extract(epoch FROM fullest.resets_at - moment);
+                    outcomes[place] := 'denied';
+                    reason_codes[place] := 'limit_reached';
+                    IF refused_until[fullest.counter] IS DISTINCT FROM fullest.resets_at THEN
+                        refused_until[fullest.counter] := fullest.resets_at;
+                        refusals[fullest.counter] := 0;
+                    END IF;
+                    IF refusals[fullest.counter] >= refusal_rows_per_window THEN
+                        statuses[place] := 'limit_counted';
+                        rows_due := rows_due - 1;
+                        CONTINUE;
+                    END IF;
+                    refusals[fullest.counter] := refusals[fullest.counter] + 1;
+                    statuses[place] := 'limit_recorded';
+                    details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
+                        WHEN of_project THEN '{"limit": "project"}'
+                        WHEN of_budget THEN conditions[place] -> 'past_limit' ELSE '{}' END, '{}');
                     CONTINUE;
                 END IF;
 
@@ -182,25 +264,30 @@ BEGIN
                     CONTINUE WHEN approval.state <> 'granted';
                 END IF;
 
-                IF limited_flags[place] THEN
-                    tally := ql3.spend_limit(subject_types[place], subject_ids[place], cardinality(places), moment);
-                    FOR i IN tally.admitted + 1..cardinality(places) LOOP
-                        retry_afters[places[i]] := tally.retry_after;
-                        IF i <= tally.admitted + tally.refusal_rows THEN
-                            statuses[places[i]] := 'limit_recorded';
-                            outcomes[places[i]] := 'denied';
-                            reason_codes[places[i]] := 'limit_reached';
-                        ELSE
-                            statuses[places[i]] := 'limit_counted';
-                            rows_due := rows_due - 1;
-                        END IF;
-                    END LOOP;
+                -- It is admitted. The refusals before it were under a lower limit, or for more, so the next get rows again.
+                IF of_subject IS NOT NULL THEN
+                    rooms[of_subject] := rooms[of_subject] - 1;
+                    refusals[of_subject] := 0;
                 END IF;
-
+                IF of_project IS NOT NULL THEN
+                    rooms[of_project] := rooms[of_project] - 1;
+                    refusals[of_project] := 0;
+                END IF;
+                IF of_budget IS NOT NULL THEN
+                    rooms[of_budget] := rooms[of_budget] - amount;
+                    refusals[of_budget] := 0;
+                END IF;
+                IF conditions[place] ? 'use' THEN
+                    just_users := just_users || subjects[place];
+                    just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
+                END IF;
                 IF statuses[place] ^@ 'granted:' THEN
                     UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
                 END IF;
             END LOOP;
+            IF counters IS NOT NULL THEN
+                statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
+            END IF;
 
             FOR i IN 1..events LOOP
                 IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
@@ -219,11 +306,19 @@ BEGIN
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
     FROM generate_series(1, events) i
-    WHERE statuses[i] NOT IN ('stale', 'busy', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
+    WHERE statuses[i] NOT IN ('stale', 'busy', 'limit_counted') AND NOT statuses[i] ^@ ANY ('{unwritten_,misjudged:}');
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
         RAISE 'the audit stored % of % rows', written, rows_due;
+    END IF;
+    IF is_watched OR just_used <> '{}' THEN
+        -- Only a role admits under a permission.
+        PERFORM ql3.note_permission_uses(ARRAY(
+            SELECT CASE WHEN outcomes[i] = 'allowed' AND binding_versions[i] IS NOT NULL
+                         AND split_part(statuses[i], ':', 1) IN ('recorded', 'granted')
+                        THEN subject_types[i] || ':' || subject_ids[i] END
+            FROM generate_series(1, events) i), event_ids, operation_ids, conditions, dated);
     END IF;
 END
 $$;

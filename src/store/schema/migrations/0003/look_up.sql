@@ -33,7 +33,7 @@ BEGIN
                     CASE WHEN k.project_id IS NOT NULL THEN 'key_project' END,
                     CASE WHEN b.expires_at IS NOT NULL THEN 'grant_end' END], NULL)
                 THEN s.version ELSE 0 END,
-           s.state, coalesce(l.is_limited, false),
+           s.state, coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
            CASE WHEN asked.group_list IS NOT NULL THEN (
                SELECT jsonb_agg(g) FROM (
@@ -57,6 +57,9 @@ BEGIN
     LEFT JOIN LATERAL (
         SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
+    LEFT JOIN LATERAL (
+        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_set FROM ql3.limits l
+        WHERE l.subject_type = 'project' AND l.subject_id = asked.project_id ORDER BY l.version DESC LIMIT 1) project_limit ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
     LEFT JOIN LATERAL (

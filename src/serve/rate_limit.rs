@@ -1,0 +1,27 @@
+//! Tells a limited caller what is left, in the headers of the IETF's draft and, past a limit, in words.
+
+use std::fmt::Write;
+
+use crate::domain::quota::{Counted, Quota};
+
+/// A structured field's integer has at most 15 digits.
+const LARGEST: u64 = 999_999_999_999_999;
+
+/// Both are lists with an item for each rate, so a backend's own can stand beside them.
+pub fn headers(quotas: &[Quota]) -> impl Iterator<Item = (&'static str, String)> {
+    let (mut policies, mut standings) = (String::new(), String::new());
+    for quota in quotas {
+        let (comma, unit) = (if policies.is_empty() { "" } else { ", " }, quota.rate.unit);
+        let (whose, dash, measure) = match &quota.of {
+            Counted::Subject => ("", "", ""),
+            Counted::Project => ("project", "-", ""),
+            Counted::Permission { rule, is_sum } => (rule.as_str(), "-", if *is_sum { r#";qu="amount""# } else { "" }),
+        };
+        let [most, left] = [quota.rate.requests, quota.left as u64].map(|count| count.min(LARGEST));
+        let (window, resets_in) = (quota.window.as_secs(), quota.resets_in().as_secs_f64().ceil() as u64);
+        // A string takes whatever is written to it.
+        let _ = write!(policies, r#"{comma}"{whose}{dash}{unit}";q={most}{measure};w={window}"#);
+        let _ = write!(standings, r#"{comma}"{whose}{dash}{unit}";r={left};t={resets_in}"#);
+    }
+    [("ratelimit-policy", policies), ("ratelimit", standings)].into_iter().filter(|(_, list)| !list.is_empty())
+}
