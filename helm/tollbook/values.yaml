@@ -59,6 +59,7 @@ credentials:
 # routes:                  # as YAML here, or from a file with `--set-file routes=routes.yaml`
 # routeFiles:              # a file for each team: `--set-file routeFiles.orders=orders.yaml`
 # routesConfigMap: routes  # an existing ConfigMap of *.yaml files; the gate reloads when it changes
+# catalogs:                # beside either of the first two: `--set-file catalogs.tools=tools.json` is `catalog: tools.json`
 reloadRoutes: false        # a change to `routes` or `routeFiles` is reloaded, and does not roll the gate
 
 # Tells approvers that a request is waiting for them.

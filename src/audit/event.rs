@@ -6,6 +6,7 @@ use std::str::FromStr;
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
@@ -93,6 +94,16 @@ impl Event {
 
     pub fn position(&self) -> Position {
         Position { occurred_at: self.occurred_at, event_id: self.event_id }
+    }
+
+    /// The operation, and the method of an MCP handshake, since those all have one operation.
+    pub fn action(&self) -> String {
+        let details = self.details.as_ref().and_then(|text| serde_json::from_str::<Value>(text.get()).ok());
+        let mcp = details.as_ref().and_then(|details| details.get("mcp")).filter(|mcp| mcp["handshake"] == true);
+        match mcp.and_then(|mcp| mcp["method"].as_str()) {
+            Some(method) => format!("{} ({method})", self.operation_id),
+            None => self.operation_id.clone(),
+        }
     }
 
     /// As `TYPE:ID`.

@@ -9,7 +9,7 @@ use tokio_postgres::types::{ToSql, Type};
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Period;
 use crate::domain::Invalid;
-use crate::domain::details::Details;
+use crate::domain::details::{Details, McpDetails};
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
@@ -33,6 +33,9 @@ pub struct Filter {
     pub reason: Option<Reason>,
     pub source_ip: Option<IpAddr>,
     pub params: Vec<Param>,
+    pub mcp_method: Option<String>,
+    /// Leaves out the MCP handshakes that the gate admitted.
+    pub hides_handshakes: bool,
     /// Leaves out what the gate admitted to the portal, unless an operation is asked for.
     pub hides_portal: bool,
 }
@@ -87,7 +90,10 @@ impl Filter {
             self.reason.map(Reason::as_str),
             self.key.as_ref().map(KeyId::as_str),
         ];
-        let details = Some(self.details()).filter(|details| !details.is_empty());
+        let handshake =
+            Details { mcp: Some(McpDetails { handshake: true, ..Default::default() }), ..Details::default() };
+        let hidden = handshake.to_json().filter(|_| self.hides_handshakes);
+        let details: Vec<_> = [hidden].into_iter().chain(self.details().into_iter().map(Some)).collect();
         let mut parameters: Vec<(&(dyn ToSql + Sync), Type)> =
             vec![(&self.period.since, Type::TIMESTAMPTZ), (&self.period.until, Type::TIMESTAMPTZ)];
         for word in &words {
@@ -101,10 +107,17 @@ impl Filter {
     /// What a row's details must contain. It is built as the gate builds it, so a long value is cut alike.
     fn details(&self) -> Vec<String> {
         let address = Details { source_ip: self.source_ip.map(|ip| ip.to_canonical()), ..Details::default() };
+        let mcp = self.mcp_method.clone().filter(|method| !method.is_empty());
+        let mcp = mcp.map(|method| McpDetails { method: method.replace('\0', ""), handshake: false });
         let of_param = |Param { name, value }: &Param| Details {
             params: [(name, value)].into_iter().collect(),
             ..Details::default()
         };
-        self.params.iter().map(of_param).chain([address]).filter_map(|details| details.to_json()).collect()
+        self.params
+            .iter()
+            .map(of_param)
+            .chain([Details { mcp, ..address }])
+            .filter_map(|details| details.to_json())
+            .collect()
     }
 }

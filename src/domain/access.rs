@@ -6,8 +6,8 @@ use super::approval::ApprovalRule;
 use super::identifier::PermissionName;
 use super::issuer::CONSOLE_ISSUER_NAME;
 pub use super::role::Role;
-use super::subject::Subject;
-use crate::rules::Conditions;
+use super::subject::{Subject, SubjectType};
+use crate::rules::{Conditions, Kind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Permission {
@@ -39,6 +39,24 @@ impl Permission {
 
     pub fn is_given_to(&self, role: Role) -> bool {
         role >= self.lowest_role || self.also.contains(&role)
+    }
+
+    /// Whether everything that this lets through, `other` would let through as well.
+    pub fn asks_as_much_as(&self, other: &Self) -> bool {
+        let Self { name, lowest_role, also, read_only, approval: _, conditions } = self;
+        // From passing freely, through waiting for an approval, to being refused.
+        let hurdle = |it: &Self, kind: SubjectType, may_be_waived: bool| match it.approval {
+            Some(rule) => u8::from(rule.holds(kind) && !may_be_waived),
+            None => 2 * u8::from(kind == SubjectType::Agent && !it.is_open_to_agents()),
+        };
+        let may_be_waived = conditions.of(Kind::ApprovalUnless).next().is_some();
+        let kinds = [SubjectType::User, SubjectType::Agent, SubjectType::McpClient];
+        *name == other.name
+            || (*lowest_role >= other.lowest_role
+                && also.is_subset(&other.also)
+                && (other.read_only || !read_only)
+                && other.conditions.of(Kind::Require).next().is_none()
+                && kinds.into_iter().all(|kind| hurdle(self, kind, may_be_waived) >= hurdle(other, kind, false)))
     }
 
     /// Such as `, or billing, or support`, to follow the lowest role.

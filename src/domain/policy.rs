@@ -36,7 +36,6 @@ pub enum Seen<'a> {
 }
 
 impl Seen<'_> {
-    #[allow(dead_code, reason = "listings are about to use it")]
     pub const AT_BEST: Self = Self::Supposed { is_waived: true };
 }
 

@@ -137,6 +137,8 @@ reasons! {
             "an approver denied this request",
         McpCallUnlisted = "mcp_call_unlisted":
             "the registry gives no permission to that MCP tool or method",
+        McpArgumentUnlisted = "mcp_argument_unlisted":
+            "the tool's schema in the catalogue does not name one of the call's arguments",
         McpMessageInvalid = "mcp_message_invalid":
             "the request was not one whole MCP message with one reading",
     }

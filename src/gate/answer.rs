@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::check::Check;
 use crate::authn::Principal;
 use crate::domain::access::Role;
+use crate::domain::facts::Facts;
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
@@ -77,12 +78,21 @@ pub struct Admission {
     receipt: AllowReceipt,
     operation: OperationId,
     project: Option<ProjectId>,
+    /// The gate's own answer to `tools/list`. The request then goes no further.
+    pub listing: Option<String>,
 }
 
 impl Admission {
-    pub(super) fn new(principal: Principal, decision: Decision, receipt: AllowReceipt, request: &Check) -> Self {
+    pub(super) fn new(
+        principal: Principal,
+        decision: Decision,
+        receipt: AllowReceipt,
+        request: &Check,
+        facts: &Facts,
+    ) -> Self {
+        let listing = request.listing(principal.identity(), facts);
         let (operation, project) = (request.operation().clone(), request.resolved.project.clone());
-        Self { principal, decision, receipt, operation, project }
+        Self { principal, decision, receipt, operation, project, listing }
     }
 
     pub fn principal(&self) -> &Principal {
@@ -151,7 +161,9 @@ impl Refusal {
     pub fn for_reason(reason: Reason) -> Option<Self> {
         match reason.outcome() {
             Outcome::Allowed => None,
-            Outcome::Denied if reason == Reason::McpMessageInvalid => Some(Self::InvalidRequest),
+            Outcome::Denied if matches!(reason, Reason::McpMessageInvalid | Reason::McpArgumentUnlisted) => {
+                Some(Self::InvalidRequest)
+            }
             Outcome::Denied if reason == Reason::ApprovalDenied => Some(Self::ApprovalDenied),
             Outcome::Denied if reason == Reason::LimitReached => {
                 Some(Self::LimitReached { retry_after: Duration::ZERO })

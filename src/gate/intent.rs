@@ -7,6 +7,7 @@ use crate::domain::details::{McpDetails, NamedValues};
 use crate::domain::identifier::OperationId;
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
+use crate::mcp::catalog::Catalog;
 use crate::mcp::reply::ReplyTo;
 use crate::mcp::{Malformed, Message};
 use crate::registry::fields::mcp::McpRules;
@@ -18,6 +19,8 @@ pub struct Intent {
     /// Why not even a caller who meets the requirement may pass.
     pub barred: Option<Reason>,
     pub malformed: Option<Malformed>,
+    /// What is wrong with an MCP message, in words for its sender alone.
+    pub fault: Option<String>,
     /// What an approval would be for, if the permission asks for one.
     pub held: Option<Result<HeldRequest, NotShownWhole>>,
     /// The permissions that the caller must hold as well, and with no approval.
@@ -51,6 +54,7 @@ impl Intent {
             requirement,
             barred: None,
             malformed: None,
+            fault: None,
             held: None,
             prerequisites: Vec::new(),
             mcp: None,
@@ -73,6 +77,12 @@ impl Intent {
         self.mcp.as_ref().is_some_and(|mcp| mcp.handshake)
     }
 
+    /// For a `tools/list` that the gate answers itself.
+    pub fn listed_by<'r>(&self, route: &'r Route) -> Option<(&'r Catalog, &ReplyTo)> {
+        self.mcp.as_ref().filter(|mcp| mcp.method == "tools/list")?;
+        route.mcp.as_ref()?.catalog().zip(self.reply_to.as_ref().filter(|to| matches!(to, ReplyTo::Request(_))))
+    }
+
     /// `None` but for a POST to an MCP route.
     pub(super) fn mcp_reply(&self) -> Option<McpReply> {
         let to = self.reply_to.clone()?;
@@ -80,7 +90,7 @@ impl Intent {
             Some(held) => held.as_ref().err().map(ToString::to_string),
             None => Some("its permission is not open to agents".to_owned()),
         };
-        Some(McpReply { to, fault: self.malformed.map(|why| why.to_string()), unapprovable })
+        Some(McpReply { to, fault: self.fault.clone(), unapprovable })
     }
 
     fn read_message(&mut self, route: &Route, rules: &McpRules, method: &str, content: Content<'_>) -> Option<Message> {
@@ -101,6 +111,8 @@ impl Intent {
         self.mcp =
             Some(McpDetails { method: demand.method.unwrap_or(unnamed).to_owned(), handshake: message.is_handshake() });
         if self.is_tool_call() {
+            self.fault = self.barred.is_none().then(|| rules.unnamed_argument(&message)).flatten();
+            self.barred = self.barred.or(self.fault.as_ref().map(|_| Reason::McpArgumentUnlisted));
             match message.chosen_arguments(&route.audit.args) {
                 Ok(chosen) => self.recorded_args = NamedValues::within(route.audit.room_for_args(), &chosen),
                 Err(why) => self.refuse_malformed(why),
@@ -111,5 +123,6 @@ impl Intent {
 
     fn refuse_malformed(&mut self, why: Malformed) {
         (self.barred, self.malformed) = (Some(Reason::McpMessageInvalid), Some(why));
+        self.fault = Some(why.to_string());
     }
 }

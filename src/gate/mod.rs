@@ -10,6 +10,7 @@ mod fact_cache;
 mod fact_source;
 mod held_request;
 pub mod intent;
+mod listing;
 pub mod metrics;
 mod over_limit;
 mod pipeline;

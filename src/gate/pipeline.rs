@@ -76,7 +76,7 @@ impl Gate {
             }
             match recorded {
                 Ok(Recorded::Allowed(receipt)) => {
-                    return Ok(Answer::Admitted(Admission::new(principal, decision, receipt, request).into()));
+                    return Ok(Answer::Admitted(Admission::new(principal, decision, receipt, request, &facts).into()));
                 }
                 Ok(Recorded::Stale) => self.cache.remove(key),
                 // After a wait, the request is decided afresh. Only its deadline ends that.

@@ -3,6 +3,7 @@
 //! The gate and the server each parse the message. Whatever they could read differently is refused.
 
 mod ask;
+pub mod catalog;
 mod headers;
 pub mod json;
 mod message;

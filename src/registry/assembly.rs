@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_saphyr::Location;
 
 use super::Registry;
+use super::catalogs::Catalogs;
 use super::file::{RegistryFile, items};
 use super::issuers::{self, MAX_ISSUERS};
 use super::mistake::Mistakes;
@@ -19,6 +20,7 @@ pub(super) struct Assembly<'p> {
     /// By `RouteIndex`.
     pub routes: Vec<Place<'p>>,
     pub operations: HashMap<OperationId, Place<'p>>,
+    pub catalogs: Catalogs,
     issuer_files: Vec<&'p Path>,
 }
 

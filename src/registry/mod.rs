@@ -5,6 +5,7 @@
 mod assembly;
 mod callers;
 pub mod case_clashes;
+mod catalogs;
 pub mod conditions;
 mod defaults;
 pub mod fields;

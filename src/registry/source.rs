@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::Registry;
 use super::assembly::Assembly;
+use super::catalogs::{self, CatalogTexts};
 use crate::support::text_file;
 
 pub const BUILT_IN: &str = include_str!("built_in.yaml");
@@ -31,6 +32,7 @@ pub enum LoadError {
 #[derive(Serialize, Deserialize)]
 pub struct Files {
     texts: Vec<(PathBuf, String)>,
+    catalogs: CatalogTexts,
     digest: String,
 }
 
@@ -47,7 +49,8 @@ impl Files {
         }
     }
 
-    /// The SHA-256 of a file, or of what `sha256sum` prints for a directory's files.
+    /// The SHA-256 of a file, or of what `sha256sum` prints for a directory's files. With catalogues, it is that of
+    /// this and of each catalogue's, a line each.
     pub fn digest(&self) -> &str {
         &self.digest
     }
@@ -55,6 +58,7 @@ impl Files {
     /// Fails with the mistakes of every file.
     pub fn check(&self) -> Result<Registry, LoadError> {
         let (mut assembly, mut reports) = (Assembly::default(), Vec::new());
+        assembly.catalogs = catalogs::parse(&self.catalogs);
         for (number, (path, text)) in (1..).zip(&self.texts) {
             // One file may hold only issuers, or a service that has no routes yet.
             let needs_routes = number == self.texts.len() && assembly.routes.is_empty() && reports.is_empty();
@@ -70,7 +74,16 @@ impl Files {
     }
 
     fn one(path: PathBuf, text: String) -> Self {
-        Self { digest: sha256(&text), texts: vec![(path, text)] }
+        Self::new(sha256(&text), vec![(path, text)])
+    }
+
+    fn new(mut digest: String, texts: Vec<(PathBuf, String)>) -> Self {
+        let catalogs = catalogs::read(&texts);
+        if !catalogs.is_empty() {
+            let sums = catalogs.values().map(|text| sha256(text.as_deref().unwrap_or_default()));
+            digest = sha256(&[digest].into_iter().chain(sums).map(|sum| sum + "\n").collect::<String>());
+        }
+        Self { texts, catalogs, digest }
     }
 
     fn read_directory(directory: &Path) -> Result<Self, LoadError> {
@@ -85,7 +98,7 @@ impl Files {
             sums += &format!("{}  {}\n", sha256(&text), path.file_name().unwrap_or_default().display());
             texts.push((path, text));
         }
-        Ok(Self { texts, digest: sha256(&sums) })
+        Ok(Self::new(sha256(&sums), texts))
     }
 }
 

@@ -169,6 +169,7 @@ impl<'f> Checker<'f, '_> {
             permissions: &self.permissions,
             path: path.as_ref(),
             access: access.as_ref(),
+            catalogs: &self.assembly.catalogs,
             is_mcp: entry.mcp.is_some(),
             directory: self.file.parent().unwrap_or(Path::new("")),
             inherited: &inherited,

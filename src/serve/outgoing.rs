@@ -30,6 +30,10 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
         (Answer::ResourceMetadata(json), _) => {
             deny(Code::PermissionDenied, 200, &[("access-control-allow-origin", "*".to_owned())], json.clone(), None)
         }
+        (Answer::Admitted(admission), _) if admission.listing.is_some() => {
+            let listing = admission.listing.clone().unwrap_or_default();
+            deny(Code::PermissionDenied, 200, &cors_headers(handling, sent), listing, event_id)
+        }
         (Answer::Public | Answer::Admitted(_), _) | (Answer::Refused(..), false) => {
             pass(&HeaderChanges::new(answer, handling, sent), handling, event_id)
         }
@@ -76,10 +80,8 @@ fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>
 
 fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Option<&str>) -> CheckResponse {
     let (http_status, error) = refusal.on_the_wire();
-    let (route, mut headers) = (handling.route.as_deref(), Vec::new());
+    let (route, mut headers) = (handling.route.as_deref(), cors_headers(handling, sent));
     let mut body = format!(r#"{{"error":"{error}"}}"#);
-    let cors = route.into_iter().flat_map(|route| route.cors_origins.headers_for(sent.text("origin")));
-    headers.extend(cors.map(|(name, value)| (name, value.to_owned())));
     headers.extend(rate_limit::headers(&handling.quotas));
     match refusal {
         Refusal::AuthenticationRequired => {
@@ -123,6 +125,11 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
     let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, unmet, reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
+}
+
+fn cors_headers(handling: &Handling, sent: &Headers) -> Vec<(&'static str, String)> {
+    let headers = handling.route.iter().flat_map(|route| route.cors_origins.headers_for(sent.text("origin")));
+    headers.map(|(name, value)| (name, value.to_owned())).collect()
 }
 
 /// Envoy sends this to the client, whatever its HTTP status, and calls no backend.

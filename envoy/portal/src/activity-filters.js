@@ -25,15 +25,20 @@ const FILTERS = {
   key: ["Key", "billing-prod"],
   source_ip: ["Address", "203.0.113.9"],
   param: ["Path parameters", "id=42, name=report"],
+  mcp_method: ["MCP method", "tools/call"],
+  handshakes: ["MCP handshakes"],
   portal: ["The portal's own reads"],
 };
+/** These add rows that are otherwise left out. */
+const SWITCHES = ["handshakes", "portal"];
 
 /** @returns {Query} */
 export function filtersInAddress() {
-  const values = Object.fromEntries(Object.keys(FILTERS).map((name) => [name, withoutSecrets(choice(name))]));
+  const { handshakes, ...values } = Object.fromEntries(Object.keys(FILTERS).map((name) => [name, withoutSecrets(choice(name))]));
   // A comma divides parameters only where another name follows it.
   return {
     ...values,
+    no_handshakes: handshakes || values.mcp_method || values.operation || values.key ? "" : "true",
     since: values.since || (values.until ? "" : USUAL_PERIOD),
     param: values.param.split(/,\s*(?=[\w.-]+=)/),
   };
@@ -87,7 +92,7 @@ export function editFilters({ dialogs }) {
  * @param {string} [example]
  */
 function controlFor(name, example) {
-  if (name === "portal") return Object.assign(checkbox(choice(name) === "true"), { value: "true" });
+  if (SWITCHES.includes(name)) return Object.assign(checkbox(choice(name) === "true"), { value: "true" });
   if (name !== "outcome") return input(choice(name), { placeholder: `e.g. ${example}` });
   /** @type {[string, string][]} */
   const outcomes = Object.entries(OUTCOMES).map(([value, [label]]) => [value, label]);
@@ -99,7 +104,7 @@ function controlFor(name, example) {
  * @param {string} value
  */
 function valueText(name, value) {
-  if (name === "portal") return "shown";
+  if (SWITCHES.includes(name)) return "shown";
   if (name === "outcome" && Object.hasOwn(OUTCOMES, value)) return OUTCOMES[value][0];
   const isMoment = (name === "since" || name === "until") && value.endsWith("Z") && Date.parse(value);
   return isMoment ? momentText(value) : visible(value);

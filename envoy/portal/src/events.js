@@ -33,7 +33,7 @@ export function eventTable(context, rows, without = []) {
     { label: "Time (UTC)", cell: (event) => opener(context, event) },
     { label: "Outcome", cell: verdictOf },
     { label: "Subject", cell: (event) => subjectName(subjectOf(event)) },
-    { label: "Operation", cell: (event) => code(event.operation_id) },
+    { label: "Operation", cell: (event) => code(actionOf(event)) },
     { label: "Project", cell: (event) => event.project_id ?? muted("—") },
     { label: "Reason", cell: (event) => muted(reasonOf(event)) },
   ];
@@ -149,6 +149,8 @@ function explained({ scope }, event) {
     ["Through group", details.group && subjectName(`group:${details.group}`)],
     ["Address", details.source_ip && linked("activity", { source_ip: details.source_ip }, code(details.source_ip))],
     ["Parameters", named(details.params)],
+    ["MCP method", details.mcp && linked("activity", { mcp_method: details.mcp.method }, code(details.mcp.method))],
+    ["Arguments", named(details.args)],
     ["Claims", named(details.claims)],
     ["Approval", details.approval && linked("approvals", { id: details.approval.id }, code(details.approval.id))],
     [
@@ -162,6 +164,14 @@ function explained({ scope }, event) {
   list.classList.add("wide");
   const explanation = details.change ? `${changeText(details.change)}.` : visible(event.explanation);
   return [el("p", { class: "explanation" }, explanation), list];
+}
+
+/**
+ * All of a route's MCP handshakes have one operation.
+ * @param {AuditEvent} event
+ */
+function actionOf({ operation_id: operation, details }) {
+  return details?.mcp?.handshake ? `${operation} (${details.mcp.method})` : operation;
 }
 
 /** @param {AuditEvent} event */

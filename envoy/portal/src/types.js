@@ -46,6 +46,8 @@
  * @typedef {object} Details
  * @property {string} [source_ip]
  * @property {Record<string, string>} [params]
+ * @property {Record<string, string>} [args]
+ * @property {{ method: string, handshake?: boolean }} [mcp]
  * @property {Record<string, string>} [claims]
  * @property {{ subject: string, key?: string }} [refused]
  * @property {string} [group]

@@ -19,6 +19,9 @@
 {{- if gt (list .routes .routeFiles .routesConfigMap | compact | len) 1 -}}
   {{- fail "the registry has one source: set only one of routes, routeFiles and routesConfigMap" -}}
 {{- end -}}
+{{- if and .catalogs (not (or .routes .routeFiles)) -}}
+  {{- fail "catalogs go beside routes or routeFiles: with routesConfigMap, put each in that ConfigMap" -}}
+{{- end -}}
 {{- if and .istio.ambient .networkPolicy.enabled .networkPolicy.metricsFrom (not .istio.callers) -}}
   {{- fail "in ambient mode a NetworkPolicy cannot tell a scrape from a check, so networkPolicy.metricsFrom could call Check: set istio.callers" -}}
 {{- end -}}

@@ -11,6 +11,17 @@
 {{- with $files }}{{ toYaml . }}{{ end -}}
 {{- end -}}
 
+{{/* The same, with the catalogues that those files name. */}}
+{{- define "tollbook.routesData" -}}
+{{- with include "tollbook.routeFiles" . | fromYaml -}}
+  {{- $files := . -}}
+  {{- range $name, $file := $.Values.catalogs -}}
+    {{- $_ := set $files (print (trimSuffix ".json" $name) ".json") (kindIs "string" $file | ternary $file (toJson $file)) -}}
+  {{- end -}}
+  {{- toYaml $files -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Empty for the built-in registry. */}}
 {{- define "tollbook.routesPath" -}}
 {{- if .Values.routes }}/etc/tollbook/routes/routes.yaml
@@ -20,7 +31,7 @@
 
 {{/* As a pod's annotation, this rolls it when the registry changes. */}}
 {{- define "tollbook.routesChecksum" -}}
-{{- with include "tollbook.routeFiles" . }}checksum/routes: {{ sha256sum . | quote }}{{ end -}}
+{{- with include "tollbook.routesData" . }}checksum/routes: {{ sha256sum . | quote }}{{ end -}}
 {{- end -}}
 
 {{- define "tollbook.routesMount" -}}

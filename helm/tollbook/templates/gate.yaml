@@ -80,7 +80,7 @@ spec:
     - {name: http-ops, appProtocol: http, port: {{ $gate.opsPort }}, targetPort: http-ops}
 ---
 {{ include "tollbook.serviceAccount" $it }}
-{{- with include "tollbook.routeFiles" . }}
+{{- with include "tollbook.routesData" . }}
 ---
 apiVersion: v1
 kind: ConfigMap

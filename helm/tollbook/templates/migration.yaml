@@ -8,7 +8,7 @@ release exists yet, so the Job's account and its copy of the registry are hooks 
 {{- $routes := empty .Values.routesConfigMap | ternary (include "tollbook.routesPath" .) "" -}}
 {{- if or $migrates $routes -}}
 {{ include "tollbook.serviceAccount" $it }}
-{{- with include "tollbook.routeFiles" . }}
+{{- with include "tollbook.routesData" . }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -96,6 +96,11 @@ struct Rows {
     source_ip: Option<IpAddr>,
     #[serde(default, skip_serializing)]
     param: Vec<Param>,
+    /// Such as `tools/call`.
+    mcp_method: Option<String>,
+    /// Leave out admitted MCP messages that only connect, ping, list, cancel, close or answer the server.
+    #[serde(default)]
+    no_handshakes: bool,
     /// Also the portal's own admitted requests. They are always there when `key` or `operation` is given.
     #[serde(default)]
     portal: bool,
@@ -103,10 +108,37 @@ struct Rows {
 
 impl Rows {
     fn filter(self, call: &Call) -> Result<Filter, Invalid> {
-        let Self { since, until, project, subject, operation, outcome, reason, key, source_ip, param, portal } = self;
+        let Self {
+            since,
+            until,
+            project,
+            subject,
+            operation,
+            outcome,
+            reason,
+            key,
+            source_ip,
+            param,
+            portal,
+            mcp_method,
+            no_handshakes,
+        } = self;
         // What a leaked key has read in the portal is part of what it touched.
         let (period, hides_portal) = (period(call, since, until)?, !portal && key.is_none());
-        Ok(Filter { period, project, subject, operation, outcome, reason, key, source_ip, params: param, hides_portal })
+        Ok(Filter {
+            period,
+            project,
+            subject,
+            operation,
+            outcome,
+            reason,
+            key,
+            source_ip,
+            params: param,
+            mcp_method,
+            hides_handshakes: no_handshakes,
+            hides_portal,
+        })
     }
 }
 

@@ -13,7 +13,7 @@ pub fn of(event: &Event) -> String {
         (false, true) => ("was refused", ""),
         (false, false) => ("would have been refused", "; shadow mode let the request pass"),
     };
-    format!("At {when}, {who} {verdict} {}{place} because {why}{aside}.", event.operation_id)
+    format!("At {when}, {who} {verdict} {}{place} because {why}{aside}.", event.action())
 }
 
 /// A clause that can follow "because".

@@ -32,6 +32,8 @@ pub struct Totals {
     /// This and `refused` include the `unrecorded`.
     pub requests: i64,
     pub refused: i64,
+    /// Those of the requests that were admitted MCP handshakes.
+    pub handshakes: i64,
     /// How many groups there are in all. `groups` has only the largest.
     pub group_count: i64,
     pub groups: Vec<Group>,

@@ -13,4 +13,6 @@ AND ($8 IS NULL OR $8 = ANY (reasons))
 AND ($9 IS NULL
     OR (authentication_id ^@ ('api_credential:' || $9 || ':') AND rtrim(authentication_id, '0123456789') = 'api_credential:' || $9 || ':')
     OR details #>> '{refused,key}' = $9 OR details #>> '{change,credential_id}' = $9)
-AND ($10 IS NULL OR details @> ALL ($10::jsonb[]))
+-- An admitted request's details must not hold the first of these, and any row's must hold the rest.
+AND ($10[1] IS NULL OR (outcome = 'allowed' AND details @> $10[1]::jsonb) IS NOT TRUE)
+AND ($10[2] IS NULL OR details @> ALL ($10[2:]::jsonb[]))

@@ -21,6 +21,7 @@ Examples:
   tollbook audit list --since 1h --outcome denied
   tollbook audit list --subject api_app:billing --project payments
   tollbook audit list --since 7d --key billing-prod --reason key_revoked
+  tollbook audit list --subject agent:assistant --no-handshakes
   tollbook audit list --since yesterday --until today --json")]
 pub struct Args {
     #[command(flatten)]
@@ -68,7 +69,7 @@ fn table(events: &[Event]) -> io::Result<()> {
             output::time(event.occurred_at),
             output::or_dash(event.subject()),
             output::or_dash(event.project_id.as_ref()),
-            event.operation_id.clone(),
+            event.action(),
             format!("{}{}", event.outcome, if event.enforced { "" } else { " (shadow)" }),
             event.reasons.join(","),
             event.event_id.to_string(),

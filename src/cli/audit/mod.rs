@@ -119,6 +119,12 @@ struct FilterOptions {
     #[arg(long = "param", value_name = "NAME=VALUE")]
     #[serde(rename = "param")]
     params: Vec<Param>,
+    /// Only MCP messages with this method, such as tools/call
+    #[arg(long, value_name = "METHOD")]
+    mcp_method: Option<String>,
+    /// Leave out admitted MCP messages that only connect, ping, list, cancel, close or answer the server
+    #[arg(long)]
+    no_handshakes: bool,
 }
 
 impl FilterOptions {
@@ -134,7 +140,19 @@ impl FilterOptions {
 
     async fn resolve(self, audit: &Audit) -> Result<Filter, Failure> {
         let key = self.key()?;
-        let Self { period, subject, project, operation, outcome, reason, key: _, source_ip, params } = self;
+        let Self {
+            period,
+            subject,
+            project,
+            operation,
+            outcome,
+            reason,
+            key: _,
+            source_ip,
+            params,
+            mcp_method,
+            no_handshakes,
+        } = self;
         Ok(Filter {
             period: period.resolve(audit).await?,
             subject,
@@ -145,6 +163,8 @@ impl FilterOptions {
             reason,
             source_ip,
             params,
+            mcp_method,
+            hides_handshakes: no_handshakes,
             hides_portal: false,
         })
     }

@@ -85,11 +85,18 @@ impl Args {
     }
 }
 
-fn headline(Summary { period, enforced, totals: Totals { requests, refused, .. }, gaps, .. }: &Summary) -> String {
+fn headline(
+    Summary { period, enforced, totals: Totals { requests, refused, handshakes, .. }, gaps, .. }: &Summary,
+) -> String {
     let ends = [("since", period.since), ("before", period.until)];
     let when = ends.iter().filter_map(|(word, end)| Some(format!("{word} {}", output::time((*end)?))));
     let when = when.collect::<Vec<_>>().join(" and ");
-    let all = counted(*requests, "request");
+    let of_mcp = if *handshakes > 0 {
+        format!(" ({} among them)", counted(*handshakes, "MCP handshake"))
+    } else {
+        String::new()
+    };
+    let all = counted(*requests, "request") + &of_mcp;
     match (enforced, requests) {
         (false, _) if *refused == 0 && !gaps.is_empty() => {
             format!("It is not known what would be refused in shadow mode {when}. The audit shows {all} allowed.")

@@ -42,7 +42,7 @@ impl Args {
             Command::List(args) => args.run(),
             Command::Diff(args) => args.run().await,
             Command::FromOpenapi(args) => args.run(),
-            Command::FromMcp(args) => args.run(),
+            Command::FromMcp(args) => args.run().await,
             Command::Suggest(args) => args.run().await,
             Command::BuiltIn => Ok(output::line(BUILT_IN.trim_end())?),
         }

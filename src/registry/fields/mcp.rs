@@ -1,6 +1,7 @@
 //! `mcp:`, which gives each tool of an MCP server a permission of its own.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use serde_saphyr::Spanned;
@@ -9,11 +10,13 @@ use super::{Field, Scope};
 use crate::domain::access::Permission;
 use crate::domain::identifier::OperationId;
 use crate::domain::requirement::Access;
+use crate::mcp::catalog::Catalog;
 use crate::mcp::json::fold_case;
 use crate::mcp::resource::Resource;
 use crate::mcp::{Ask, Message};
 use crate::registry::mapping::{Text, items, mapping};
 use crate::rules::Variable;
+use crate::support::terminal::quoted;
 
 /// Stands for every tool that is not listed.
 const OTHER_TOOLS: &str = "*";
@@ -25,6 +28,7 @@ mapping!(McpEntry, "`mcp`" {
     resource: String,
     audience: String,
     scopes: Vec<Text>,
+    catalog: String,
     tools: HashMap<Text, Text>,
     resources: String,
     prompts: String,
@@ -40,6 +44,8 @@ pub struct McpRules {
     /// Those that a client should ask the issuer for. They grant nothing here.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<NamedCatalog>,
     pub tools: BTreeMap<String, Needs>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Needs>,
@@ -47,6 +53,15 @@ pub struct McpRules {
     pub prompts: Option<Needs>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub methods: BTreeMap<String, Needs>,
+}
+
+/// It is shown by its file's name.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct NamedCatalog {
+    name: String,
+    #[serde(skip)]
+    tools: Arc<Catalog>,
 }
 
 /// A permission, which is shown by its name.
@@ -74,10 +89,11 @@ impl McpRules {
         let method = message.method.as_deref().unwrap_or_default();
         let listed = self.methods.get(method);
         let (name, mut needs) = match (&message.ask, listed) {
-            (Ask::Tool(tool), _) => match self.tools.get(tool).filter(|_| tool != OTHER_TOOLS) {
-                Some(needs) => (tool.as_str(), vec![Some(needs)]),
-                None => (method, vec![self.tools.get(OTHER_TOOLS).filter(|_| self.is_another_tool(tool))]),
-            },
+            (Ask::Tool(tool), _) => {
+                let needs = self.of_tool(tool);
+                let is_known = needs.is_some() && (self.catalog.is_some() || self.tools.contains_key(tool));
+                (if is_known { tool.as_str() } else { method }, vec![needs])
+            }
             (Ask::Roots, _) => (ROOTS, vec![self.methods.get(ROOTS)]),
             (&Ask::Listen { resources, tasks, others }, _) => {
                 let kinds = [
@@ -101,6 +117,22 @@ impl McpRules {
             operation: own.unwrap_or_else(|| route.clone()),
             method: message.method.as_deref().map(|method| if is_made_up { UNKNOWN_METHOD } else { method }),
         }
+    }
+
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.catalog.as_ref().map(|named| &*named.tools)
+    }
+
+    pub fn of_tool(&self, tool: &str) -> Option<&Needs> {
+        let is_covered = || self.catalog().is_none_or(|it| it.tool(tool).is_some()) && self.is_another_tool(tool);
+        let listed = self.tools.get(tool).filter(|_| tool != OTHER_TOOLS);
+        listed.or_else(|| self.tools.get(OTHER_TOOLS).filter(|_| is_covered()))
+    }
+
+    /// What is wrong with a call that has an argument which the catalogue does not name.
+    pub fn unnamed_argument(&self, message: &Message) -> Option<String> {
+        let Ask::Tool(tool) = &message.ask else { return None };
+        self.catalog()?.tool(tool)?.unnamed_among(message.arguments()?)
     }
 
     /// A lenient server would take `Drop_Table ` for a listed tool, which needs more than `*` does.
@@ -134,11 +166,16 @@ impl Field for Option<McpRules> {
         }
         let audience = entry.audience.as_ref().map(|text| text.value.clone());
         let resource = entry.resource.as_ref().and_then(|text| resource(text, scope));
+        let tools = listed(&entry.tools, scope, |name| name == OTHER_TOOLS);
+        if entry.catalog.is_none() {
+            refuse_weak_star(entry, &tools, scope);
+        }
         Some(McpRules {
             resource: resource.map(|resource| resource.with_audience(audience.clone())),
             audience,
             scopes,
-            tools: listed(&entry.tools, scope, |name| name == OTHER_TOOLS),
+            catalog: catalog(entry, scope),
+            tools,
             resources: entry.resources.as_ref().and_then(|name| scope.permission(name)).map(Needs),
             prompts: entry.prompts.as_ref().and_then(|name| scope.permission(name)).map(Needs),
             methods: methods(entry, scope),
@@ -152,6 +189,36 @@ fn resource(text: &Text, scope: &mut Scope<'_>) -> Option<Resource> {
         return scope.mistakes.instead(text.referenced, "`resource` must end in the route's path, with no parameter");
     }
     Some(resource)
+}
+
+fn catalog(entry: &McpEntry, scope: &mut Scope<'_>) -> Option<NamedCatalog> {
+    let written = entry.catalog.as_ref()?;
+    let found = scope.catalogs.get(&scope.directory.join(&written.value)).cloned();
+    let tools = scope.mistakes.check(written, |_| found.unwrap_or_else(|| Err("it was not read".to_owned())))?;
+    // A misspelt name would leave the real tool to `*`.
+    for name in tool_names(entry).filter(|name| name.value != OTHER_TOOLS && tools.tool(&name.value).is_none()) {
+        let (tool, file) = (quoted(&name.value), quoted(&written.value));
+        scope.mistakes.add(name.referenced, format!("{file} has no tool {tool}; correct the name, or remove this"));
+    }
+    Some(NamedCatalog { name: written.value.clone(), tools })
+}
+
+/// A server can reach one tool by other names: FastMCP has hashed aliases, and a `call_tool`.
+fn refuse_weak_star(entry: &McpEntry, tools: &BTreeMap<String, Needs>, scope: &mut Scope<'_>) {
+    let Some((star, at)) = tools.get(OTHER_TOOLS).zip(tool_names(entry).find(|it| it.value == OTHER_TOOLS)) else {
+        return;
+    };
+    if let Some((tool, _)) = tools.iter().find(|(_, listed)| !star.0.asks_as_much_as(&listed.0)) {
+        let fix = "add a `catalog`, which fixes the names (`tollbook routes from-mcp URL` writes one), \
+                   or list each tool in place of `\"*\"`";
+        let found =
+            format!("`\"*\"` asks less than {} does, and a server may run a tool by another name", quoted(tool));
+        scope.mistakes.add(at.referenced, format!("{found}; {fix}"));
+    }
+}
+
+fn tool_names(entry: &McpEntry) -> impl Iterator<Item = &Text> {
+    entry.tools.iter().flat_map(|tools| tools.value.keys())
 }
 
 fn methods(entry: &McpEntry, scope: &mut Scope<'_>) -> BTreeMap<String, Needs> {

@@ -19,6 +19,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
+use super::catalogs::Catalogs;
 use super::mapping::Text;
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
@@ -58,6 +59,7 @@ pub struct Scope<'a> {
     pub path: Option<&'a Pattern>,
     /// `None` if the route's access has a mistake.
     pub access: Option<&'a Access>,
+    pub catalogs: &'a Catalogs,
     pub is_mcp: bool,
     /// Where a relative file name starts.
     pub directory: &'a Path,

@@ -92,7 +92,7 @@ async fn a_token_must_be_for_the_resource_and_a_star_covers_no_lookalike() {
     let (url, ca_file) = (&variables.0["TOLLBOOK_OIDC_ISSUER"], &variables.0["TOLLBOOK_OIDC_CA_FILE"]);
     let routes = ROUTES
         .replace("prompts: db.read", &format!("resource: {RESOURCE}"))
-        .replace("vacuum: db.write", "'*': db.read")
+        .replace("db.drop, vacuum: db.write", "db.read, '*': db.read")
         + &format!(
             "issuers: [{{name: mcp, url: '{url}', ca_file: '{ca_file}', tokens: access, audiences: ['{RESOURCE}']}}]"
         );

@@ -16,7 +16,7 @@ pub(super) fn told(reply: &Reply, kind: &str) -> String {
     text.as_str().unwrap().to_owned()
 }
 
-fn call_with(tool: &str, arguments: Value) -> String {
+pub(super) fn call_with(tool: &str, arguments: Value) -> String {
     request(1, "tools/call", json!({"name": tool, "arguments": arguments}))
 }
 

@@ -4,6 +4,8 @@ mod approvals;
 mod bodies;
 mod diagnosis;
 mod mcp;
+mod mcp_catalog;
+mod mcp_record;
 mod mcp_refusals;
 mod mcp_side_doors;
 mod webhook;

@@ -52,6 +52,25 @@ extraObjects:
 }
 
 #[tokio::test]
+async fn a_catalogue_lies_beside_the_registry_and_rolls_the_gate() {
+    let routes = "{version: 1, permissions: {r: {role: viewer}}, \
+                  routes: [{operation: db, path: /mcp, project: p, permission: r, mcp: {catalog: tools.json}}]}";
+    let mut checksums = Vec::new();
+    for catalogs in ["tools: {tools: []}", r#"tools.json: '{"tools": [{"name": "a", "inputSchema": {}}]}'"#] {
+        let chart = Helm::offline().template_of(&format!("routes: {routes}\ncatalogs: {{{catalogs}}}"), &[]).await;
+        for config_map in chart.0.iter().filter(|object| object["kind"] == "ConfigMap") {
+            let files = scratch();
+            for (name, text) in config_map["data"].as_object().unwrap() {
+                files.write(name, text.as_str().unwrap());
+            }
+            tollbook(&["routes", "check", &files.file("routes.yaml")]).await.success();
+        }
+        checksums.push(pod(&chart, "tollbook")["metadata"]["annotations"]["checksum/routes"].clone());
+    }
+    assert_ne!(checksums[0], checksums[1]);
+}
+
+#[tokio::test]
 async fn a_registry_that_helm_does_not_roll_is_watched() {
     let (helm, files) = (Helm::offline(), "routeFiles: {a: {version: 1, routes: []}, b.yml: 'version: 1'}");
     for (values, config_map, is_watched) in [

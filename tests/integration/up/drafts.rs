@@ -76,6 +76,9 @@ server.run('http', port=int(sys.argv[1]), show_banner=False)
         let answer = call(tool).await;
         assert!(answer.contains(expected), "{answer}");
     }
+    let listing = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
+    let listing = client.post(user.url("/db/mcp")).bearer_auth(&key).json(&listing).reply().await.json();
+    assert_eq!(listing["result"]["tools"].as_array().map(Vec::len), Some(2), "the gate answers, with no session");
     assert!(user.tollbook("approval list").await.success().contains("db:drop"));
     let page = client.get(user.url("/page")).header("host", "web.localhost").bearer_auth(&key).reply().await;
     assert_eq!(page.body, BACKEND_BODY);

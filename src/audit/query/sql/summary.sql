@@ -7,9 +7,11 @@
     GROUP BY subject, project_id, operation_id, outcome, reasons
 )
 SELECT json_build_object(
-    'requests', (SELECT coalesce(sum(requests), 0) FROM requests),
+    'requests', total.requests,
+    'handshakes', total.handshakes,
     'refused', (SELECT coalesce(sum(requests), 0) FROM causes) + (SELECT coalesce(sum(requests), 0) FROM tallied),
     'group_count', (SELECT count(*) FROM causes),
     'groups', ARRAY(SELECT causes FROM causes
                     ORDER BY requests DESC, subject_type, subject_id, project_id, operation_id, outcome, reasons LIMIT $13),
     'unrecorded', ({unrecorded}))
+FROM (SELECT coalesce(sum(requests), 0) AS requests, count(*) FILTER (WHERE is_handshake) AS handshakes FROM requests) total

@@ -7,6 +7,6 @@ AND (coalesce($6, '') = '' OR (kind).operation_id = ANY (({unknown}) || $6))
 AND ($7 IS NULL OR (kind).outcome = $7)
 AND ($8 IS NULL OR (kind).reason = ANY (({unknown}) || $8))
 AND ($9 IS NULL OR (kind).key = ANY (({unknown}) || $9))
--- No tally keeps an address or a parameter.
-AND ($10 IS NULL OR '*' = ANY ({unknown}))
+-- No tally keeps an address, a parameter or an MCP method.
+AND ($10[2] IS NULL OR '*' = ANY ({unknown}))
 AND ($11 IS NULL OR (kind).enforced = $11)

@@ -18,6 +18,7 @@ use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::Message;
+use crate::registry::fields::mcp::is_name;
 use crate::registry::samples::ANY;
 use crate::registry::{Resolved, Route};
 
@@ -46,8 +47,9 @@ pub fn calls(moved: &Move) -> Vec<Call> {
     let blocks: Vec<_> = [old, new].into_iter().flatten().filter_map(|route| route.mcp.as_ref()).collect();
     let mut messages = vec![(String::new(), Message::of_method("ping"))];
     if !blocks.is_empty() {
-        let tools: BTreeSet<_> =
-            blocks.iter().flat_map(|it| it.tools.keys()).map(String::as_str).chain(["*"]).collect();
+        let reviewed = blocks.iter().filter_map(|it| it.catalog()).flat_map(|it| it.tools()).map(|tool| &tool.name);
+        let tools = blocks.iter().flat_map(|it| it.tools.keys()).chain(reviewed.filter(|name| is_name(name)));
+        let tools: BTreeSet<_> = tools.map(String::as_str).chain(["*"]).collect();
         let methods = blocks.iter().flat_map(|it| it.methods.keys()).map(String::as_str);
         let methods: BTreeSet<_> = methods.chain(["resources/read", "prompts/get"]).collect();
         messages.extend(tools.iter().map(|tool| (format!("tool {tool}: "), Message::of_tool(&tool.replace('*', ANY)))));

@@ -9,6 +9,7 @@ use crate::registry::Route;
 use crate::registry::fields::one_line;
 
 pub fn compare(old: &Route, new: &Route) -> Vec<Note> {
+    let of_catalogs = compare_catalogs(old, new);
     let (old, new) = (fields(old), fields(new));
     let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let note = |name: &String| {
@@ -22,7 +23,26 @@ pub fn compare(old: &Route, new: &Route) -> Vec<Note> {
         };
         (old != new).then(|| (effect, format!("{name}: {} -> {}", shown(old), shown(new))))
     };
-    names.into_iter().filter_map(note).collect()
+    names.into_iter().filter_map(note).chain(of_catalogs).collect()
+}
+
+/// Who may call a tool that comes or goes is compared as access.
+fn compare_catalogs(old: &Route, new: &Route) -> Vec<Note> {
+    let [Some(old), Some(new)] = [old, new].map(|route| route.mcp.as_ref()) else { return Vec::new() };
+    let (old, new) = match (old.catalog(), new.catalog()) {
+        (Some(old), Some(new)) => (old, new),
+        (None, Some(_)) => return vec![(Effect::Narrows, "arguments that the catalogue lacks are refused".to_owned())],
+        (Some(_), None) => {
+            return vec![(Effect::Widens, "the server lists its own tools, with any arguments".to_owned())];
+        }
+        (None, None) => return Vec::new(),
+    };
+    let effect = |tool: &str| match old.tool(tool).zip(new.tool(tool)) {
+        Some((old, new)) => Effect::of(new.takes_more_than(old), old.takes_more_than(new)),
+        None => Effect::Neither,
+    };
+    let notes = old.changes_to(new).into_iter();
+    notes.map(|change| (effect(change.tool), format!("catalogue: {change}"))).collect()
 }
 
 /// For a list in which each entry admits more.

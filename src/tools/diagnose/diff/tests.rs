@@ -103,8 +103,8 @@ fn services_issuers_and_tools_are_compared_too() {
 
     assert_changes(
         "a /a mcp: {tools: {drop: own, find: read}}",
-        "a /a mcp: {tools: {find: own, '*': read}}",
-        &["widens GET /a: tool *: nobody -> viewer", "widens GET /a: tool drop: owner", "narrows GET /a: tool find"],
+        "a /a mcp: {tools: {drop: read, '*': own}}",
+        &["widens GET /a: tool *: nobody -> owner", "widens GET /a: tool drop: owner", "narrows GET /a: tool find"],
     );
 }
 

@@ -39,13 +39,19 @@ impl SupposedBody {
 
 pub(super) fn message_step(route: &Route, intent: &Intent) -> Option<Step> {
     route.mcp.as_ref()?;
-    let found = match (intent.malformed, intent.barred, intent.requirement.permission()) {
+    let found = match (&intent.fault, intent.barred, intent.requirement.permission()) {
         (Some(why), ..) => format!("invalid: {why}"),
         (None, Some(_), _) => format!("{}, which the `mcp` block does not list", intent.operation),
+        (None, None, _) if intent.listed_by(route).is_some() => {
+            "tools/list, which the gate answers from the catalogue; explain a call with --tool or --body".to_owned()
+        }
         (None, None, _) if intent.operation == route.operation => {
             "one that connects or lists; explain a call with --tool or --body".to_owned()
         }
-        (None, None, permission) => format!("{}, which needs {}", intent.operation, permission?.name),
+        (None, None, permission) => {
+            let others = intent.prerequisites.iter().filter_map(|it| Some(format!(" and {}", it.permission()?.name)));
+            format!("{}, which needs {}{}", intent.operation, permission?.name, others.collect::<String>())
+        }
     };
     Some(Step { name: "Message", found })
 }

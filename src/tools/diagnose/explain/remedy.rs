@@ -102,7 +102,10 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         Reason::RequestAmbiguous => {
             Fix::new("give each name once, spelt as the rule has it, and each number in up to 15 digits")
         }
-        Reason::McpCallUnlisted => Fix::new("give the tool or method a permission in the route's `mcp` block"),
+        Reason::McpCallUnlisted => Fix::new(
+            "give the tool or method a permission in the route's `mcp` block, and a tool a place in any catalogue",
+        ),
+        Reason::McpArgumentUnlisted => Fix::new("leave the argument out, or review it and add it to the catalogue"),
         Reason::McpMessageInvalid => Fix::new("send one JSON-RPC message, whole, as application/json"),
         Reason::ProjectNotFound
         | Reason::SubjectUnbound

@@ -29,6 +29,7 @@ CHECK (cardinality(VALUE) BETWEEN 1 AND 8 AND array_ndims(VALUE) = 1 AND VALUE <
     'key_secret_mismatch',
     'key_unknown',
     'limit_reached',
+    'mcp_argument_unlisted',
     'mcp_call_unlisted',
     'mcp_message_invalid',
     'pepper_unknown',
