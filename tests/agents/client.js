@@ -1,4 +1,5 @@
 // The official TypeScript client. It takes a call on each line of its input, and prints a line of JSON for each.
+// It signs its user in, unless it has a KEY.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -7,6 +8,7 @@ import { createInterface } from "node:readline";
 import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { McpError } from "@modelcontextprotocol/sdk/types.js";
 
 const print = (value) => console.log(JSON.stringify(value));
 const callback = createServer((_request, response) => response.end("Signed in."));
@@ -26,19 +28,41 @@ const authProvider = {
   saveCodeVerifier: (verifier) => (kept.verifier = verifier),
   redirectToAuthorization: (url) => print({ open: url }),
 };
-const newTransport = () => new StreamableHTTPClientTransport(new URL(process.argv[2]), { authProvider });
+const { KEY } = process.env;
+const options = KEY ? { requestInit: { headers: { authorization: `Bearer ${KEY}` } } } : { authProvider };
+const newTransport = () => new StreamableHTTPClientTransport(new URL(process.argv[2]), options);
 const client = new Client({ name: "test", version: "1" });
 
-const anonymous = newTransport();
-await assert.rejects(client.connect(anonymous), UnauthorizedError);
-const [{ url }] = await redirected;
-await anonymous.finishAuth(new URL(url, redirectUrl).searchParams.get("code"));
+async function signIn() {
+  const anonymous = newTransport();
+  await assert.rejects(client.connect(anonymous), UnauthorizedError);
+  const [{ url }] = await redirected;
+  await anonymous.finishAuth(new URL(url, redirectUrl).searchParams.get("code"));
+}
 
+async function runAsTask(call, task) {
+  for await (const { result, error } of client.experimental.tasks.callToolStream(call, undefined, { task })) {
+    if (error) throw error;
+    if (result) return result;
+  }
+}
+
+async function answer({ uri, task, ...call }) {
+  if (uri) return { isError: false, text: (await client.readResource({ uri })).contents[0].text };
+  const result = await (task ? runAsTask(call, task) : client.callTool(call));
+  return { isError: result.isError ?? false, text: result.content[0].text };
+}
+
+if (!KEY) await signIn();
 const transport = newTransport();
 await client.connect(transport);
 const tools = (await client.listTools()).tools.map((tool) => tool.name).sort();
 print({ version: transport.protocolVersion, tools });
 for await (const line of createInterface({ input: process.stdin })) {
-  const result = await client.callTool(JSON.parse(line));
-  print({ isError: result.isError ?? false, text: result.content[0].text });
+  try {
+    print(await answer(JSON.parse(line)));
+  } catch (error) {
+    if (!(error instanceof McpError)) throw error;
+    print({ isError: true, text: error.message });
+  }
 }

@@ -1,15 +1,14 @@
 // The official MCP clients call the official Python server through Envoy. None of them knows of Tollbook.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { openPage } from "../console/support/browser.js";
 import { PATIENCE_MS, scratchDirectory, startProgram, until } from "../console/support/resources.js";
 import { useStack } from "../console/support/stack.js";
 import { SCOPE, startIssuer } from "./issuer.js";
+import { heldAs, startClient } from "./support.js";
 
 const stack = useStack();
 const CLIENTS = [
@@ -28,7 +27,8 @@ for (const { name, command, version } of CLIENTS) {
     const issuer = await startIssuer(cleanUp);
     const { resource, tollbook } = await protectServer(cleanUp, issuer);
     tollbook("role", "grant", "default", `agent:mcp:${name}`, "operator");
-    const client = startClient(cleanUp, [...command, resource], issuer);
+    const roots = { SSL_CERT_FILE: issuer.caFile, NODE_EXTRA_CA_CERTS: issuer.caFile };
+    const client = startClient(cleanUp, [...command, resource], roots);
 
     const { page } = await openPage(t, stack.browser);
     await page.goto((await client.read()).open);
@@ -50,11 +50,6 @@ for (const { name, command, version } of CLIENTS) {
     assert.match((await client.call("unlisted", {})).text, /you do not have permission/);
     assert.deepEqual(await client.call("list_tables", {}), { isError: false, text: "orders, users" });
   });
-}
-
-function heldAs({ isError, text }) {
-  assert.equal(isError, true, text);
-  return text.match(/approval_required, id ([0-9a-f-]{36})/)[1];
 }
 
 async function protectServer(cleanUp, issuer) {
@@ -86,19 +81,4 @@ async function protectServer(cleanUp, issuer) {
   writeFileSync(file, JSON.stringify(registry));
   await until(async () => (await fetch(`${origin}/.well-known/oauth-protected-resource/mcp`)).ok);
   return { resource, tollbook };
-}
-
-function startClient(cleanUp, [program, ...args], { caFile }) {
-  const env = { PATH: process.env.PATH, SSL_CERT_FILE: caFile, NODE_EXTRA_CA_CERTS: caFile };
-  const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "inherit"] });
-  cleanUp(() => child.kill());
-  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
-  const read = async () => JSON.parse((await lines.next()).value ?? assert.fail("the client stopped"));
-  return {
-    read,
-    call(name, values) {
-      child.stdin.write(`${JSON.stringify({ name, arguments: values })}\n`);
-      return read();
-    },
-  };
 }

@@ -34,7 +34,9 @@ const SWITCHES = ["handshakes", "portal"];
 
 /** @returns {Query} */
 export function filtersInAddress() {
-  const { handshakes, ...values } = Object.fromEntries(Object.keys(FILTERS).map((name) => [name, withoutSecrets(choice(name))]));
+  const { handshakes, ...values } = Object.fromEntries(
+    Object.keys(FILTERS).map((name) => [name, withoutSecrets(choice(name))]),
+  );
   // A comma divides parameters only where another name follows it.
   return {
     ...values,

@@ -10,7 +10,7 @@ import { startIssuer } from "./issuer.js";
 import { scratchDirectory, startProgram, useFixture } from "./resources.js";
 import { startScriptedBackend } from "./scripted-backend.js";
 
-const TOLLBOOK = resolve(process.env.TOLLBOOK_BIN ?? "target/debug/tollbook");
+export const TOLLBOOK = resolve(process.env.TOLLBOOK_BIN ?? "target/debug/tollbook");
 // A busy machine, or a test that holds up the issuer, must not turn a slow check into a 503.
 const PATIENT = { TOLLBOOK_CHECK_TIMEOUT: "60s" };
 

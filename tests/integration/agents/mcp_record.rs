@@ -24,7 +24,7 @@ async fn rows_name_the_method_and_the_chosen_arguments_and_calls_are_found_among
     let listed = async |flags: &[&str]| {
         let page = stack.admin(&[&["audit", "list", "--json"], flags].concat()).await;
         assert!(!page.contains("hunter2") && !page.contains("made/up"), "{page}");
-        let events = serde_json::from_str::<Value>(&page).unwrap()["events"].as_array().unwrap().clone();
+        let events = serde_json::from_str::<Value>(&page).unwrap()["items"].as_array().unwrap().clone();
         Vec::from_iter(events.into_iter().rev().map(|it| it["details"].clone()).filter(|it| it["mcp"].is_object()))
     };
     let methods = async |flags| Value::from_iter(listed(flags).await.iter().map(|it| it["mcp"]["method"].clone()));

@@ -59,11 +59,11 @@ async fn a_catalogue_lies_beside_the_registry_and_rolls_the_gate() {
     for catalogs in ["tools: {tools: []}", r#"tools.json: '{"tools": [{"name": "a", "inputSchema": {}}]}'"#] {
         let chart = Helm::offline().template_of(&format!("routes: {routes}\ncatalogs: {{{catalogs}}}"), &[]).await;
         for config_map in chart.0.iter().filter(|object| object["kind"] == "ConfigMap") {
-            let files = scratch();
+            let files = crate::support::scratch();
             for (name, text) in config_map["data"].as_object().unwrap() {
                 files.write(name, text.as_str().unwrap());
             }
-            tollbook(&["routes", "check", &files.file("routes.yaml")]).await.success();
+            crate::support::tollbook(&["routes", "check", &files.file("routes.yaml")]).await.success();
         }
         checksums.push(pod(&chart, "tollbook")["metadata"]["annotations"]["checksum/routes"].clone());
     }
