@@ -6,9 +6,11 @@ use jiff::Timestamp;
 
 use super::change::Edit;
 use super::expiry::Expiry;
+use super::roles::eligibility::Eligibility;
 use super::roles::{self, BindingRecord, Terms};
 use super::session::Session;
 use super::{AdminError, subjects};
+use crate::domain::access::Role;
 use crate::domain::audit::Actor;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
@@ -39,13 +41,34 @@ pub(super) async fn check_holder(
             "that is not a program of project {project}; choose a new name, with no colon after its type"
         )));
     }
-    match own_role(edit, project, subject).await?.zip(delegate.held()) {
-        Some((theirs, ours)) if theirs.role > ours.role => Err(AdminError::Forbidden(format!(
-            "{subject} has the role {}, which is above your own; ask an owner of the project",
-            theirs.role
-        ))),
-        _ => Ok(()),
+    let Some(ours) = delegate.held() else { return Ok(()) };
+    // Only the registry knows what a custom role may do, and that may be more than an admin may.
+    match own_roles(edit, project, subject).await?.iter().find(|theirs| !ours.role.includes(theirs.role)) {
+        Some(Terms { role, .. }) => {
+            let rank = if role.is_custom() { "may be" } else { "is" };
+            let why =
+                format!("{subject} has the role {role}, which {rank} above your own; ask an owner of the project");
+            Err(AdminError::Forbidden(why))
+        }
+        None => Ok(()),
     }
+}
+
+/// A role's name is shared by all projects.
+pub(super) fn check_new_role(edit: &Edit, role: Role) -> Result<(), AdminError> {
+    match edit.delegate.as_ref().and_then(|delegate| delegate.held()) {
+        Some(_) => Err(AdminError::Forbidden(format!("there is no role {role}; ask an administrator to create it"))),
+        None => Ok(()),
+    }
+}
+
+/// An eligibility has no end, so it is handed out like a role that has none.
+pub(super) async fn check_eligibility(edit: &Edit, line: &Eligibility) -> Result<(), AdminError> {
+    if let Some(end) = own_end_before(edit, None) {
+        let why = format!("an eligibility would outlast your own access, which ends at {end:.0}; ask another owner");
+        return Err(AdminError::Forbidden(why));
+    }
+    check_grantee(edit, &line.project_id, &line.subject, Terms { role: line.offer.role, expires_at: None }).await
 }
 
 /// Nobody raises or prolongs their own role, whether directly, under another name or through any chain of programs.
@@ -58,8 +81,8 @@ pub(super) async fn check_grantee(
 ) -> Result<(), AdminError> {
     let delegate = edit.delegate.as_ref().filter(|delegate| delegate.held().is_some());
     let (Some(delegate), Some(grantee)) = (delegate, grantee.subject()) else { return Ok(()) };
-    let is_enough = |own: Option<Terms>| own.is_some_and(|own| own.covers(terms));
-    if is_enough(own_role(edit, project, grantee).await?) {
+    let is_enough = |own: Vec<Terms>| own.iter().any(|own| own.covers(terms));
+    if is_enough(own_roles(edit, project, grantee).await?) {
         return Ok(());
     }
     let actor = &delegate.identity().actor;
@@ -68,7 +91,7 @@ pub(super) async fn check_grantee(
         asking.extend(behind(&edit.session, actor.key_id(), Some((actor, project))).await?);
     }
     for someone in asking.iter().filter(|someone| someone.is_or_may_use(grantee)) {
-        if !is_enough(own_role(edit, project, someone).await?) {
+        if !is_enough(own_roles(edit, project, someone).await?) {
             return Err(AdminError::Forbidden(match *someone == actor.subject {
                 true => "your role comes from a group, so another owner has to grant you one of your own".into(),
                 false => format!(
@@ -114,7 +137,7 @@ pub(super) fn own_end_before(edit: &Edit, end: Option<Timestamp>) -> Option<Time
     edit.delegate.as_ref()?.ends_at().filter(|ours| end.is_none_or(|end| *ours < end))
 }
 
-async fn own_role(edit: &Edit, project: &ProjectId, subject: &Subject) -> Result<Option<Terms>, AdminError> {
+async fn own_roles(edit: &Edit, project: &ProjectId, subject: &Subject) -> Result<Vec<Terms>, AdminError> {
     let found = roles::find(&edit.session, project, &subject.clone().into()).await?;
-    Ok(found.filter(BindingRecord::is_live).map(|binding| binding.terms()))
+    Ok(found.iter().filter(|grant| grant.is_live()).map(BindingRecord::terms).collect())
 }

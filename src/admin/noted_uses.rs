@@ -32,10 +32,14 @@ pub async fn of_keys(session: &Session, keys: Vec<KeyRecord>) -> Result<Vec<KeyW
 }
 
 pub async fn of_roles(session: &Session, roles: Vec<BindingRecord>) -> Result<Vec<RoleWithUse>, AdminError> {
-    let (projects, grantees): (Vec<_>, Vec<_>) =
-        roles.iter().map(|role| (role.project_id.as_str(), role.subject.as_str())).unzip();
-    let sql = "SELECT ARRAY(SELECT (SELECT last_used_at FROM ql3.grant_uses WHERE project_id = project AND grantee = who) \
-               FROM unnest($1::text[], $2::text[]) asked (project, who))";
-    let uses: Vec<Option<Timestamp>> = session.row(sql, &[&projects, &grantees]).await?.try_get(0)?;
+    let (projects, grantees, custom): (Vec<_>, Vec<_>, Vec<_>) = (roles.iter())
+        .map(|it| {
+            (it.project_id.as_str(), it.subject.as_str(), if it.role.is_custom() { it.role.as_str() } else { "" })
+        })
+        .collect();
+    let sql = "SELECT ARRAY(SELECT (SELECT last_used_at FROM ql3.grant_uses \
+                                    WHERE project_id = project AND grantee = who AND custom_role = custom) \
+               FROM unnest($1::text[], $2::text[], $3::text[]) asked (project, who, custom))";
+    let uses: Vec<Option<Timestamp>> = session.row(sql, &[&projects, &grantees, &custom]).await?.try_get(0)?;
     Ok(roles.into_iter().zip(uses).map(|(role, last_used_at)| RoleWithUse { role, last_used_at }).collect())
 }

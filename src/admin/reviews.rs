@@ -55,6 +55,8 @@ pub struct HeldGrant {
     #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
     pub version: u32,
+    /// For a shift: the person or group whose eligibility allowed it.
+    pub eligible_as: Option<String>,
     #[schemars(with = "Moment")]
     pub granted_at: Timestamp,
     /// Absent for a grant that the database's owner wrote by hand.
@@ -88,11 +90,11 @@ pub async fn report(connector: &Connector, query: ReportQuery) -> Result<AccessR
     .await?;
 
     let grants = items.iter().map(|grant| (grant.project_id.as_str(), grant.subject.as_str())).collect();
-    let mut uses = uses::of_grants(&audit, period, grants, false).await?;
+    let uses = uses::of_grants(&audit, period, grants, false).await?;
     for grant in &mut items {
-        let uses = uses.remove(&(grant.project_id.clone(), grant.subject.clone())).unwrap_or_default();
+        let uses = uses.of(&grant.project_id, &grant.subject, grant.role);
         grant.last_used_at = uses.iter().map(|used| used.last_used_at).max();
-        grant.used_by = uses.into_iter().map(|used| used.subject).collect();
+        grant.used_by = uses.iter().map(|used| used.subject.clone()).collect();
         grant.used_by.sort_unstable();
     }
     if let Some(cutoff) = unused_since {

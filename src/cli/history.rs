@@ -10,7 +10,7 @@ use super::manage::{self, ListOptions};
 use super::{Failure, destination, output};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger::{self, Entry, Filter, Row};
-use crate::admin::roles::Terms;
+use crate::admin::roles::{Terms, eligibility};
 use crate::admin::session::Session;
 use crate::admin::{AdminError, keys, limits};
 use crate::domain::grantee::Grantee;
@@ -126,6 +126,10 @@ fn table(rows: &[Row]) -> io::Result<()> {
 fn describe(entry: &Entry) -> String {
     let (whom, project) = (output::or_dash(entry.grantee()), output::or_dash(entry.project_id.as_ref()));
     match entry.action.split_once('.').unwrap_or_default() {
+        ("role", "create") => output::or_dash(entry.after["role"].as_str()),
+        ("role", "eligible") => {
+            format!("{whom} in {project} {}", output::or_dash(eligibility::from_ledger(&entry.after)))
+        }
         ("role", _) => {
             let terms = |fields: &Value| output::or_dash(Terms::deserialize(fields).ok());
             let was_held = |before: &&Value| before.get("state").is_some_and(|state| state == "active");

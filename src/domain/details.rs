@@ -6,6 +6,7 @@ use std::ops::Not;
 
 use serde::Serialize;
 
+use super::access::Role;
 use super::group::GroupId;
 use super::identifier::KeyId;
 use super::subject::Subject;
@@ -42,6 +43,9 @@ pub struct Details {
     /// The group whose grant decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<GroupId>,
+    /// The custom role that decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<Reload>,
 }

@@ -70,6 +70,7 @@ impl Check {
             event.details.note_conditions(decision.conditions(), decision.unmet());
             *self.unmet.lock().unwrap_or_else(PoisonError::into_inner) = decision.unmet().cloned().map(Box::new);
         }
+        event.details.role = decision.grant().map(|grant| grant.role).filter(|role| role.is_custom());
         (event.actor, event.versions) = (Some(principal.identity().actor.clone()), decision.versions());
         self.unwritten.note(&event);
         event

@@ -24,7 +24,7 @@ macro_rules! mapping {
             pub fn report_unknown_fields(&self, mistakes: &mut $crate::registry::mistake::Mistakes) {
                 for field in &self.unknown {
                     let name = $crate::support::terminal::quoted(&field.value);
-                    let known = [$(stringify!($field)),+].join(", ");
+                    let known = [$(stringify!($field)),+].join(", ").replace("r#", "");
                     mistakes.add(field.referenced, format!("unknown field {name}; {} has: {known}", $noun));
                 }
             }
@@ -66,7 +66,8 @@ macro_rules! mapping {
             fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
                 while let Some(key) = map.next_key::<serde_saphyr::Spanned<String>>()? {
                     match key.value.as_str() {
-                        $(stringify!($field) => self.$field = Some(map.next_value()?),)+
+                        // A field that is named like a keyword is written `r#for`.
+                        $(name if name == stringify!($field).trim_start_matches("r#") => self.$field = Some(map.next_value()?),)+
                         _ => {
                             map.next_value::<serde::de::IgnoredAny>()?;
                             self.unknown.push(key);

@@ -119,23 +119,37 @@ fn read_key(row: &Row, version: i32) -> Result<StoredKey, Corrupt> {
 }
 
 fn read_grants(row: &Row) -> Result<Box<[Grant]>, Corrupt> {
-    #[derive(serde::Deserialize)]
-    struct GroupRow {
-        group_id: String,
-        version: i32,
-        state: GrantState,
-        role: Role,
-        expires_at: Option<Timestamp>,
-    }
     let own = versioned(row, "binding_version", |version| {
         let (state, role) = (word(row, "binding_state")?, word(row, "binding_role")?);
         Ok(Grant { group: None, version, state, role, expires_at: value(row, "binding_expires_at")? })
     })?;
-    let group_rows = value::<Option<Json<Vec<GroupRow>>>>(row, "group_grants")?.into_iter().flat_map(|json| json.0);
-    let of_groups = group_rows.map(|GroupRow { group_id, version, state, role, expires_at }| {
-        Ok(Grant { group: Some(GroupId::new(&group_id).map_err(|_| Corrupt)?), version, state, role, expires_at })
-    });
-    own.into_iter().map(Ok).chain(of_groups).collect()
+    let mut grants = Vec::from_iter(own);
+    for column in ["kept_grants", "group_grants"] {
+        if let Some(Json(rows)) = value(row, column)? {
+            add_grants(&mut grants, rows, None)?;
+        }
+    }
+    Ok(grants.into())
+}
+
+#[derive(serde::Deserialize)]
+struct GrantRow {
+    group_id: Option<String>,
+    version: i32,
+    state: GrantState,
+    role: Role,
+    expires_at: Option<Timestamp>,
+    /// The same grantee's other grants.
+    kept: Option<Vec<GrantRow>>,
+}
+
+fn add_grants(grants: &mut Vec<Grant>, rows: Vec<GrantRow>, of: Option<&GroupId>) -> Result<(), Corrupt> {
+    for GrantRow { group_id, version, state, role, expires_at, kept } in rows {
+        let group = group_id.map(|id| GroupId::new(&id)).transpose().map_err(|_| Corrupt)?.or_else(|| of.cloned());
+        add_grants(grants, kept.unwrap_or_default(), group.as_ref())?;
+        grants.push(Grant { group, version, state, role, expires_at });
+    }
+    Ok(())
 }
 
 /// A fact is there exactly when its version is.

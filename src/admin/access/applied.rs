@@ -10,12 +10,14 @@ use crate::admin::AdminError;
 use crate::admin::change::Edit;
 use crate::admin::roles::Terms;
 use crate::admin::session::Session;
+use crate::domain::grantee::Grantee;
+use crate::domain::identifier::ProjectId;
 use crate::domain::limit::Limit;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct AppliedGrant {
-    pub project_id: String,
-    pub grantee: String,
+    pub project_id: ProjectId,
+    pub grantee: Grantee,
     #[serde(flatten)]
     pub terms: Terms,
 }
@@ -28,14 +30,8 @@ pub struct AppliedLimit {
     pub file: Option<String>,
 }
 
-/// By project and grantee.
-pub async fn grants(
-    session: &Session,
-    projects: &[&str],
-) -> Result<HashMap<(String, String), AppliedGrant>, AdminError> {
-    let sql = "SELECT * FROM ql3.applied_grants WHERE project_id = ANY($1)";
-    let lines: Vec<AppliedGrant> = session.records(sql, &[&projects]).await?;
-    Ok(lines.into_iter().map(|line| ((line.project_id.clone(), line.grantee.clone()), line)).collect())
+pub async fn grants(session: &Session, projects: &[&str]) -> Result<Vec<AppliedGrant>, AdminError> {
+    session.records("SELECT * FROM ql3.applied_grants WHERE project_id = ANY($1)", &[&projects]).await
 }
 
 /// By subject.
@@ -51,7 +47,7 @@ pub trait Line: Serialize + PartialEq + Sync {
 
 impl Line for AppliedGrant {
     const TABLE: &str = "ql3.applied_grants";
-    const KEY: &str = "project_id, grantee";
+    const KEY: &str = "project_id, grantee, role";
 }
 
 impl Line for AppliedLimit {

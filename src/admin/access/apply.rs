@@ -8,6 +8,7 @@ use super::submitted::{self, Submitted};
 use super::{AccessFile, Plan, ROWS_PER_STATEMENT};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Order, Outcome};
+use crate::admin::roles::{custom, eligibility};
 use crate::admin::{AdminError, limits, projects, roles, subjects};
 use crate::domain::Invalid;
 use crate::domain::facts::SubjectState;
@@ -35,12 +36,18 @@ impl Change for ApplyFile {
         let steps = Steps::find(&edit.session, &self.file).await?;
         submitted::check_delegation(edit, &steps).await?;
         let plan = Plan::of(&steps);
+        custom::create(edit, &steps.roles).await?;
         for ids in steps.projects.chunks(ROWS_PER_STATEMENT) {
             projects::create(edit, &ids.iter().map(ProjectId::as_str).collect::<Vec<_>>()).await?;
             edit.end_part().await?;
         }
         for leavers in steps.disable.chunks(ROWS_PER_STATEMENT) {
             subjects::set_state(edit, &leavers.iter().collect::<Vec<_>>(), SubjectState::Disabled).await?;
+            edit.end_part().await?;
+        }
+        // Before the grants, which may change the caller's own.
+        for lines in steps.eligible.chunks(ROWS_PER_STATEMENT) {
+            eligibility::append(edit, lines).await?;
             edit.end_part().await?;
         }
         for grants in steps.grants.chunks(ROWS_PER_STATEMENT) {

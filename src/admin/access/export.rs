@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::admin::roles::{self, BindingRecord};
+use crate::admin::roles::eligibility::{self, Eligibility, Offer};
+use crate::admin::roles::{self, BindingRecord, custom};
 use crate::admin::session::Session;
 use crate::admin::{AdminError, limits, projects, subjects};
 use crate::domain::identifier::ProjectId;
@@ -22,17 +23,32 @@ pub async fn export(session: &Session, only: &[ProjectId]) -> Result<String, Adm
         projects.push(projects::get(session, id).await?);
     }
     let ids: Vec<&str> = projects.iter().map(|project| project.project_id.as_str()).collect();
-    let mut grants: BTreeMap<&str, Vec<String>> = ids.iter().map(|id| (*id, Vec::new())).collect();
-    let bindings = roles::all_in(session, &ids).await?;
-    for binding in bindings.iter().filter(|binding| binding.is_live()) {
-        grants.entry(&binding.project_id).or_default().push(grant(binding));
+    let mut lines: BTreeMap<&str, [String; 2]> = ids.iter().map(|id| (*id, Default::default())).collect();
+    let mut bindings = roles::all_in(session, &ids).await?;
+    // A shift is no part of a file.
+    bindings.retain(|binding| binding.is_live() && binding.eligible_as.is_none());
+    for same in bindings.chunk_by_mut(|a, b| (&a.project_id, &a.subject) == (&b.project_id, &b.subject)) {
+        same.sort_by_key(|binding| (binding.role.is_custom(), binding.role));
     }
+    bindings.iter().for_each(|binding| lines.entry(&binding.project_id).or_default()[0].push_str(&grant(binding)));
+    let eligible = eligibility::all_in(session, &ids).await?;
+    let eligible: Vec<_> = eligible.iter().filter(|it| it.is_live).map(|it| &it.line).collect();
+    eligible.iter().for_each(|line| lines.entry(line.project_id.as_str()).or_default()[1].push_str(&offer(line)));
 
     let mut text = "version: 1\n".to_owned();
-    let project = |(id, lines): (&str, Vec<String>)| {
-        format!("  {}:\n    grants:{}\n{}", key(id), if lines.is_empty() { " []" } else { "" }, lines.concat())
+    let is_used =
+        |role: &_| bindings.iter().any(|it| it.role == *role) || eligible.iter().any(|it| it.offer.role == *role);
+    let custom = custom::names(session).await?.into_iter().filter(|role| only.is_empty() || is_used(role));
+    section(&mut text, "roles", custom.map(|role| format!("  - {}\n", key(role.as_str()))));
+    let project = |(id, [grants, eligible]): (&str, [String; 2])| {
+        let heading = if eligible.is_empty() { "" } else { "    eligible:\n" };
+        format!(
+            "  {}:\n    grants:{}\n{grants}{heading}{eligible}",
+            key(id),
+            if grants.is_empty() { " []" } else { "" }
+        )
     };
-    section(&mut text, "projects", grants.into_iter().map(project));
+    section(&mut text, "projects", lines.into_iter().map(project));
     if only.is_empty() {
         let disabled = subjects::all_disabled(session).await?;
         section(&mut text, "disabled", disabled.iter().map(|found| format!("  - {}\n", quoted(&found.subject))));
@@ -56,7 +72,12 @@ fn section(text: &mut String, name: &str, lines: impl Iterator<Item = String>) {
 fn grant(binding: &BindingRecord) -> String {
     let expires = binding.expires_at.map(|end| format!(", expires: {end:.0}")).unwrap_or_default();
     let expires = expires.trim_end_matches("T00:00:00Z");
-    format!("      - {{to: {}, role: {}{expires}}}\n", quoted(&binding.subject), binding.role)
+    format!("      - {{to: {}, role: {}{expires}}}\n", quoted(&binding.subject), key(binding.role.as_str()))
+}
+
+fn offer(Eligibility { subject, offer: Offer { role, length, approvers }, .. }: &Eligibility) -> String {
+    let [to, approvers] = [subject, approvers].map(|grantee| quoted(&grantee.to_string()));
+    format!("      - {{to: {to}, role: {}, for: {length}, approvers: {approvers}}}\n", key(role.as_str()))
 }
 
 /// Bare, unless some YAML reader could take it for anything but text.

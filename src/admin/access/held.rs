@@ -2,16 +2,10 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::admin::AdminError;
-use crate::admin::roles::{BindingRecord, Terms};
-use crate::admin::session::Session;
-use crate::domain::access::Role;
-use crate::domain::grant::GrantState;
-use crate::domain::grantee::Grantee;
+use crate::admin::roles::Terms;
 use crate::domain::limit::{Limit, Rate, Unit};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -39,37 +33,9 @@ impl fmt::Display for HeldLine {
     }
 }
 
-/// Whether `asked` gives more than `stored`, in a respect in which that has been lowered since `applied`.
-pub async fn undoes_grant(
-    session: &Session,
-    applied: Terms,
-    stored: &BindingRecord,
-    asked: Terms,
-) -> Result<bool, AdminError> {
-    let undoes = |state, terms: Terms| {
-        state == GrantState::Revoked
-            || terms.role < applied.role.min(asked.role)
-            || end(terms) < end(applied).min(end(asked))
-    };
-    let is_undone = undoes(stored.state, stored.terms());
-    if !is_undone || stored.state == GrantState::Revoked || stored.role <= applied.role {
-        return Ok(is_undone);
-    }
-    // A higher role for a while takes nothing away, and gives nothing back. So the version beneath it decides.
-    #[derive(Deserialize)]
-    struct Version {
-        state: GrantState,
-        #[serde(flatten)]
-        terms: Terms,
-    }
-    let sql = "SELECT state, role, expires_at FROM ql3.grant_versions \
-               WHERE (project_id, grantee_type, grantee_id) = ($1, $2, $3) AND (state = 'revoked' OR role = ANY($4)) \
-               ORDER BY version DESC LIMIT 1";
-    let grantee: Grantee = stored.subject.parse()?;
-    let no_higher: Vec<_> =
-        Role::BUILT_IN.iter().filter(|role| **role <= applied.role).map(|role| role.as_str()).collect();
-    let beneath = session.records(sql, &[&stored.project_id, &grantee.kind(), &grantee.id(), &no_higher]).await?.pop();
-    Ok(beneath.is_none_or(|Version { state, terms }| undoes(state, terms)))
+/// Whether `asked` would give back some of `applied` that none of the `unrevoked` grants gives. Their roles rank together.
+pub fn undoes_grant(applied: Terms, unrevoked: &[Terms], asked: Terms) -> bool {
+    !unrevoked.iter().any(|stored| stored.outranks(lesser_grant(applied, asked)))
 }
 
 /// The same for a limit.
@@ -86,10 +52,6 @@ pub fn lesser_limit(one: &Limit, other: &Limit) -> Limit {
     let rates = Unit::ALL.iter().map(|&unit| Rate { requests: most(one, unit).min(most(other, unit)), unit });
     // Each unit comes once.
     Limit::new(rates.filter(|rate| rate.requests != u64::MAX).collect()).unwrap_or_else(|_| one.clone())
-}
-
-pub fn end(terms: Terms) -> Timestamp {
-    terms.expires_at.unwrap_or(Timestamp::MAX)
 }
 
 fn most(limit: &Limit, unit: Unit) -> u64 {

@@ -4,6 +4,7 @@ mod applied;
 mod apply;
 mod export;
 mod file;
+mod grants;
 mod held;
 mod plan;
 mod steps;
@@ -13,7 +14,7 @@ pub use self::apply::ApplyFile;
 pub use self::export::{Exported, export};
 pub use self::file::{AccessFile, MAX_FILE_BYTES};
 pub use self::held::HeldLine;
-pub use self::plan::{GrantChange, LimitChange, Plan, PlanWithUses, USES_SINCE, plan};
+pub use self::plan::{EligibilityChange, GrantChange, LimitChange, Plan, PlanWithUses, USES_SINCE, plan};
 pub use self::submitted::Submitted;
 
 const ROWS_PER_STATEMENT: usize = 1_000;

@@ -5,15 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AccessFile;
-use super::held::{HeldLine, end};
-use super::steps::{Steps, live_terms};
+use super::held::HeldLine;
+use super::steps::Steps;
+use crate::admin::roles::eligibility::{self, Offer, Version};
 use crate::admin::roles::{self, Terms};
 use crate::admin::session;
 use crate::admin::{AdminError, limits, reviews, subjects};
 use crate::audit::event::Period;
 use crate::audit::query::uses::{self, GrantUse};
 use crate::audit::{Audit, Purpose};
-use crate::domain::grant::GrantState;
+use crate::domain::access::Role;
 use crate::domain::limit::Limit;
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
@@ -25,7 +26,11 @@ pub const USES_SINCE: &str = "30d";
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub create_projects: Vec<String>,
+    #[serde(default)]
+    pub create_roles: Vec<Role>,
     pub grants: Vec<GrantChange>,
+    #[serde(default)]
+    pub eligible: Vec<EligibilityChange>,
     pub disable: Vec<String>,
     pub limits: Vec<LimitChange>,
     #[serde(default)]
@@ -45,6 +50,15 @@ pub struct GrantChange {
     /// Where a plan takes something away: who was admitted by this grant lately, and to what.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uses: Option<Vec<GrantUse>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EligibilityChange {
+    pub project_id: String,
+    /// A person or a group.
+    pub subject: String,
+    pub before: Option<Offer>,
+    pub after: Option<Offer>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -68,9 +82,15 @@ impl Plan {
         let grant = |next: &roles::NextVersion| GrantChange {
             project_id: next.project.to_string(),
             subject: next.grantee.to_string(),
-            before: next.before.as_ref().and_then(live_terms),
-            after: (next.state == GrantState::Active).then_some(next.terms),
+            before: next.before.as_ref().filter(|held| held.is_live).map(|held| held.terms),
+            after: next.after.is_live.then_some(next.after.terms),
             uses: None,
+        };
+        let eligibility = |eligibility::NextVersion { before, after }: &eligibility::NextVersion| EligibilityChange {
+            project_id: after.line.project_id.to_string(),
+            subject: after.line.subject.to_string(),
+            before: before.as_ref().and_then(Version::live_offer),
+            after: after.live_offer(),
         };
         let limit = |next: &limits::NextVersion| LimitChange {
             subject: next.subject.to_string(),
@@ -79,7 +99,9 @@ impl Plan {
         };
         Self {
             create_projects: steps.projects.iter().map(ToString::to_string).collect(),
+            create_roles: steps.roles.clone(),
             grants: steps.grants.iter().map(grant).collect(),
+            eligible: steps.eligible.iter().map(eligibility).collect(),
             disable: steps.disable.iter().map(ToString::to_string).collect(),
             limits: steps.limits.iter().map(limit).collect(),
             held_back: steps.held_back.clone(),
@@ -88,15 +110,15 @@ impl Plan {
     }
 
     pub fn changes(&self) -> usize {
-        self.create_projects.len() + self.grants.len() + self.disable.len() + self.limits.len()
+        let created = self.create_projects.len() + self.create_roles.len();
+        created + self.grants.len() + self.eligible.len() + self.disable.len() + self.limits.len()
     }
 }
 
 impl GrantChange {
     /// Whether it removes the grant, lowers its role or brings its end forward.
     pub fn takes_away(&self) -> bool {
-        self.before
-            .is_some_and(|before| self.after.is_none_or(|after| after.role < before.role || end(after) < end(before)))
+        self.before.is_some_and(|before| self.after.is_none_or(|after| !after.outranks(before)))
     }
 }
 
@@ -110,9 +132,9 @@ pub async fn plan(connector: &Connector, file: AccessFile, uses_since: Timestamp
     if !losses.is_empty() {
         let audit = Audit::open(connector, Purpose::Read).await?;
         let grants = losses.iter().map(|change| (change.project_id.as_str(), change.subject.as_str())).collect();
-        let mut uses = uses::of_grants(&audit, Period { since: Some(uses_since), until: None }, grants, true).await?;
+        let uses = uses::of_grants(&audit, Period { since: Some(uses_since), until: None }, grants, true).await?;
         for change in losses {
-            change.uses = Some(uses.remove(&(change.project_id.clone(), change.subject.clone())).unwrap_or_default());
+            change.uses = change.before.map(|lost| uses.of(&change.project_id, &change.subject, lost.role).to_vec());
         }
         notes.extend(reviews::retired_note(&audit, Some(uses_since)).await?);
     }

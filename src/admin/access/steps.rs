@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use super::AccessFile;
 use super::applied::{self, AppliedGrant, AppliedLimit, Updates};
 use super::held::{self, HeldLine};
-use crate::admin::roles::{self, BindingRecord, Terms};
+use crate::admin::roles::{self, eligibility};
 use crate::admin::session::Session;
 use crate::admin::{AdminError, limits, projects, spelling, subjects};
+use crate::domain::access::Role;
 use crate::domain::facts::{ProjectState, SubjectState};
-use crate::domain::grant::GrantState;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::subject::Subject;
@@ -18,7 +18,9 @@ use crate::domain::subject::Subject;
 #[derive(Default)]
 pub(super) struct Steps {
     pub projects: Vec<ProjectId>,
+    pub roles: Vec<Role>,
     pub grants: Vec<roles::NextVersion>,
+    pub eligible: Vec<eligibility::NextVersion>,
     pub disable: Vec<Subject>,
     pub limits: Vec<limits::NextVersion>,
     pub notes: Vec<String>,
@@ -31,78 +33,20 @@ pub(super) struct Steps {
 impl Steps {
     pub async fn find(session: &Session, file: &AccessFile) -> Result<Self, AdminError> {
         let mut steps = Self::default();
+        steps.compare_roles(session, file).await?;
         steps.compare_grants(session, file).await?;
+        steps.compare_eligible(session, file).await?;
         steps.compare_projects(session, file).await?;
         steps.compare_subjects(session, file).await?;
         steps.compare_limits(session, file).await?;
         steps.held_back.sort_by_key(|held| held.line);
-        let granted = steps.grants.iter().filter(|it| it.state == GrantState::Active).map(|it| it.grantee.clone());
+        let granted = steps.grants.iter().filter(|it| it.after.is_live).map(|it| it.grantee.clone());
+        let eligible = steps.eligible.iter().filter(|it| it.after.is_live).map(|it| &it.after.line);
+        let granted = granted.chain(eligible.flat_map(|line| [line.subject.clone(), line.offer.approvers.clone()]));
         let others =
             steps.limits.iter().filter_map(|it| it.subject.subject()).chain(&steps.disable).cloned().map(Grantee::from);
         steps.notes.extend(spelling::doubts(&granted.chain(others).collect::<BTreeSet<_>>()));
         Ok(steps)
-    }
-
-    async fn compare_grants(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
-        let ids: Vec<&str> = file.projects.keys().map(ProjectId::as_str).collect();
-        let mut stored = HashMap::new();
-        for binding in roles::all_in(session, &ids).await? {
-            stored.insert((binding.project_id.parse()?, binding.subject.parse()?), binding);
-        }
-        let (mut lines, now) = (applied::grants(session, &ids).await?, session.now().await?);
-        for (project, grants) in &file.projects {
-            for (grantee, &asked) in grants {
-                let (project, grantee) = (project.clone(), grantee.clone());
-                let before: Option<BindingRecord> = stored.remove(&(project.clone(), grantee.clone()));
-                let (current, line) =
-                    (before.as_ref().and_then(live_terms), lines.remove(&(project.to_string(), grantee.to_string())));
-                // A line that has run out grants nothing, and must not hold up the rest of the file.
-                let ended = asked.expires_at.filter(|end| *end <= now);
-                let is_held = match (&line, &before) {
-                    (Some(line), Some(before)) if !file.restore.contains(&grantee.to_string()) => {
-                        // Such a line is still in the file, so giving it a later end must restore nothing.
-                        let asked = if ended.is_some() { line.terms } else { asked };
-                        held::undoes_grant(session, line.terms, before, asked).await?
-                    }
-                    _ => false,
-                };
-                let after = match ended {
-                    Some(end) => {
-                        self.notes
-                            .push(format!("the grant to {grantee} in {project} ended at {end:.0}; its line can go"));
-                        None
-                    }
-                    None if is_held => current.map(|current| held::lesser_grant(current, asked)),
-                    None => Some(asked),
-                };
-                if !is_held {
-                    let (project_id, grantee) = (project.to_string(), grantee.to_string());
-                    self.applied_grants.replace(line, after.map(|terms| AppliedGrant { project_id, grantee, terms }));
-                } else if ended.is_none() {
-                    let gone = before.as_ref().map(|before| before.status.to_string());
-                    self.held_back.push(HeldLine {
-                        line: file.line_of(Some(&project), &grantee),
-                        project_id: Some(project.to_string()),
-                        subject: grantee.to_string(),
-                        asked: asked.to_string(),
-                        stays: after.map(|terms| terms.to_string()).or(gone).unwrap_or_default(),
-                    });
-                }
-                if let Some(terms) = after.or(current).filter(|_| after != current) {
-                    let state = if after.is_some() { GrantState::Active } else { GrantState::Revoked };
-                    self.grants.push(roles::NextVersion { project, grantee, before, terms, state });
-                }
-            }
-        }
-        lines.into_values().for_each(|dropped| self.applied_grants.replace(Some(dropped), None));
-        for ((project, grantee), binding) in stored {
-            if let Some(terms) = live_terms(&binding) {
-                let (before, state) = (Some(binding), GrantState::Revoked);
-                self.grants.push(roles::NextVersion { project, grantee, before, terms, state });
-            }
-        }
-        self.grants.sort_unstable_by(|a, b| (&a.project, &a.grantee).cmp(&(&b.project, &b.grantee)));
-        Ok(())
     }
 
     async fn compare_projects(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
@@ -121,7 +65,7 @@ impl Steps {
     }
 
     async fn compare_subjects(&mut self, session: &Session, file: &AccessFile) -> Result<(), AdminError> {
-        let granted = self.grants.iter().filter(|grant| grant.state == GrantState::Active);
+        let granted = self.grants.iter().filter(|grant| grant.after.is_live);
         let granted: BTreeSet<&Subject> = granted.filter_map(|grant| grant.grantee.subject()).collect();
         let asked: Vec<&Subject> = granted.iter().copied().chain(&file.disabled).collect();
         let stored = subjects::among(session, &asked).await?;
@@ -179,8 +123,4 @@ impl Steps {
         }
         Ok(())
     }
-}
-
-pub fn live_terms(binding: &BindingRecord) -> Option<Terms> {
-    binding.is_live().then(|| binding.terms())
 }

@@ -10,7 +10,6 @@ use super::steps::Steps;
 use crate::admin::change::Edit;
 use crate::admin::{AdminError, delegation};
 use crate::domain::Invalid;
-use crate::domain::grant::GrantState;
 use crate::domain::identifier::ProjectId;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -45,7 +44,18 @@ impl Submitted {
 /// The project, if the file is about one and touches nothing outside it.
 fn only_project(file: &AccessFile) -> Option<&ProjectId> {
     // Every field is named, so that a new section cannot be forgotten.
-    let AccessFile { projects, disabled, limits, restore: _, lines: _, text: _ } = file;
+    // A project's file may list the `roles` that it uses, though only an administrator can make one.
+    let AccessFile {
+        projects,
+        disabled,
+        limits,
+        eligible: _,
+        roles: _,
+        custom_roles_used: _,
+        restore: _,
+        lines: _,
+        text: _,
+    } = file;
     projects.keys().next().filter(|_| projects.len() == 1 && disabled.is_empty() && limits.is_empty())
 }
 
@@ -59,20 +69,23 @@ pub(super) async fn check_delegation(edit: &mut Edit, steps: &Steps) -> Result<(
     }
     for next in &steps.grants {
         let (project, grantee) = (&next.project, &next.grantee);
-        if next.state == GrantState::Revoked {
+        if !next.after.is_live {
             if grantee.subject() == Some(edit.actor()) {
-                edit.notes.push(format!("the file does not list {grantee}, so your own role in {project} has ended"));
+                edit.notes.push(format!(
+                    "the file does not list it, so your own role in {project} has ended: {}",
+                    next.after.terms
+                ));
             }
             continue;
         }
         // Shortening it, as `role grant` does, would leave the database different from the file for good.
-        if let Some(end) = delegation::own_end_before(edit, next.terms.expires_at) {
+        if let Some(end) = delegation::own_end_before(edit, next.after.terms.expires_at) {
             return Err(AdminError::Forbidden(format!(
                 "the grant to {grantee} would outlast your own access, which ends at {end:.0}; \
                  give it an `expires` by then, or let a standing owner apply the file"
             )));
         }
-        delegation::check_grantee(edit, project, grantee, next.terms.clone()).await?;
+        delegation::check_grantee(edit, project, grantee, next.after.terms).await?;
     }
     Ok(())
 }

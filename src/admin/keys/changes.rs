@@ -66,8 +66,8 @@ impl Change for IssueKey {
         }
         if let Some(project) = &project {
             projects::get(&edit.session, project).await?;
-            let role = roles::find(&edit.session, project, &subject.clone().into()).await?;
-            if !role.is_some_and(|role| role.is_live()) {
+            let roles = roles::find(&edit.session, project, &subject.clone().into()).await?;
+            if !roles.iter().any(|role| role.is_live()) {
                 edit.notes.push(format!("{subject} has no role in project {project}, so the key opens nothing yet"));
             }
         }

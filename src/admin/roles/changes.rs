@@ -4,12 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{BindingRecord, Terms, find, get};
+use super::{BindingRecord, Held, Terms, custom, eligibility, find, holding, never_granted};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::Expiry;
-use crate::admin::ledger::Entry;
-use crate::admin::{AdminError, delegation, projects, spelling, subjects};
+use crate::admin::{AdminError, Hint, delegation, projects, spelling, subjects};
 use crate::domain::access::Role;
 use crate::domain::facts::{ProjectState, SubjectState};
 use crate::domain::grant::GrantState;
@@ -17,7 +16,8 @@ use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::registry::portal::Write;
 
-/// Replaces any role that the grantee has in the project, and its end.
+/// A built-in role replaces the grantee's other built-in ones, but for those that are lower and last longer.
+/// A custom role replaces only itself.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GrantRole {
     pub project: ProjectId,
@@ -50,6 +50,7 @@ impl Change for GrantRole {
 
     async fn make(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
         let Self { project, grantee, role, expiry } = self;
+        custom::check_known(&edit.session, role).await?;
         let terms = Terms { role, expires_at: delegation::shorten(edit, expiry)?.resolve_to_the_second(edit.now)? };
         delegation::check_grantee(edit, &project, &grantee, terms).await?;
         if projects::get(&edit.session, &project).await?.state == ProjectState::Archived {
@@ -64,23 +65,32 @@ impl Change for GrantRole {
                 edit.notes.push(format!("{subject} can have no API key or OIDC token and is no worker:spiffe://…, so the role opens no route"));
             }
         }
-        let before = find(&edit.session, &project, &grantee).await?;
-        edit.check_version(before.as_ref().map(|binding| binding.version))?;
-        if let Some(held) = before.as_ref().filter(|binding| binding.is_live()) {
-            if held.terms() == terms {
-                return Ok(held.clone());
-            }
-            edit.notes.push(format!("this replaces the role {}", held.terms()));
+        let mut holding = holding(&edit.session, &project, &grantee).await?;
+        edit.check_version(holding.version())?;
+        let stays = |held: &Held| held.terms.role < role && held.terms.end() > terms.end();
+        let mut replaced = holding.live(|held| held.terms.role.ranks_with(role) && !stays(held));
+        let same = replaced.extract_if(.., |held| held.terms == terms).next();
+        edit.notes.extend(replaced.iter().map(|held| format!("this replaces the role {}", held.terms)));
+        let lowest = replaced.pop_if(|_| same.is_none());
+        replaced.into_iter().for_each(|held| holding.revoke(held));
+        if same.is_none() {
+            let beneath = holding.live(|held| held.terms.role.ranks_with(role) && stays(held));
+            edit.notes.extend(beneath.first().map(|held| format!("afterwards, the role is {} again", held.terms)));
+            holding.grant(terms, lowest);
         }
-        NextVersion { project, grantee, before, terms, state: GrantState::Active }.store(edit).await
+        holding.store(edit).await?;
+        stored(edit, &project, &grantee, same.map(|held| held.version)).await
     }
 }
 
+/// Ends all of the grantee's roles in the project, unless it names one.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RevokeRole {
     pub project: ProjectId,
     #[serde(rename = "subject")]
     pub grantee: Grantee,
+    /// Only this role.
+    pub role: Option<Role>,
 }
 
 impl Change for RevokeRole {
@@ -91,7 +101,10 @@ impl Change for RevokeRole {
     }
 
     fn request(&self) -> Value {
-        json!(["role.revoke", self.project, self.grantee])
+        match self.role {
+            None => json!(["role.revoke", self.project, self.grantee]),
+            Some(role) => json!(["role.revoke", self.project, self.grantee, role]),
+        }
     }
 
     fn replayed(stored: Value) -> serde_json::Result<BindingRecord> {
@@ -99,10 +112,18 @@ impl Change for RevokeRole {
     }
 
     async fn make(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
-        let Self { project, grantee } = self;
-        // Success for a binding that never was would hide a misspelling, and leave the real one in force.
-        let before = get(&edit.session, &project, &grantee).await?;
-        edit.check_version(Some(before.version))?;
+        let Self { project, grantee, role } = self;
+        let mut holding = holding(&edit.session, &project, &grantee).await?;
+        let is_meant = |held: &Held| role.is_none_or(|role| held.terms.role == role);
+        // Success for a grant that never was would hide a misspelling, and leave the real one in force.
+        let Some(latest) = holding.all().iter().rfind(|held| is_meant(held)).cloned() else {
+            let Some(role) = role.filter(|_| holding.version().is_some()) else {
+                return Err(never_granted(&project, &grantee));
+            };
+            let why = format!("{grantee} does not have the role {role} in project {project}");
+            return Err(AdminError::NotFound(why).with(Hint::ListRoles));
+        };
+        edit.check_version(holding.version())?;
         if let Some(subject) = grantee.subject() {
             let sql = "SELECT EXISTS (SELECT FROM ql3.group_role_bindings WHERE project_id = $1 \
                                       AND split_part(group_id, ':', 1) = split_part($2, ':', 1))";
@@ -110,12 +131,33 @@ impl Change for RevokeRole {
                 edit.notes.push(format!("{subject} keeps any role that a group gives it in project {project}"));
             }
         }
-        if before.state == GrantState::Revoked {
-            return Ok(before);
+        for line in eligibility::list(&edit.session, Some(&project), Some(&[grantee.to_string()])).await? {
+            edit.notes.push(format!("{grantee} still {}, until an access file says otherwise", line.offer));
         }
-        let terms = before.terms();
-        NextVersion { project, grantee, before: Some(before), terms, state: GrantState::Revoked }.store(edit).await
+        let mut ending = holding.live(is_meant);
+        let last = ending.pop().unwrap_or(latest);
+        edit.notes.extend(ending.iter().map(|held| format!("this also ends the role {}", held.terms)));
+        let kept = holding.live(|held| !is_meant(held));
+        edit.notes.extend(kept.iter().map(|held| format!("{grantee} keeps the role {}", held.terms)));
+        if last.state == GrantState::Active {
+            holding.forget(is_meant);
+            ending.into_iter().chain([last]).for_each(|held| holding.revoke(held));
+            holding.store(edit).await?;
+        }
+        stored(edit, &project, &grantee, None).await
     }
+}
+
+/// The grant of that version, or else the latest.
+async fn stored(
+    edit: &Edit,
+    project: &ProjectId,
+    grantee: &Grantee,
+    version: Option<u32>,
+) -> Result<BindingRecord, AdminError> {
+    let mut all = find(&edit.session, project, grantee).await?.into_iter();
+    let found = all.rfind(|grant| version.is_none_or(|version| grant.grant_version == version));
+    found.ok_or_else(|| never_granted(project, grantee))
 }
 
 /// The first release stored no status. Its grants never ended, so the state stands in for one.
@@ -125,65 +167,4 @@ fn with_status(mut stored: Value) -> serde_json::Result<BindingRecord> {
         fields.entry("status").or_insert(state);
     }
     serde_json::from_value(stored)
-}
-
-/// A binding as it is to become.
-pub struct NextVersion {
-    pub project: ProjectId,
-    pub grantee: Grantee,
-    pub before: Option<BindingRecord>,
-    pub terms: Terms,
-    pub state: GrantState,
-}
-
-impl NextVersion {
-    async fn store(self, edit: &mut Edit) -> Result<BindingRecord, AdminError> {
-        append(edit, std::slice::from_ref(&self)).await?;
-        edit.write_entries().await?;
-        get(&edit.session, &self.project, &self.grantee).await
-    }
-
-    fn version(&self) -> u32 {
-        self.before.as_ref().map_or(1, |before| before.version + 1)
-    }
-
-    fn row(&self) -> Value {
-        json!({
-            "project_id": self.project,
-            "grantee_type": self.grantee.kind(),
-            "grantee_id": self.grantee.id(),
-            "version": self.version(),
-            "state": self.state,
-            "role": self.terms.role,
-            "expires_at": self.terms.expires_at,
-        })
-    }
-
-    fn entry(&self) -> Entry {
-        let fields = |Terms { role, expires_at }, state: GrantState| match expires_at {
-            None => json!({ "role": role, "state": state }),
-            Some(end) => json!({ "role": role, "state": state, "expires_at": end }),
-        };
-        Entry {
-            action: if self.state == GrantState::Active { "role.grant" } else { "role.revoke" }.to_owned(),
-            project_id: Some(self.project.to_string()),
-            subject: self.grantee.subject().map(ToString::to_string),
-            group_id: self.grantee.group().map(|group| group.id().to_owned()),
-            version: self.version(),
-            before: self.before.as_ref().map(|before| fields(before.terms(), before.state)),
-            after: fields(self.terms, self.state),
-            ..Entry::default()
-        }
-    }
-}
-
-/// In one statement. The projects and the subjects must exist.
-pub async fn append(edit: &mut Edit, versions: &[NextVersion]) -> Result<(), AdminError> {
-    let rows: Value = versions.iter().map(NextVersion::row).collect();
-    let stored: i64 = edit.session.row(include_str!("../sql/append_bindings.sql"), &[&rows]).await?.try_get(0)?;
-    if usize::try_from(stored) != Ok(versions.len()) {
-        return Err(AdminError::Failed("the database dropped a role; look for a trigger or rule in ql3".into()));
-    }
-    edit.entries.extend(versions.iter().map(NextVersion::entry));
-    Ok(())
 }

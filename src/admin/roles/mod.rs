@@ -1,13 +1,16 @@
-//! Role bindings. A subject or a group has at most one role in a project, and each change appends a version.
+//! Grants. A subject or a group may hold several in a project, and each change appends a version.
 
 mod changes;
+pub mod custom;
+pub mod eligibility;
+mod holding;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::changes::{GrantRole, RevokeRole};
-pub(super) use self::changes::{NextVersion, append};
+pub(super) use self::holding::{Held, Holding, MAX_GRANTS, NextVersion, append};
 use super::session::Session;
 use super::{AdminError, Hint};
 use crate::domain::access::Role;
@@ -44,7 +47,13 @@ pub struct BindingRecord {
     pub status: GrantStatus,
     #[schemars(with = "Option<Moment>")]
     pub expires_at: Option<Timestamp>,
+    /// Counts the changes to all of the grantee's roles in the project.
     pub version: u32,
+    /// The version that made this grant, as audit rows name it.
+    #[serde(default)]
+    pub grant_version: u32,
+    /// For a shift: the person or group whose eligibility allowed it.
+    pub eligible_as: Option<String>,
     #[schemars(with = "Moment")]
     pub changed_at: Timestamp,
     /// As the ledger says.
@@ -73,7 +82,16 @@ pub struct Terms {
 impl Terms {
     /// Whether these give at least as much as `other`, for at least as long.
     pub fn covers(self, other: Self) -> bool {
-        self.role >= other.role && self.expires_at.is_none_or(|ours| other.expires_at.is_some_and(|end| end <= ours))
+        self.role.includes(other.role) && self.end() >= other.end()
+    }
+
+    /// The same, but no built-in role outranks a custom one.
+    pub fn outranks(self, other: Self) -> bool {
+        self.role.ranks_with(other.role) && self.covers(other)
+    }
+
+    pub fn end(self) -> Timestamp {
+        self.expires_at.unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -84,19 +102,35 @@ impl std::fmt::Display for Terms {
     }
 }
 
-pub async fn get(session: &Session, project: &ProjectId, grantee: &Grantee) -> Result<BindingRecord, AdminError> {
-    find(session, project, grantee).await?.ok_or_else(|| {
-        AdminError::NotFound(format!("{grantee} has never had a role in project {project}")).with(Hint::ListRoles)
-    })
+/// A grantee's grants in a project.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Grants {
+    /// Its highest live one, or else its latest.
+    #[serde(flatten)]
+    pub main: BindingRecord,
+    /// Its other live ones.
+    pub beside: Vec<BindingRecord>,
 }
 
-pub async fn find(
-    session: &Session,
-    project: &ProjectId,
-    grantee: &Grantee,
-) -> Result<Option<BindingRecord>, AdminError> {
-    let sql = format!("{BINDINGS} WHERE project_id = $1 AND grantee_type = $2 AND grantee_id = $3");
-    Ok(session.records(&sql, &[&project.as_str(), &grantee.kind(), &grantee.id()]).await?.pop())
+pub async fn get(session: &Session, project: &ProjectId, grantee: &Grantee) -> Result<Grants, AdminError> {
+    let mut all = find(session, project, grantee).await?;
+    all.sort_by_key(|grant| grant.is_live().then_some(grant.role));
+    let main = all.pop().ok_or_else(|| never_granted(project, grantee))?;
+    Ok(Grants { main, beside: all.into_iter().rev().filter(BindingRecord::is_live).collect() })
+}
+
+fn never_granted(project: &ProjectId, grantee: &Grantee) -> AdminError {
+    AdminError::NotFound(format!("{grantee} has never had a role in project {project}")).with(Hint::ListRoles)
+}
+
+/// The versions that count, ended ones too, oldest first.
+pub async fn find(session: &Session, project: &ProjectId, grantee: &Grantee) -> Result<Vec<BindingRecord>, AdminError> {
+    let sql = format!("{BINDINGS} WHERE project_id = $1 AND grantee_type = $2 AND grantee_id = $3 ORDER BY b.version");
+    session.records(&sql, &[&project.as_str(), &grantee.kind(), &grantee.id()]).await
+}
+
+pub(super) async fn holding(session: &Session, project: &ProjectId, grantee: &Grantee) -> Result<Holding, AdminError> {
+    Ok(Holding::new(project.clone(), grantee.clone(), &find(session, project, grantee).await?))
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -112,19 +146,21 @@ pub struct Filter {
 }
 
 pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Result<Page<BindingRecord>, AdminError> {
-    let after: Option<(ProjectId, Grantee)> = page.position(|text| {
-        let (project, grantee) = text.split_once('/')?;
-        project.parse().ok().zip(grantee.parse().ok())
+    // PROJECT/GRANTEE, or PROJECT@VERSION/GRANTEE where the grantee has later grants.
+    let after: Option<(ProjectId, Grantee, i32)> = page.position(|text| {
+        let (place, grantee) = text.split_once('/')?;
+        let (project, version) = place.split_once('@').map_or((place, Ok(i32::MAX)), |(id, at)| (id, at.parse()));
+        Some((project.parse().ok()?, grantee.parse().ok()?, version.ok()?))
     })?;
-    let (after_project, after_type, after_id) =
-        after.as_ref().map_or(("", "", ""), |(project, grantee)| (project.as_str(), grantee.kind(), grantee.id()));
+    let (after_project, after_type, after_id, after_version) =
+        after.as_ref().map_or(("", "", "", 0), |(project, who, at)| (project.as_str(), who.kind(), who.id(), *at));
     let sql = format!(
         "{BINDINGS} WHERE ($1::text IS NULL OR project_id = $1) \
            AND ($2::text IS NULL OR (grantee_type = $2 AND grantee_id = $3)) \
            AND ($4 OR is_live) \
            AND ($9::text IS NULL OR strpos(lower(grantee_type || ':' || grantee_id), lower($9 COLLATE \"C\")) > 0) \
-           AND (project_id, grantee_type, grantee_id) > ($5, $6, $7) \
-         ORDER BY project_id, grantee_type, grantee_id LIMIT $8"
+           AND (project_id, grantee_type, grantee_id, b.version) > ($5, $6, $7, $10) \
+         ORDER BY project_id, grantee_type, grantee_id, b.version LIMIT $8"
     );
     let bindings = session
         .records(
@@ -139,13 +175,17 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
                 &after_id,
                 &page.rows_to_fetch(),
                 &filter.search,
+                &after_version,
             ],
         )
         .await?;
-    Ok(page.of(bindings, |binding: &BindingRecord| format!("{}/{}", binding.project_id, binding.subject)))
+    Ok(page.of(bindings, |BindingRecord { project_id, subject, version, grant_version, .. }: &BindingRecord| {
+        let at = if grant_version < version { format!("@{grant_version}") } else { String::new() };
+        format!("{project_id}{at}/{subject}")
+    }))
 }
 
-/// A caller's highest role in one project.
+/// A caller's highest built-in role in one project, or one of its custom roles there.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HeldRole {
     pub project_id: String,
@@ -157,7 +197,7 @@ pub struct HeldRole {
     pub expires_at: Option<Timestamp>,
 }
 
-/// In at most 1,000 projects. A key that was issued for a project holds a role in no other.
+/// At most 1,000. A key that was issued for a project holds a role in no other.
 pub async fn held_by(session: &Session, caller: &Identity) -> Result<Vec<HeldRole>, AdminError> {
     let (subject, only) = (&caller.actor.subject, caller.key_project.as_ref().map(ProjectId::as_str));
     let groups: Vec<_> = caller.groups.as_slice().iter().map(GroupId::id).collect();
@@ -167,6 +207,6 @@ pub async fn held_by(session: &Session, caller: &Identity) -> Result<Vec<HeldRol
 
 /// Includes revoked and expired bindings.
 pub(super) async fn all_in(session: &Session, projects: &[&str]) -> Result<Vec<BindingRecord>, AdminError> {
-    let sql = format!("{BINDINGS} WHERE project_id = ANY($1) ORDER BY project_id, grantee_type, grantee_id");
+    let sql = format!("{BINDINGS} WHERE project_id = ANY($1) ORDER BY project_id, grantee_type, grantee_id, b.version");
     session.records(&sql, &[&projects]).await
 }

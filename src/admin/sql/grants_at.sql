@@ -2,7 +2,7 @@
 --
 -- Subjects and projects keep no versions. Their state at $1 is what the next change after it found,
 -- or else what it is now.
-SELECT g.project_id, g.grantee_type || ':' || g.grantee_id AS subject, g.role, g.expires_at, g.version,
+SELECT g.project_id, g.grantee_type || ':' || g.grantee_id AS subject, g.role, g.expires_at, g.version, g.eligible_as,
        g.created_at AS granted_at, made.actor AS granted_by, made.on_behalf_of, made.reason,
        CASE WHEN 'disabled' = coalesce(
                 (SELECT coalesce(l.before->>'state', 'active') FROM ql3.change_ledger l
@@ -14,9 +14,8 @@ SELECT g.project_id, g.grantee_type || ':' || g.grantee_id AS subject, g.role, g
        END AS status,
        coalesce(later.state, p.state) AS project_state
 FROM (
-    SELECT DISTINCT ON (project_id, grantee_type, grantee_id) * FROM ql3.grant_versions
-    WHERE created_at <= $1::timestamptz AND ($2::text IS NULL OR project_id = $2)
-    ORDER BY project_id, grantee_type, grantee_id, version DESC
+    SELECT *, first_value(keeps || version) OVER (PARTITION BY project_id, grantee_type, grantee_id ORDER BY version DESC) AS counted
+    FROM ql3.grant_versions WHERE created_at <= $1::timestamptz AND ($2::text IS NULL OR project_id = $2)
 ) g
 JOIN ql3.projects p USING (project_id)
 LEFT JOIN (
@@ -32,5 +31,5 @@ LEFT JOIN LATERAL (
       AND l.action = 'role.grant' AND (l.group_id IS NOT NULL) = (g.grantee_type = 'group')
     LIMIT 1
 ) made ON true
-WHERE g.state = 'active' AND coalesce(g.expires_at > $1, true)
-ORDER BY g.project_id, g.grantee_type, g.grantee_id
+WHERE g.version = ANY (g.counted) AND g.state = 'active' AND coalesce(g.expires_at > $1, true)
+ORDER BY g.project_id, g.grantee_type, g.grantee_id, g.version

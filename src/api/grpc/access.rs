@@ -7,9 +7,9 @@ use tonic::{Request, Status};
 
 use super::proto::access_service_server::AccessService;
 use super::requests::{optional, optional_time, required};
-use super::responses::{self, time};
+use super::responses::{self, custom_role, time};
 use super::{AdminApi, Reply, open, proto, reply};
-use crate::admin::access::{self, AccessFile, ApplyFile, GrantChange, HeldLine, LimitChange, Plan};
+use crate::admin::access::{self, AccessFile, ApplyFile, EligibilityChange, GrantChange, HeldLine, LimitChange, Plan};
 use crate::admin::reviews::{self, HeldGrant, ReportQuery, UsageQuery};
 use crate::admin::roles::{GrantStatus, Terms};
 use crate::admin::{keys, session};
@@ -121,7 +121,13 @@ impl From<Plan> for proto::Plan {
             asked,
             stays,
         };
+        let eligibility = |EligibilityChange { project_id, subject, before, after }| {
+            let [before, after] = [before, after].map(|offer| offer.map(|it| it.to_string()).unwrap_or_default());
+            proto::EligibilityChange { project_id, subject, before, after }
+        };
         Self {
+            create_roles: plan.create_roles.iter().map(ToString::to_string).collect(),
+            eligible: plan.eligible.into_iter().map(eligibility).collect(),
             held_back: plan.held_back.into_iter().map(held).collect(),
             create_projects: plan.create_projects,
             grants: responses::all(plan.grants),
@@ -133,7 +139,11 @@ impl From<Plan> for proto::Plan {
 
 impl From<GrantChange> for proto::GrantChange {
     fn from(change: GrantChange) -> Self {
-        let terms = |Terms { role, expires_at }| proto::Terms { role: role.into(), expires_at: expires_at.map(time) };
+        let terms = |Terms { role, expires_at }| proto::Terms {
+            role: role.into(),
+            custom_role: custom_role(role),
+            expires_at: expires_at.map(time),
+        };
         let used = |used: GrantUse| proto::GrantUse {
             subject: used.subject,
             operation_id: used.operation_id.unwrap_or_default(),
@@ -157,6 +167,7 @@ impl From<HeldGrant> for proto::HeldGrant {
                 project_id: grant.project_id,
                 subject: grant.subject,
                 role: grant.role.into(),
+                custom_role: custom_role(grant.role),
                 version: grant.version,
                 changed_at: Some(time(grant.granted_at)),
                 expires_at: grant.expires_at.map(time),

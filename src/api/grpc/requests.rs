@@ -56,8 +56,10 @@ pub fn page(size: u32, token: String) -> PageRequest {
     PageRequest { limit, after: Some(token).filter(|token| !token.is_empty()) }
 }
 
-pub fn role(asked: proto::Role) -> Result<Role, Status> {
+pub fn role(asked: proto::Role, custom: &str) -> Result<Role, Status> {
     match asked {
+        proto::Role::Unspecified if !custom.is_empty() => required("custom_role", custom),
+        _ if !custom.is_empty() => Err(invalid("custom_role", "give this or `role`, not both")),
         proto::Role::Unspecified => Err(invalid("role", "give ROLE_VIEWER, ROLE_OPERATOR, ROLE_ADMIN or ROLE_OWNER")),
         proto::Role::Viewer => Ok(Role::Viewer),
         proto::Role::Operator => Ok(Role::Operator),

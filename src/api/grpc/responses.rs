@@ -118,6 +118,10 @@ impl From<KeyWithUse> for proto::GetKeyResponse {
     }
 }
 
+pub fn custom_role(role: Role) -> String {
+    if role.is_custom() { role.to_string() } else { String::new() }
+}
+
 impl From<Role> for i32 {
     fn from(role: Role) -> Self {
         Self::from(match role {
@@ -159,6 +163,7 @@ impl From<BindingRecord> for proto::RoleBinding {
             project_id: binding.project_id,
             subject: binding.subject,
             role: binding.role.into(),
+            custom_role: custom_role(binding.role),
             revoked: binding.state == GrantState::Revoked,
             version: binding.version,
             changed_at: Some(time(binding.changed_at)),

@@ -114,7 +114,7 @@ impl AdminService for AdminApi {
         let change = GrantRole {
             project: required("project_id", &asked.project_id)?,
             grantee: required("subject", &asked.subject)?,
-            role: requests::role(asked.role())?,
+            role: requests::role(asked.role(), &asked.custom_role)?,
             expiry: requests::grant_expiry(asked.expiry)?,
         };
         reply(self.apply(client, asked.conditions, change).await?)
@@ -123,13 +123,14 @@ impl AdminService for AdminApi {
     async fn revoke_role(&self, request: Request<proto::RevokeRoleRequest>) -> Reply<proto::RoleResult> {
         let (client, asked) = open(request)?;
         let (project, grantee) = (required("project_id", &asked.project_id)?, required("subject", &asked.subject)?);
-        reply(self.apply(client, asked.conditions, RevokeRole { project, grantee }).await?)
+        let role = optional("only_role", &asked.only_role)?;
+        reply(self.apply(client, asked.conditions, RevokeRole { project, grantee, role }).await?)
     }
 
     async fn get_role(&self, request: Request<proto::GetRoleRequest>) -> Reply<proto::RoleBinding> {
         let (client, asked) = open(request)?;
         let (project, grantee) = (required("project_id", &asked.project_id)?, required("subject", &asked.subject)?);
-        reply(self.read(client, async move |session| roles::get(session, &project, &grantee).await).await?)
+        reply(self.read(client, async move |session| roles::get(session, &project, &grantee).await).await?.main)
     }
 
     async fn list_roles(&self, request: Request<proto::ListRolesRequest>) -> Reply<proto::ListRolesResponse> {

@@ -36,6 +36,9 @@ pub fn handler_of(read: Read) -> Handler {
         Read::Keys => handler("Keys, by id", keys),
         Read::Key => handler("One key", key),
         Read::Roles => handler("Who has which role", roles),
+        Read::CustomRoles => handler("The names of the custom roles", |call, Nothing {}, Nothing {}| async move {
+            Ok(Page { items: roles::custom::all(call.session().await?).await?, next: None })
+        }),
         Read::History => handler("Changes, newest first", |call, filter, page| async move {
             Ok(ledger::history(call.session().await?, &filter, &page).await?)
         }),
@@ -55,7 +58,7 @@ pub fn handler_of(read: Read) -> Handler {
             Ok(limits::get(call.session().await?, &subject).await?)
         }),
         Read::Role => {
-            handler("A subject's or a group's role", |call, OfProject { project }, Of { subject }| async move {
+            handler("A subject's or a group's roles", |call, OfProject { project }, Of { subject }| async move {
                 Ok(roles::get(call.session().await?, &project, &subject).await?)
             })
         }

@@ -13,6 +13,7 @@ use crate::admin::change::{Change, Conditions, Effect, Order, Outcome};
 use crate::admin::keys::{IssueKey, KeyRecord, RevokeAllKeys, RevokeKey, RotateKey};
 use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
+use crate::admin::roles::custom::CreateRole;
 use crate::admin::roles::{GrantRole, RevokeRole};
 use crate::admin::subjects::{AddSubject, DisableSubject, EnableSubject};
 use crate::admin::withdrawals::Withdraw;
@@ -29,8 +30,9 @@ pub fn handler_of(write: Write) -> Handler {
         Write::IssueKey => handler("Issue a key that works in this project only", hand_over::<IssueKey>),
         Write::RotateKey => handler("Give a key a new secret; the old one ends at once", hand_over::<RotateKey>),
         Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),
-        Write::GrantRole => handler("Grant a role, in place of any other", change::<GrantRole>),
-        Write::RevokeRole => handler("Revoke a role", change::<RevokeRole>),
+        Write::CreateRole => handler("Make a custom role", change::<CreateRole>),
+        Write::GrantRole => handler("Grant a role", change::<GrantRole>),
+        Write::RevokeRole => handler("Revoke one role, or all", change::<RevokeRole>),
         Write::SetLimit => handler("Replace a subject's or a project's limit", change::<SetLimit>),
         Write::RemoveLimit => handler("Remove a subject's or a project's limit", |call, OfHolder { subject }, on| {
             change(call, SetLimit { subject, limit: Default::default() }, on)

@@ -11,6 +11,7 @@ use tokio_postgres::types::Type;
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Period;
 use crate::audit::horizon;
+use crate::domain::access::Role;
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
@@ -27,6 +28,9 @@ pub struct GrantUse {
     pub project_id: String,
     #[serde(skip_serializing, default)]
     pub grantee: String,
+    /// `None` for a built-in role.
+    #[serde(skip_serializing, default)]
+    pub custom_role: Option<Role>,
     pub subject: String,
     /// Where each operation is counted apart.
     pub operation_id: Option<String>,
@@ -35,27 +39,39 @@ pub struct GrantUse {
     pub last_used_at: Timestamp,
 }
 
-/// `grants` and the result's keys are each a project and a grantee. The busiest use comes first.
+/// By project, grantee and custom role.
+#[derive(Default)]
+pub struct GrantUses(HashMap<(String, String, Option<Role>), Vec<GrantUse>>);
+
+impl GrantUses {
+    /// The busiest comes first. A grantee's built-in roles count as one, since each includes the lower ones.
+    pub fn of(&self, project: &str, grantee: &str, role: Role) -> &[GrantUse] {
+        let key = (project.to_owned(), grantee.to_owned(), role.is_custom().then_some(role));
+        self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// `grants` are each a project and a grantee.
 pub async fn of_grants(
     audit: &Audit,
     period: Period,
     grants: Vec<(&str, &str)>,
     by_operation: bool,
-) -> Result<HashMap<(String, String), Vec<GrantUse>>, AdminError> {
+) -> Result<GrantUses, AdminError> {
     let (projects, grantees): (BTreeSet<_>, BTreeSet<_>) = grants.into_iter().unzip();
     let (projects, grantees) = (Vec::from_iter(projects), Vec::from_iter(grantees));
     let operation = if by_operation { "operation_id" } else { "NULL::text" };
     let grantee = format!("coalesce(details->>'group', {SUBJECT})");
     let sql = format!(
         "SELECT project_id, {grantee} AS grantee, {SUBJECT} AS subject, {operation} AS operation_id, \
-                count(*) AS requests, max(occurred_at) AS last_used_at \
+                details->>'role' AS custom_role, count(*) AS requests, max(occurred_at) AS last_used_at \
          {IN_PERIOD} AND {IS_ADMITTED} AND binding_version IS NOT NULL AND project_id = ANY($3) AND {grantee} = ANY($4) \
-         GROUP BY 1, 2, 3, 4 ORDER BY requests DESC, 3, 4"
+         GROUP BY 1, 2, 3, 4, 5 ORDER BY requests DESC, 3, 4"
     );
     let filters: Parameters<'_> = &[(&projects, Type::TEXT_ARRAY), (&grantees, Type::TEXT_ARRAY)];
-    let mut found: HashMap<_, Vec<_>> = HashMap::new();
+    let mut found = GrantUses::default();
     for used in records::<GrantUse>(audit, &sql, period, filters).await? {
-        found.entry((used.project_id.clone(), used.grantee.clone())).or_default().push(used);
+        found.0.entry((used.project_id.clone(), used.grantee.clone(), used.custom_role)).or_default().push(used);
     }
     Ok(found)
 }

@@ -120,7 +120,7 @@ async fn a_higher_role_for_a_while_neither_holds_a_line_back_nor_restores_one() 
     given(&postgres, &for_a_while).await;
     let expected = [
         "api_app:ci in default: stays operator until 2990-01-01T00:00:00Z, though line 5 says operator",
-        "group:sso:ops in default: stays admin until 2990-01-01T00:00:00Z, though line 6 says admin",
+        "group:sso:ops in default: stays viewer and admin until 2990-01-01T00:00:00Z, though line 6 says admin",
     ];
     for _ in 0..2 {
         assert_eq!(held(&apply(&postgres, FILE).await), expected);

@@ -13,6 +13,7 @@ mod limits;
 mod listings;
 mod peppers;
 mod reviews;
+mod several_roles;
 
 use serde_json::Value;
 

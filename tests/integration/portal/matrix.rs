@@ -75,7 +75,8 @@ async fn the_gate_and_the_portal_each_admit_whom_the_committed_table_says() {
 
 /// The unknown query name is refused only once the caller has passed, so nothing is changed.
 async fn mark(site: &Site, method: &str, path: &str, project: &str, bearer: &str) -> &'static str {
-    let path = path.replace("{project}", project).replace("{id}", "1").replace("{subject}", "user:x");
+    let path =
+        path.replace("{project}", project).replace("{id}", "1").replace("{role}", "x").replace("{subject}", "user:x");
     let target = format!("/tollbook/v1{path}?unknown");
     if let Some(name) = bearer.strip_prefix("worker:") {
         let mut check = check_request(method, &target, &[]);

@@ -48,8 +48,10 @@ pub const PARTS_2: &[&str] = &[
 
 pub const PARTS_3: &[&str] = &[
     include_str!("0003/begin.sql"),
+    include_str!("0003/ledger.sql"),
     include_str!("0003/applied_lines.sql"),
     include_str!("0003/replays.sql"),
+    include_str!("0003/last_uses.sql"),
     include_str!("0003/tallies.sql"),
     // Requests wait from here to the commit, so nothing below may read or rewrite a large table.
     include_str!("0003/pause.sql"),
@@ -59,8 +61,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/leftovers.sql"),
     include_str!("0003/audit_writers.sql"),
     include_str!("0003/retention_floor.sql"),
-    include_str!("0003/current_grants.sql"),
-    include_str!("0003/last_uses.sql"),
+    include_str!("0003/grants.sql"),
     include_str!("0003/look_up.sql"),
     include_str!("0003/withdrawals.sql"),
     include_str!("0003/approvals.sql"),

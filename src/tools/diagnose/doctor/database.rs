@@ -53,6 +53,7 @@ pub async fn check(settings: &Settings, issuers: &[Issuer]) -> Vec<Finding> {
     if let Some(registry) = &settings.registry {
         findings.extend(check_projects(&connection, registry).await);
         findings.extend(groups::check(&connection, issuers).await);
+        findings.extend(super::custom_roles::check(&connection, registry).await);
     }
     findings.extend(credentials::check_imported_keys(connector).await);
     match &settings.peppers {

@@ -5,6 +5,7 @@ mod backends;
 mod clock;
 mod connection;
 mod credentials;
+mod custom_roles;
 mod database;
 mod groups;
 mod issuers;

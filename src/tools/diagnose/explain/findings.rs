@@ -8,7 +8,6 @@ use crate::admin::session;
 use crate::authn::{self, Authenticator, PresentedCredential};
 use crate::config::database::URL;
 use crate::config::serve::ServeSettings;
-use crate::domain::access::Role;
 use crate::domain::bearer::BearerPath;
 use crate::domain::carrier::Carrier;
 use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
@@ -142,13 +141,9 @@ impl<'a> Findings<'a> {
         matches!(self.reason, Reason::SubjectUnbound | Reason::GrantExpired | Reason::PermissionMissing)
     }
 
-    /// The caller's grants that hold and give at least `role`.
-    pub fn grants_of_at_least(&self, role: Role) -> impl Iterator<Item = &Grant> {
-        let held = self
-            .facts
-            .iter()
-            .flat_map(|facts| facts.grants.iter().flatten().filter(|grant| grant.holds_at(facts.read_at)));
-        held.filter(move |grant| grant.role >= role)
+    /// The caller's grants that hold.
+    pub fn live_grants(&self) -> impl Iterator<Item = &Grant> {
+        self.facts.iter().flat_map(|facts| facts.grants.iter().flatten().filter(|grant| grant.holds_at(facts.read_at)))
     }
 
     pub fn key(&self) -> Option<&StoredKey> {
@@ -216,18 +211,21 @@ impl<'a> Findings<'a> {
         let through = |grant: &Grant| grant.group.as_ref().map(|id| format!(" through {id}")).unwrap_or_default();
         // One that ran out explains the reason better than one that was revoked.
         let former = facts.grants.as_ref().ok()?.iter().min_by_key(|grant| grant.state);
+        let terms = |grant: &Grant| {
+            let until = grant.expires_at.map(|end| format!(" until {end:.0}")).unwrap_or_default();
+            format!("{}{}{until}", grant.role, through(grant))
+        };
+        let others: Vec<_> = self.live_grants().filter(|grant| Some(*grant) != self.grant()).map(terms).collect();
+        let others = if others.is_empty() { String::new() } else { format!("; also {}", others.join(", ")) };
         let role = match (self.grant(), former) {
-            (Some(grant), _) => {
-                let until = grant.expires_at.map(|end| format!(" until {end:.0}")).unwrap_or_default();
-                format!("{}{}{until}", grant.role, through(grant))
-            }
+            (Some(grant), _) => terms(grant),
             (None, Some(former)) => match former.expires_at.filter(|_| former.state == GrantState::Active) {
                 Some(end) => format!("none ({}{} ended at {end:.0})", former.role, through(former)),
                 None => format!("none ({}{} was revoked)", former.role, through(former)),
             },
             (None, None) => "none".to_owned(),
         };
-        Some(format!("{role} in project {project}{archived}"))
+        Some(format!("{role} in project {project}{archived}{others}"))
     }
 }
 

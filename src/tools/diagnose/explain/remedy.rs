@@ -151,12 +151,15 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
 fn close_project(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
     let (subject, project) = (findings.subject.as_ref()?.to_string(), case.project?.as_str());
     let mut fix = Fix::new("revoke the role");
-    for grant in findings.grants_of_at_least(case.requirement.permission()?.lowest_role) {
+    let permission = case.requirement.permission()?;
+    for grant in findings.live_grants().filter(|grant| permission.is_given_to(grant.role)) {
         let group = grant.group.as_ref().map(ToString::to_string);
         if group.is_some() {
             fix.advice = "revoke the role, which a whole group then loses; or take the caller out of the group".into();
         }
-        fix = fix.run(&["role", "revoke", project, group.as_ref().unwrap_or(&subject)]);
+        let has_others = findings.live_grants().any(|other| other.group == grant.group && other.role != grant.role);
+        let revoke = ["role", "revoke", project, group.as_ref().unwrap_or(&subject), grant.role.as_str()];
+        fix = fix.run(if has_others { &revoke } else { &revoke[..4] });
     }
     Some(fix)
 }
@@ -180,8 +183,10 @@ fn open_project(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
         }
         Some(_) => {}
     }
-    if findings.grant().is_none_or(|grant| grant.role < permission.lowest_role) {
-        advice.push(format!("grant a role that has {}", permission.name));
+    if findings.grant().is_none_or(|grant| !permission.is_given_to(grant.role)) {
+        let custom = permission.or_custom_roles();
+        let choice = if custom.is_empty() { custom } else { format!(" ({}{custom})", permission.lowest_role) };
+        advice.push(format!("grant a role that has {}{choice}", permission.name));
         fix = fix.run(&["role", "grant", project, &subject.to_string(), permission.lowest_role.as_str()]);
     }
     Some(Fix { advice: advice.join(", and "), ..fix })

@@ -7,7 +7,7 @@ CREATE TABLE ql3.applied_grants (
     grantee    text COLLATE "C" NOT NULL,
     role       text NOT NULL,
     expires_at timestamptz,
-    PRIMARY KEY (project_id, grantee)
+    PRIMARY KEY (project_id, grantee, role)
 );
 
 CREATE TABLE ql3.applied_limits (

@@ -15,7 +15,7 @@ RETURNS TABLE (
     subject_version integer, subject_state text, is_limited boolean,
     project_version integer, project_state text,
     binding_version integer, binding_state text, binding_role text, binding_expires_at timestamptz,
-    group_grants jsonb)
+    kept_grants jsonb, group_grants jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
@@ -35,9 +35,11 @@ BEGIN
                 THEN s.version ELSE 0 END,
            s.state, coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
            CASE WHEN asked.group_list IS NOT NULL THEN (
-               SELECT jsonb_agg(g) FROM (
-                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at
+               SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
+                   'kept', ql3.kept_grants(asked.project_id, 'group', g.group_id, g.keeps)) END) FROM (
+                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
                    FROM ql3.group_role_bindings g
                    WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
                    ORDER BY g.group_id, g.version DESC) g)
