@@ -18,6 +18,7 @@ overload_manager:
         max_active_downstream_connections: 50000
 
 static_resources:
+  secrets: ${secrets}
   listeners:
     - name: front
       address: ${listen}
@@ -87,6 +88,8 @@ static_resources:
                                 args:
                                   - select_expr: { operand: *request, field: total_size }
                                   - const_expr: { int64_value: 61696 }
+                  # Signs browsers in, on the hosts that have `session` routes.
+                  - ${sign_in_filters...}
                   - name: envoy.filters.http.ext_authz
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
@@ -172,6 +175,7 @@ static_resources:
                             expression: response.code_details.startsWith('rbac_access_denied_matched_policy[tollbook_')
                       status_code: 431
                       body: { inline_string: Request Header Fields Too Large }
+                    - ${sign_in_replies...}
 
                 # No query and no credential: either may hold a secret.
                 access_log:

@@ -27,6 +27,8 @@ const LEAN_REGISTRY: &str = concat!(
     include_str!("../../src/registry/built_in.yaml"),
     "defaults: {backend: {identity: [subject_id, event_id], metadata: false}}\n"
 );
+const ASSERTION_REGISTRY: &str =
+    concat!(include_str!("../../src/registry/built_in.yaml"), "defaults: {backend: {assertion: true}}\n");
 
 /// What one run drives and watches.
 pub struct Target<'a> {
@@ -156,6 +158,10 @@ impl Data {
         ];
         let registry = match case {
             Case::Lean => Some(LEAN_REGISTRY),
+            Case::Assertion => {
+                own.push(("ASSERTION_KEY", database.pepper()));
+                Some(ASSERTION_REGISTRY)
+            }
             Case::Mcp => Some(include_str!("mcp.yaml")),
             _ => None,
         };

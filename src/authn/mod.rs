@@ -157,7 +157,7 @@ impl Authenticator {
             Offered::OtherScheme | Offered::Unreadable => return Err(Reason::CredentialMalformed),
             Offered::Conflicting => return Err(Reason::CredentialsConflict),
             Offered::Peer(name) => return Ok(PresentedCredential(Presented::Identified(identify_peer(name)?))),
-            Offered::Token(token) => token.expose(),
+            Offered::Token(token) | Offered::Session(token) => token.expose(),
         };
         Ok(PresentedCredential(match (self.path_of(bearer), &self.oidc) {
             (BearerPath::ApiKey, _) => Presented::Key(ApiKey::parse(bearer).ok_or(Reason::KeyMalformed)?),

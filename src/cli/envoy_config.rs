@@ -10,14 +10,15 @@ use crate::config::{self, SettingError};
 use crate::domain::client_address::MAX_TRUSTED_HOPS;
 use crate::registry::Registry;
 use crate::tools::envoy_config::{
-    Backend, BackendCa, Backends, EnvoyConfig, ForService, GateTls, HostName, KeyPairFiles, Prefix, Site, Upstream,
+    Backend, BackendCa, Backends, EnvoyConfig, ForService, GateTls, HostName, KeyPairFiles, Prefix, SignIn, Site,
+    Upstream,
 };
 
 /// Write a configuration for Envoy, and the files of the console and the portal
 ///
 /// Every request goes through the gate, and is refused with 503 if the gate does not answer. It
 /// reads TOLLBOOK_ROUTES, TOLLBOOK_OIDC_* and TOLLBOOK_CHECK_TIMEOUT as `serve` does. No secret is
-/// needed or written.
+/// written. For `session` routes, it asks the issuer where browsers sign in.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -54,6 +55,9 @@ pub struct Args {
     /// Where `tollbook portal` is; Envoy then serves it at /tollbook/ [default: TOLLBOOK_PORTAL_LISTEN, if set]
     #[arg(long, value_name = "HOST:PORT")]
     portal: Option<Upstream>,
+    /// The only name by which it is served [default: any other; where that has `session` routes, tollbook.*]
+    #[arg(long, value_name = "NAME")]
+    portal_host: Option<HostName>,
     /// How many proxies in front of Envoy add to x-forwarded-for [default: TOLLBOOK_TRUSTED_HOPS, or 0]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_TRUSTED_HOPS)))]
     trusted_hops: Option<u32>,
@@ -88,13 +92,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<(), Failure> {
+    pub async fn run(self) -> Result<(), Failure> {
         let portal = self.portal.map_or_else(portal_from_env, |given| Ok(Some(given)))?;
         let has_portal = portal.is_some();
         let backends = Backends {
             api: self.api_backend,
             usage: self.usage_backend,
             portal,
+            portal_host: self.portal_host,
             services: self.backend,
             hosts: self.host,
             prefixes: self.prefix,
@@ -107,6 +112,8 @@ impl Args {
             warnings
                 .push(format!("the gate finds the client's address by itself; give it TOLLBOOK_TRUSTED_HOPS={hops}"));
         }
+        let sites = backends.sites(&registry, self.console)?;
+        let sign_in = if sites.iter().any(Site::has_sessions) { SignIn::from_env().await? } else { None };
         let config = EnvoyConfig {
             listen: self.listen,
             listener_tls: key_pair(self.tls_cert, self.tls_key),
@@ -115,7 +122,8 @@ impl Args {
             gate_tls: self.authz_ca.map(|ca| GateTls { ca, client: key_pair(self.authz_cert, self.authz_key) }),
             gate_timeout: check_timeout()?,
             trusted_hops: self.trusted_hops.unwrap_or(gates_hops),
-            sites: backends.sites(&registry, self.console)?,
+            sites,
+            sign_in,
             oidc: OidcSettings::from_env()?,
             mounted_at: self.mounted_at,
         };
@@ -131,6 +139,14 @@ impl Args {
         if has_portal {
             output::say(
                 "The portal is at /tollbook/, once `serve` has TOLLBOOK_PORTAL_LISTEN and `tollbook portal` runs.",
+            );
+        }
+        if let Some(domains) = config.sites.iter().map(Site::portal_domains).find(|it| !it.is_empty()) {
+            output::say(format_args!("Clients reach the portal only by the host {}", domains.join(" or ")));
+        }
+        if config.sign_in.is_some() {
+            output::say(
+                "Browsers can sign in once the provider allows the redirect URI https://HOST/.tollbook/callback.",
             );
         }
         config.sites.iter().flat_map(Site::describe_services).for_each(output::say);

@@ -113,7 +113,7 @@ impl Command {
             Self::Portal(args) => args.run().await,
             Self::AdminApi(args) => args.run().await,
             Self::Completions(args) => args.run(),
-            Self::EnvoyConfig(args) => args.run(),
+            Self::EnvoyConfig(args) => args.run().await,
         }
     }
 }

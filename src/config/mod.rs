@@ -10,6 +10,7 @@ pub mod oidc;
 pub mod portal;
 pub mod registry;
 pub mod serve;
+pub mod session;
 
 /// Names the variable and the fix, and never a secret's value.
 #[derive(Debug, thiserror::Error)]

@@ -42,7 +42,7 @@ impl OidcSettings {
         let issuer_origin = parse_https_url(url.value()).map_err(|error| url.error(error))?.origin();
         let client_id = required(client_id, "CLIENT_ID", "the console's client id")?.value().to_owned();
         let allowed_groups = required(allowed_groups, "ALLOWED_GROUPS", "the groups that may open the console")?;
-        let defaults = Issuer::new(CONSOLE_ISSUER_NAME, url.value(), vec![client_id.clone()]);
+        let defaults = Issuer::new(CONSOLE_ISSUER_NAME, url.value(), audiences(&client_id)?);
         let claim = |found: Option<Setting>, default: &str| found.as_ref().map_or(default, Setting::value).to_owned();
         let issuer = Issuer {
             subject_claim: claim(subject_claim, &defaults.subject_claim),
@@ -71,8 +71,13 @@ pub fn all_issuers(console: Option<&OidcSettings>, further: &[Issuer]) -> Vec<Is
 pub fn check_against_console(further: &[Issuer]) -> Result<(), SettingError> {
     let Some(url) = env::setting("TOLLBOOK_OIDC_ISSUER")? else { return Ok(()) };
     let Some(client_id) = env::setting("TOLLBOOK_OIDC_CLIENT_ID")? else { return Ok(()) };
-    let console = Issuer::new(CONSOLE_ISSUER_NAME, url.value(), vec![client_id.value().to_owned()]);
+    let console = Issuer::new(CONSOLE_ISSUER_NAME, url.value(), audiences(client_id.value())?);
     further.iter().find_map(|issuer| issuer.clash_with(&console)).map_or(Ok(()), |clash| Err(client_id.error(clash)))
+}
+
+/// The pages' client, and then the one with which Envoy signs browsers in.
+fn audiences(client_id: &str) -> Result<Vec<String>, SettingError> {
+    Ok([client_id.to_owned()].into_iter().chain(super::session::client_id()?.filter(|id| id != client_id)).collect())
 }
 
 fn required(found: Option<Setting>, name: &str, what: &str) -> Result<Setting, SettingError> {

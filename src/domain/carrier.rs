@@ -7,10 +7,12 @@ use serde::Serialize;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use super::access::CredentialKind;
 use super::api_key::ApiKey;
 use super::bearer;
 use super::headers::Headers;
 use super::secret::Secret;
+use super::session;
 
 pub const AUTHORIZATION: &str = "authorization";
 pub const WEBSOCKET_PROTOCOL: &str = "sec-websocket-protocol";
@@ -31,6 +33,8 @@ pub enum Carrier {
     /// By its name, in lower case.
     Header(String),
     WebsocketProtocol,
+    /// The cookie of a browser that the proxy has signed in.
+    Session,
     Peer,
 }
 
@@ -48,6 +52,8 @@ pub enum Offered {
     /// Two different values.
     Conflicting,
     Token(Secret),
+    /// A token that a browser sends by itself, whichever page asks.
+    Session(Secret),
     /// What the proxy verified by mutual TLS.
     Peer(String),
 }
@@ -63,8 +69,13 @@ impl Carriers {
         self.0.contains(carrier)
     }
 
-    pub fn takes_tokens(&self) -> bool {
-        self.0.iter().any(|carrier| *carrier != Carrier::Peer)
+    /// Whether any of them can carry that kind of credential.
+    pub fn can_carry(&self, kind: CredentialKind) -> bool {
+        self.0.iter().any(|carrier| match carrier {
+            Carrier::Peer => kind == CredentialKind::Peer,
+            Carrier::Session => kind == CredentialKind::SignOn,
+            _ => kind != CredentialKind::Peer,
+        })
     }
 
     /// The route's own headers that hold nothing but a credential.
@@ -79,12 +90,18 @@ impl Carriers {
                 return refused;
             }
         }
+        // A client whose key is missing or unusable must not silently act as the person or the workload around it.
+        if found.token.is_some() || found.has_authorization || found.has_empty_header {
+            return found.token.map_or(Offered::Nothing, Offered::Token);
+        }
+        if self.has(&Carrier::Session)
+            && let Err(refused) = session::id_tokens(headers).try_for_each(|token| found.add(token))
+        {
+            return refused;
+        }
         match (found.token, peer) {
-            (Some(token), _) => Offered::Token(token),
-            // A client whose key is missing or unusable must not silently act as the workload that it runs in.
-            (None, Some(peer)) if self.has(&Carrier::Peer) && !found.has_authorization && !found.has_empty_header => {
-                Offered::Peer(peer.to_owned())
-            }
+            (Some(token), _) => Offered::Session(token),
+            (None, Some(peer)) if self.has(&Carrier::Peer) => Offered::Peer(peer.to_owned()),
             (None, _) => Offered::Nothing,
         }
     }
@@ -142,7 +159,11 @@ impl Carriers {
 
 impl Offered {
     pub fn was_sent(&self) -> bool {
-        matches!(self, Self::Unreadable | Self::Conflicting | Self::Token(_))
+        matches!(self, Self::Unreadable | Self::Conflicting | Self::Token(_) | Self::Session(_))
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        if let Self::Token(token) | Self::Session(token) = self { Some(token.expose()) } else { None }
     }
 }
 
@@ -156,6 +177,7 @@ impl fmt::Display for Carrier {
             Self::Bare => f.write_str("`Authorization: TOKEN`"),
             Self::Header(name) => write!(f, "`{name}: TOKEN`"),
             Self::WebsocketProtocol => write!(f, "the subprotocol `{TOKEN_PROTOCOL_PREFIX}BASE64URL-OF-TOKEN`"),
+            Self::Session => f.write_str("the cookie of a browser that has signed in"),
             Self::Peer => f.write_str("no credential, over mutual TLS with a SPIFFE id"),
         }
     }

@@ -31,6 +31,7 @@ pub mod reason;
 pub mod requirement;
 mod role;
 pub mod secret;
+pub mod session;
 pub mod subject;
 pub mod text;
 pub mod unrecorded;

@@ -68,6 +68,11 @@ impl Pepper {
         &self.fingerprint
     }
 
+    /// A secret for another purpose, which tells nothing of this one.
+    pub fn derive(&self, purpose: &str) -> Zeroizing<[u8; 32]> {
+        self.digest(&[purpose.as_bytes()]).0
+    }
+
     pub(super) fn digest(&self, parts: &[&[u8]]) -> Digest {
         #[expect(clippy::expect_used, reason = "HMAC takes a key of any length")]
         let mut mac = Hmac::<Sha256>::new_from_slice(self.bytes.0.as_ref()).expect("any length");

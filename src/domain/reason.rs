@@ -105,6 +105,8 @@ reasons! {
     Denied {
         CredentialKindRefused = "credential_kind_refused":
             "the route does not take that kind of credential",
+        CrossSiteRequest = "cross_site_request":
+            "a browser's sign-in came with a write or a WebSocket that the site's own page did not start",
         GroupNotAllowed = "group_not_allowed":
             "the user is in none of the allowed groups",
         GroupsClaimMissing = "groups_claim_missing":

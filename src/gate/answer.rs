@@ -22,7 +22,7 @@ const LONGEST_TRUST: SignedDuration = SignedDuration::from_secs(60);
 
 pub enum Answer {
     Public,
-    /// The gate's own answer to a request for an MCP server's OAuth metadata.
+    /// The gate's own answer to a request for an MCP server's OAuth metadata, or for the assertions' keys.
     ResourceMetadata(String),
     Admitted(Box<Admission>),
     /// With the id of its audit row, if it has one.

@@ -1,6 +1,7 @@
 //! The gate. This file checks a request's shape and finds its route; `pipeline` does the rest.
 
 mod answer;
+pub mod assertions;
 pub mod backend_credentials;
 mod bodies;
 mod budget;
@@ -27,7 +28,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 pub use answer::{Admission, Answer, Refusal};
-use backend_credentials::{BackendCredentials, UnusableFile};
+use assertions::Assertions;
+use backend_credentials::BackendCredentials;
 use budget::Budgets;
 use check::Check;
 use fact_cache::FactCache;
@@ -57,12 +59,14 @@ pub struct Rules {
     pub registry: Registry,
     pub authenticator: Authenticator,
     pub backend_credentials: BackendCredentials,
+    pub assertions: Assertions,
 }
 
 impl Rules {
     /// Reads the files that the registry's `backend` fields name, and so blocks.
-    pub fn new(registry: Registry, authenticator: Authenticator) -> Result<Self, UnusableFile> {
-        Ok(Self { backend_credentials: BackendCredentials::load(&registry)?, registry, authenticator })
+    pub fn new(registry: Registry, authenticator: Authenticator) -> anyhow::Result<Self> {
+        let (backend_credentials, assertions) = (BackendCredentials::load(&registry)?, Assertions::load(&registry)?);
+        Ok(Self { registry, authenticator, backend_credentials, assertions })
     }
 }
 
@@ -73,6 +77,8 @@ pub struct Handling {
     pub forward_authorization: bool,
     /// The backend's own `Authorization` value. Only an admitted request has it.
     pub backend_credential: Option<Secret>,
+    /// Only an admitted request has one.
+    pub assertion: Option<String>,
     /// The headers that any route of the request's service sets.
     pub mapped_headers: Vec<String>,
     /// Also where the route refused the request for its query or its project id.
@@ -144,13 +150,18 @@ impl Gate {
     /// `line` is `None` for a check with no HTTP attributes.
     pub async fn check(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> (Answer, Handling) {
         let rules = self.rules();
-        let (answer, mut handling) = match &line {
+        let (mut answer, mut handling) = match &line {
             Some(line) => self.route_and_answer(&rules, line, call).await,
             None => self.refuse_unrouted(&rules.registry, None, Unrouted::Invalid("the check has no HTTP attributes")),
         };
         handling.mapped_headers = line.iter().flat_map(|line| rules.registry.mapped_headers(line)).cloned().collect();
-        if let (Answer::Admitted(_), Some(route)) = (&answer, &handling.route) {
-            handling.backend_credential = rules.backend_credentials.for_route(route);
+        if let (Answer::Admitted(admission), Some(route)) = (&answer, &handling.route) {
+            handling.assertion = route.backend.assertion.then(|| rules.assertions.sign(admission, route)).flatten();
+            if route.backend.assertion && handling.assertion.is_none() {
+                answer = Answer::Refused(Refusal::AuthorizationUnavailable, answer.event_id());
+            } else {
+                handling.backend_credential = rules.backend_credentials.for_route(route);
+            }
         }
         self.metrics.count_if_unaudited(&answer);
         (answer, handling)
@@ -162,7 +173,7 @@ impl Gate {
         line: &RequestLine<'_>,
         mut call: Call,
     ) -> (Answer, Handling) {
-        if let Some(answer) = self.resource_metadata(rules, line) {
+        if let Some(answer) = self.resource_metadata(rules, line).or_else(|| rules.assertions.answer_to(line)) {
             return (answer, self.handling(None));
         }
         let resolved = match rules.registry.resolve(line) {
@@ -214,6 +225,7 @@ impl Gate {
             forward_authorization: self.settings.forward_authorization
                 || route.as_ref().is_some_and(|route| route.forward_authorization),
             backend_credential: None,
+            assertion: None,
             mapped_headers: Vec::new(),
             route,
             reply_to: None,

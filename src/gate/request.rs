@@ -18,6 +18,7 @@ use crate::domain::identity::Identity;
 use crate::domain::policy::{self, Action, Decision, Seen};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
+use crate::domain::session;
 use crate::registry::{RequestLine, Resolved, portal};
 use crate::rules::Variable;
 
@@ -46,6 +47,7 @@ pub struct Request {
     pub resolved: Resolved,
     pub call: Call,
     pub offered: Offered,
+    is_cross_site: bool,
     /// The method, host and target. They are kept only on a route whose bodies are read, or that has conditions.
     line: Option<Box<[String; 3]>>,
     intent: OnceLock<Option<Box<Intent>>>,
@@ -54,19 +56,21 @@ pub struct Request {
 impl Request {
     pub fn new(resolved: Resolved, line: &RequestLine<'_>, mut call: Call) -> Self {
         let route = &resolved.route;
+        let offered = route.credentials.read(&call.headers, call.peer.as_deref());
+        let is_cross_site =
+            matches!(offered, Offered::Session(_)) && session::is_cross_site(line.method, line.host, &call.headers);
         let is_read = route.reads_body() || route.permission().is_some_and(|it| !it.conditions.is_empty());
         let line = is_read.then(|| Box::new([line.method, line.host, line.target].map(str::to_owned)));
         match route.reads_body() {
             true => call.body.limit_to(route.max_body.bytes()),
             false => call.body = Body::default(),
         }
-        let offered = route.credentials.read(&call.headers, call.peer.as_deref());
-        Self { resolved, call, offered, line, intent: OnceLock::new() }
+        Self { resolved, call, offered, is_cross_site, line, intent: OnceLock::new() }
     }
 
     /// About the most that it holds until it is answered. The target and the body are copied for an approval.
     pub fn held_bytes(&self, line: &RequestLine<'_>) -> usize {
-        let token = if let Offered::Token(token) = &self.offered { token.expose().len() } else { 0 };
+        let token = self.offered.token().map_or(0, str::len);
         let named = [line.service, line.destination, line.preflight_for, self.call.peer.as_deref()];
         let named: usize = named.iter().flatten().map(|text| text.len()).sum();
         let copied = line.method.len() + line.host.len() + line.target.len() + self.call.body.bytes.len();
@@ -127,6 +131,7 @@ impl Request {
         let claims = conditions.filter(|it| it.reads(Variable::Claims)).and_then(|_| self.claims_of(&caller));
         let shown = conditions.map(|_| self.shown(claims.as_deref())).unwrap_or_default();
         let (project, seen) = (self.resolved.project.as_ref(), Seen::Request(&shown));
+        let barred = self.is_cross_site.then_some(Reason::CrossSiteRequest).or(barred);
         policy::decide(&caller, Action { requirement, project, barred, seen }, facts)
     }
 }

@@ -86,7 +86,7 @@ impl Slots {
     /// `None` if the caller has its share already.
     pub fn take(self: &Arc<Self>, offered: &Offered, source: Option<IpAddr>) -> Option<Slot> {
         let credential = self.hasher.hash_one(match offered {
-            Offered::Token(token) => (Some(token.expose()), None),
+            Offered::Token(token) | Offered::Session(token) => (Some(token.expose()), None),
             Offered::Peer(name) => (None, Some(name)),
             _ => (None, None),
         });

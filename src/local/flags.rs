@@ -33,6 +33,9 @@ pub struct Flags {
     /// A path under which clients call a service
     #[arg(long, value_name = "SERVICE=/PATH", value_parser = checked::<ForService<Prefix>>)]
     prefix: Vec<String>,
+    /// The only name by which the portal is served [default: any other; where that has `session` routes, tollbook.*]
+    #[arg(long, value_name = "NAME", value_parser = checked::<HostName>)]
+    portal_host: Option<String>,
     /// Where Envoy takes requests; port 0 is any free one [default: 127.0.0.1:8080]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
@@ -85,6 +88,7 @@ impl Flags {
             mcp: either(self.mcp, last.mcp),
             host: either(self.host, last.host),
             prefix: either(self.prefix, last.prefix),
+            portal_host: self.portal_host.or(last.portal_host),
             listen: self.listen.or(last.listen),
             routes: absolute(self.routes.or(config::registry::path_from_env()?))?.or(last.routes),
             tls_cert: absolute(self.tls_cert)?.or(last.tls_cert),
@@ -120,6 +124,7 @@ impl Flags {
         let mut backends = Backends {
             hosts: parsed(&self.host)?,
             prefixes: parsed(&self.prefix)?,
+            portal_host: self.portal_host.as_deref().map(str::parse).transpose()?,
             authorities: self.backend_ca.iter().cloned().map(BackendCa::from).collect(),
             ..Backends::default()
         };
@@ -134,16 +139,17 @@ impl Flags {
         Ok(Front { port, tls: tls.map(|(certificate, key)| KeyPairFiles { certificate, key }), backends })
     }
 
-    /// By which a client on this machine reaches a service, or else the portal.
-    pub fn origin(&self, mut address: SocketAddr, target: Option<&Target>) -> String {
+    pub fn host_of(&self, target: &Target) -> Option<String> {
+        let service = target.service.as_ref()?;
+        let given = self.host.iter().find_map(|host| host.strip_prefix(&format!("{service}=")));
+        given.map(str::to_owned).or(target.prefix.is_empty().then(|| format!("{service}.localhost")))
+    }
+
+    /// By which a client on this machine reaches a host. With no name, it is the one that takes every other.
+    pub fn origin(&self, mut address: SocketAddr, host: Option<String>) -> String {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let host = target.and_then(|target| {
-            let service = target.service.as_ref()?;
-            let given = self.host.iter().find_map(|host| host.strip_prefix(&format!("{service}=")));
-            given.map(str::to_owned).or(target.prefix.is_empty().then(|| format!("{service}.localhost")))
-        });
         let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
         format!("{scheme}://{}", host.map_or(address.to_string(), |host| format!("{host}:{}", address.port())))
     }

@@ -18,7 +18,7 @@ use super::supervisor::{Program, Server};
 use crate::config::oidc::OidcSettings;
 use crate::config::serve::{check_timeout, trusted_hops};
 use crate::registry::Registry;
-use crate::tools::envoy_config::{Backends, EnvoyConfig, KeyPairFiles, LiveConfig};
+use crate::tools::envoy_config::{Backends, EnvoyConfig, KeyPairFiles, LiveConfig, SignIn, Site};
 
 const ENVOY: Program = Program { title: "Envoy", name: "envoy", kill_with: Signal::SIGKILL };
 const UPDATE_WAIT: Duration = Duration::from_secs(15);
@@ -36,6 +36,8 @@ pub struct Front {
 pub struct Setup {
     front: Front,
     gate: SocketAddr,
+    /// Wherever it is set up, so that an edit can add the first `session` route.
+    sign_in: Option<SignIn>,
     folder: PathBuf,
     admin_socket: PathBuf,
 }
@@ -50,10 +52,16 @@ pub struct Proxy {
 }
 
 impl Setup {
-    pub fn new(directory: &Directory, mut front: Front, gate: &Port, portal: &Port) -> Result<Self> {
+    pub async fn new(directory: &Directory, mut front: Front, gate: &Port, portal: &Port) -> Result<Self> {
         front.backends.portal = Some(portal.address().into());
         let folder = directory.folder("envoy")?;
-        Ok(Self { front, gate: gate.address(), admin_socket: for_sockets(&folder)?.join("admin"), folder })
+        let sign_in = SignIn::from_env().await?;
+        ensure!(
+            sign_in.as_ref().is_none_or(|it| it.secret_file().is_file()),
+            "{}: it names no file; put the client's secret in one, and give its path",
+            crate::config::session::SECRET_FILE
+        );
+        Ok(Self { front, gate: gate.address(), sign_in, admin_socket: for_sockets(&folder)?.join("admin"), folder })
     }
 
     /// Writes the pages' files on the way.
@@ -72,6 +80,7 @@ impl Setup {
             trusted_hops: trusted_hops()?,
             sites,
             oidc: OidcSettings::from_env()?,
+            sign_in: self.sign_in.clone(),
             mounted_at: None,
         };
         config.write_pages(&self.folder)?;
@@ -100,6 +109,12 @@ impl Proxy {
 
     pub fn mismatches(&self, registry: &Registry) -> Vec<String> {
         self.setup.front.backends.mismatches(registry)
+    }
+
+    /// The portal's own host, if it has one: a name, or the start of one and `*`.
+    pub fn portal_domain(&self, registry: &Registry) -> Option<String> {
+        let sites = self.setup.front.backends.clone().sites(registry, None).ok()?;
+        sites.iter().flat_map(Site::portal_domains).last().cloned()
     }
 
     pub async fn wait_until_ready(&self) -> Result<()> {

@@ -78,6 +78,10 @@ impl Routes {
             drop(proxy.serve(&self.registry, None).await);
             return Err(error);
         }
+        let [was, is] = [&self.registry, &new.registry].map(|registry| proxy.portal_domain(registry));
+        if let Some(domain) = is.filter(|_| was.is_none()) {
+            notice(format_args!("The portal cannot share a host with `session` routes, and has moved to {domain}."));
+        }
         *self = new;
         if let Err(error) = proxy.serve(&self.registry, None).await {
             notice(format_args!("warning: {error:#}"));

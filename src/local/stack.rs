@@ -22,10 +22,13 @@ use super::supervisor::{Program, Server};
 use super::{commands, variables};
 use crate::config;
 use crate::config::env::Variables;
+use crate::domain::pepper::Pepper;
+use crate::gate::assertions::KEY_VARIABLE;
 use crate::store::bootstrap::Login;
 
 /// The variables that the gate last ran with, for other commands.
 pub const SETTINGS: &str = "settings.json";
+const ASSERTION_KEY: &str = "assertion-key";
 const PORTAL: Program = Program { title: "the portal", name: "portal", kill_with: Signal::SIGKILL };
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LAST_SEAL_WAIT: Duration = Duration::from_secs(10);
@@ -69,9 +72,10 @@ impl Stack {
         variables::set(&mut variables, "TOLLBOOK_OPS_LISTEN", ports.ops.address());
         variables::set(&mut variables, config::portal::LISTEN, ports.portal.address());
         variables::set(&mut variables, "TOLLBOOK_ROUTES", routes.display());
+        provide_assertion_key(&directory, &mut variables)?;
         config::env::replace(variables.clone());
         let routes = Routes::read(routes)?;
-        let setup = Setup::new(&directory, front, &ports.gate, &ports.portal)?;
+        let setup = Setup::new(&directory, front, &ports.gate, &ports.portal).await?;
         let envoy_config = setup.render(&routes.registry, None)?;
 
         let database = Database::start(&directory, database, &variables).await?;
@@ -137,4 +141,16 @@ impl Stack {
             private.server.stop().await;
         }
     }
+}
+
+/// Unless the user has one.
+fn provide_assertion_key(directory: &Directory, variables: &mut Variables) -> Result<()> {
+    if variables.keys().any(|name| variables::is_same_setting(name, KEY_VARIABLE)) {
+        return Ok(());
+    }
+    if directory.read(ASSERTION_KEY)?.is_none() {
+        directory.write(ASSERTION_KEY, Pepper::generate()?.expose())?;
+    }
+    variables::set(variables, &format!("{KEY_VARIABLE}_FILE"), directory.file(ASSERTION_KEY).display());
+    Ok(())
 }

@@ -124,11 +124,12 @@ async fn owners_key(stack: &Stack) -> Result<String> {
 }
 
 fn greet(stack: &Stack, flags: &Flags, key: &str) -> Result<()> {
-    let origin = flags.origin(stack.proxy.address(), None);
+    let portal = stack.proxy.portal_domain(&stack.routes.registry).map(|name| name.replace(".*", ".localhost"));
+    let origin = flags.origin(stack.proxy.address(), portal);
     let mut lines = vec!["Tollbook is up.\n".to_owned()];
     let mut row = |label: &str, value: &dyn std::fmt::Display| lines.push(format!("   {label:<12}{value}"));
     for target in flags.targets()? {
-        let origin = flags.origin(stack.proxy.address(), Some(&target));
+        let origin = flags.origin(stack.proxy.address(), flags.host_of(&target));
         row("Service", &format_args!("{origin}{}  (in front of {})", target.path(), target.url));
     }
     row("Portal", &format_args!("{origin}/tollbook/"));

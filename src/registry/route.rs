@@ -12,7 +12,7 @@ use super::fields::path_allows::PathAllows;
 use super::method::{Method, Methods};
 use super::pattern::Pattern;
 use crate::domain::access::Permission;
-use crate::domain::carrier::Carriers;
+use crate::domain::carrier::{Carrier, Carriers};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::requirement::Access;
 use crate::mcp::resource::Resource;
@@ -133,6 +133,16 @@ impl Route {
             }
             (Access::Public, _) => false,
         }
+    }
+
+    /// Whether a browser that has no credential is sent to sign in.
+    pub fn has_sessions(&self) -> bool {
+        self.credentials.has(&Carrier::Session) && self.access != Access::Public
+    }
+
+    /// The backend that an assertion is for. No service or host can have the last name.
+    pub fn assertion_audience(&self) -> &str {
+        self.service.as_deref().or(self.host.as_deref()).unwrap_or("tollbook/default")
     }
 
     pub fn mcp_resource(&self) -> Option<&Resource> {

@@ -184,7 +184,7 @@ impl<'f> Checker<'f, '_> {
         let backend: BackendOptions = scope.read(&entry.backend);
 
         let (host, method, path) = (host?, method?, path?);
-        for name in backend.headers.keys() {
+        for name in backend.header_names() {
             self.assembly.registry.services.add_mapped_header(self.service.as_deref(), name);
         }
         backend.check_route(&method, is_on(&entry.forward_authorization), at, &mut self.mistakes);

@@ -7,9 +7,10 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use crate::domain::carrier::{AUTHORIZATION, Carrier, Subprotocols, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::{Headers, is_like, strip_like};
 use crate::domain::identity_field::IdentityField;
+use crate::domain::session::{self, COOKIE};
 use crate::domain::subject::SubjectType;
 use crate::gate::{Admission, Answer, Handling};
-use crate::registry::fields::backend::{BackendOptions, HeaderSource};
+use crate::registry::fields::backend::{ASSERTION_HEADER, BackendOptions, HeaderSource};
 
 /// With one of these, a backend would run another method than the one that was authorized.
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
@@ -38,6 +39,7 @@ impl<'a> HeaderChanges<'a> {
         if let Answer::Admitted(admission) = answer {
             changes.describe_caller(admission, backend);
         }
+        changes.set.extend(handling.assertion.as_deref().map(|token| (ASSERTION_HEADER, token.into())));
         changes.remove_forgeries(backend, &handling.mapped_headers, sent);
         // In shadow mode a request passes as it came, but for a forged identity. That ends where a backend
         // takes the gate's word for it, since it must then run the very method that was authorized.
@@ -49,8 +51,14 @@ impl<'a> HeaderChanges<'a> {
             changes.remove.extend((!handling.forward_authorization).then_some(AUTHORIZATION));
             changes.remove.extend(handling.route.iter().flat_map(|it| it.credentials.header_names()));
         }
-        if handling.route.as_ref().is_some_and(|route| route.credentials.has(&Carrier::WebsocketProtocol)) {
+        let reads = |carrier| handling.route.as_ref().is_some_and(|route| route.credentials.has(&carrier));
+        if reads(Carrier::WebsocketProtocol) {
             changes.remove_our_subprotocols(sent);
+        }
+        // On every route, since a browser sends its cookies to the whole host.
+        match session::backends_cookies(sent, reads(Carrier::Session)) {
+            Some(others) if others.is_empty() => changes.remove.push(COOKIE),
+            others => changes.set.extend(others.map(|others| (COOKIE, others.into()))),
         }
         let credential = handling.backend_credential.as_ref();
         changes.set.extend(credential.map(|value| (AUTHORIZATION, value.expose().into())));

@@ -14,6 +14,7 @@ mod mcp_refusal;
 mod ops;
 mod outgoing;
 mod rate_limit;
+mod refusal_page;
 mod reload;
 mod rules;
 mod socket;

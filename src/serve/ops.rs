@@ -1,4 +1,5 @@
-//! The port for probes and Prometheus. It has a thread of its own, so that it answers however busy the gate is.
+//! The port for probes, Prometheus and the assertions' keys.
+//! It has a thread of its own, so that it answers however busy the gate is.
 
 use std::io;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 use super::health::Health;
 use super::listener::{self, Accepted, Limits};
 use crate::gate::Gate;
+use crate::gate::assertions::KEY_SET_PATH;
 use crate::logging;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::database::Database;
@@ -58,6 +60,7 @@ impl Ops {
             .route("/healthz", get(healthz))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
+            .route(KEY_SET_PATH, get(key_set))
             .layer(map_response(close_afterwards))
             .route_service("/grpc.health.v1.Health/{method}", grpc_health)
             .with_state(Arc::new((self, gauges)))
@@ -83,6 +86,11 @@ async fn readyz(State(shared): Shared) -> impl IntoResponse {
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n")
     }
+}
+
+async fn key_set(State(shared): Shared) -> Result<impl IntoResponse, StatusCode> {
+    let keys = shared.0.gate.rules().assertions.key_set().ok_or(StatusCode::NOT_FOUND)?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], keys))
 }
 
 async fn metrics(State(shared): Shared) -> Result<impl IntoResponse, StatusCode> {

@@ -14,7 +14,7 @@ use super::proto::metadata::{Field, Value};
 use super::proto::{
     CheckResponse, DeniedHttpResponse, HeaderValue, HeaderValueOption, Metadata, OkHttpResponse, Status,
 };
-use super::{mcp_refusal, rate_limit};
+use super::{mcp_refusal, rate_limit, refusal_page};
 use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::{Headers, strip_like};
 use crate::domain::identity_field::IdentityField::{self, EventId, SubjectId};
@@ -122,6 +122,10 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
             return deny(code, 200, &headers, String::new(), event_id);
         }
     }
+    if let Some(page) = route.and_then(|route| refusal_page::for_refusal(refusal, route, sent, event_id)) {
+        headers.extend(page.headers);
+        return deny(code, page.status, &headers, page.body, event_id);
+    }
     let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, unmet, reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
@@ -141,7 +145,8 @@ fn deny(
     event_id: Option<&str>,
 ) -> CheckResponse {
     let mut text = Text::new();
-    let kind = (!body.is_empty()).then_some(("content-type", "application/json"));
+    let is_json = !body.is_empty() && headers.iter().all(|(name, _)| *name != "content-type");
+    let kind = is_json.then_some(("content-type", "application/json"));
     let usual = kind.into_iter().chain([("cache-control", "no-store")]);
     let headers = headers.iter().map(|(name, value)| (*name, value.as_str())).chain(usual);
     let headers = headers.chain(event_id.map(|id| (EventId.header(), id)));

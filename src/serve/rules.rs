@@ -41,7 +41,7 @@ impl RuleSource {
         let registry = registry::check(files)?;
         let authenticator =
             Authenticator::counting_in(&self.key_fetches, &self.settings.credentials, registry.issuers())?;
-        Ok(Rules::new(registry, authenticator)?)
+        Rules::new(registry, authenticator)
     }
 
     /// For rules that have just come into force.

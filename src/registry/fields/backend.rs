@@ -15,10 +15,12 @@ use crate::registry::mapping::{Text, mapping};
 use crate::registry::mistake::Mistakes;
 use crate::registry::{Method, Methods};
 
+pub const ASSERTION_HEADER: &str = "x-tollbook-assertion";
 const MAX_HEADERS: usize = 16;
 const MAX_CLAIM_BYTES: usize = 128;
 
 mapping!(BackendEntry, "`backend`" {
+    assertion: bool,
     authorization_file: String,
     headers: HashMap<Text, Text>,
     identity: Vec<Text>,
@@ -27,6 +29,9 @@ mapping!(BackendEntry, "`backend`" {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct BackendOptions {
+    /// Whether it gets a signed JWT that names the caller.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub assertion: bool,
     /// Holds the backend's own `Authorization` value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub authorization_file: Option<NamedFile>,
@@ -58,10 +63,15 @@ pub enum HeaderSource {
 impl BackendOptions {
     /// Those of a route with no `backend`, and of a request with no route.
     pub const DEFAULT: Self =
-        Self { authorization_file: None, headers: BTreeMap::new(), identity: None, metadata: true };
+        Self { assertion: false, authorization_file: None, headers: BTreeMap::new(), identity: None, metadata: true };
 
     pub fn sets(&self, field: IdentityField) -> bool {
         self.identity.as_ref().map_or(field != IdentityField::Subject, |listed| listed.contains(&field))
+    }
+
+    /// The headers that it sets beside the identity fields'.
+    pub fn header_names(&self) -> impl Iterator<Item = &str> {
+        self.headers.keys().map(String::as_str).chain(self.assertion.then_some(ASSERTION_HEADER))
     }
 
     /// Whether `x-tollbook-subject-id` goes without `x-tollbook-subject-type`.
@@ -79,10 +89,11 @@ impl BackendOptions {
         let problem = match &self.authorization_file {
             Some(_) if forwards_authorization => "`forward_authorization` and `authorization_file` both set one header",
             Some(_) if methods.contains(Method::Trace) => "TRACE would show the caller the backend's credential",
+            None if self.assertion && methods.contains(Method::Trace) => "TRACE would show the caller its assertion",
             _ => return,
         };
-        mistakes
-            .add(at, format!("{problem}; give this route a `backend` with no `authorization_file`, such as `{{}}`"));
+        let field = if self.authorization_file.is_some() { "authorization_file" } else { "assertion" };
+        mistakes.add(at, format!("{problem}; give this route a `backend` with no `{field}`, such as `{{}}`"));
     }
 }
 
@@ -100,6 +111,7 @@ impl Field for BackendOptions {
         let entry = &written.value;
         entry.report_unknown_fields(scope.mistakes);
         Self {
+            assertion: entry.assertion.as_ref().is_some_and(|flag| assertion(flag, scope)),
             authorization_file: entry.authorization_file.as_ref().and_then(|name| authorization_file(name, scope)),
             headers: entry.headers.as_ref().map(|written| mapped_headers(written, scope.mistakes)).unwrap_or_default(),
             identity: (entry.identity.as_ref())
@@ -107,6 +119,14 @@ impl Field for BackendOptions {
             metadata: entry.metadata.as_ref().is_none_or(|flag| flag.value),
         }
     }
+}
+
+fn assertion(flag: &Spanned<bool>, scope: &mut Scope<'_>) -> bool {
+    let is_public = scope.access == Some(&Access::Public);
+    if flag.value && is_public && !scope.is_inherited::<BackendOptions>() {
+        scope.mistakes.add(flag.referenced, "a public route has no caller to name; remove `assertion`");
+    }
+    flag.value && !is_public
 }
 
 /// The messages do not quote the name, in case the credential itself was written there.

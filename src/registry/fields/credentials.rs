@@ -14,7 +14,7 @@ use crate::registry::mapping::mapping;
 use crate::registry::mistake::Mistakes;
 
 const MAX_CARRIERS: usize = 8;
-const CHOICES: &str = "bearer, basic, bare, websocket_protocol, peer, {header: NAME} or {scheme: NAME}";
+const CHOICES: &str = "bearer, basic, bare, websocket_protocol, session, peer, {header: NAME} or {scheme: NAME}";
 
 mapping!(NamedEntry, "an entry of `credentials`" { header: String, scheme: String, });
 
@@ -52,6 +52,7 @@ fn carrier(entry: &Spanned<CarrierEntry>, mistakes: &mut Mistakes) -> Option<Car
             "basic" => Some(Carrier::Basic),
             "websocket_protocol" => Some(Carrier::WebsocketProtocol),
             "bare" => Some(Carrier::Bare),
+            "session" => Some(Carrier::Session),
             "peer" => Some(Carrier::Peer),
             _ => None,
         },

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::mount::Mount;
+use super::portal::Portal;
 use super::upstream::is_dns_name;
 use super::{Backend, Prefix, Site, Upstream, bodies, pages};
 use crate::domain::Invalid;
@@ -22,6 +23,7 @@ pub struct Backends {
     pub api: Option<Backend>,
     pub usage: Option<Backend>,
     pub portal: Option<Upstream>,
+    pub portal_host: Option<HostName>,
     pub services: Vec<ForService<Backend>>,
     pub hosts: Vec<ForService<HostName>>,
     pub prefixes: Vec<ForService<Prefix>>,
@@ -37,7 +39,7 @@ pub struct ForService<T> {
 
 /// A name that may start with `*.`.
 #[derive(Clone)]
-pub struct HostName(String);
+pub struct HostName(pub(super) String);
 
 /// `SERVICE=FILE`, or `FILE` for every backend that has none of its own.
 #[derive(Clone)]
@@ -54,6 +56,7 @@ impl Backends {
             backend: self.api.as_ref().map(|backend| self.completed(backend, None)).transpose()?,
             usage_backend: self.usage.as_ref().map(|backend| self.completed(backend, None)).transpose()?,
             body_rules: bodies::rules(registry.routes_of(None)),
+            has_sessions: self.api.is_some() && registry.routes_of(None).any(|route| route.has_sessions()),
             ..Mount::default()
         });
         let mut by_domain = BTreeMap::from([(ANY_HOST.to_owned(), Vec::<Arc<Mount>>::new())]);
@@ -84,8 +87,7 @@ impl Backends {
                     domains: vec![domain],
                     prefixed,
                     rest: Arc::clone(&unnamed),
-                    // In a mesh, a sidecar picks the server by the Host that it is sent.
-                    portal: self.portal.clone().map(Backend::by_own_name),
+                    portal: None,
                     has_console: console.unwrap_or_else(|| has_console(None)),
                 },
                 None => {
@@ -98,7 +100,25 @@ impl Backends {
                 None => sites.push(site),
             }
         }
+        self.place_pages(&mut sites)?;
         Ok(sites)
+    }
+
+    /// A backend's page could read the tokens of one of ours on the same origin.
+    fn place_pages(&self, sites: &mut [Site]) -> Result<()> {
+        ensure!(
+            !sites.iter().any(|site| site.has_console && site.has_sessions()),
+            "the console would share its host with `session` routes; give those a service with a --host of its own"
+        );
+        let taken: Vec<_> = sites.iter().flat_map(|site| site.domains.clone()).collect();
+        let default = sites.iter_mut().find(|site| site.domains == [ANY_HOST]);
+        let Some((site, upstream)) = default.zip(self.portal.clone()) else { return Ok(()) };
+        let portal = Portal::new(upstream, self.portal_host.as_ref(), site.has_sessions());
+        if let Some(domain) = portal.domains.iter().find(|domain| taken.contains(domain)) {
+            bail!("the host {domain} would lead to both the portal and a service; choose another --portal-host");
+        }
+        site.portal = Some(portal);
+        Ok(())
     }
 
     fn check_names(&self) -> Result<()> {
@@ -148,6 +168,7 @@ impl Backends {
             backend: Some(self.completed(backend, Some(service))?),
             usage_backend: None,
             body_rules: bodies::rules(registry.routes_of(Some(service))),
+            has_sessions: registry.routes_of(Some(service)).any(|route| route.has_sessions()),
         })
     }
 

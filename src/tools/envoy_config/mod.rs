@@ -6,7 +6,9 @@ mod bodies;
 mod live;
 mod mount;
 mod pages;
+mod portal;
 mod prefix;
+mod sign_in;
 mod site;
 mod template;
 mod tls;
@@ -18,13 +20,14 @@ use std::net::SocketAddr;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 pub use self::backend::Backend;
 pub use self::backends::{BackendCa, Backends, ForService, HostName};
 pub use self::live::LiveConfig;
 pub use self::prefix::Prefix;
+pub use self::sign_in::SignIn;
 pub use self::site::Site;
 pub use self::tls::{GateTls, KeyPairFiles};
 pub use self::upstream::Upstream;
@@ -48,6 +51,7 @@ pub struct EnvoyConfig {
     pub trusted_hops: u32,
     pub sites: Vec<Site>,
     pub oidc: Option<OidcSettings>,
+    pub sign_in: Option<SignIn>,
     /// Where Envoy will find the written files, if not where they are written.
     pub mounted_at: Option<PathBuf>,
 }
@@ -77,17 +81,23 @@ impl EnvoyConfig {
         let buffers = routes_change || mounts().any(|mount| !mount.body_rules.is_empty());
         let redirects = mounts().any(|mount| mount.mends_redirects()).then(mount::redirects_filter);
         let mut clusters = self.sites.iter().map(Site::clusters).collect::<Result<Vec<_>>>()?.concat();
+        let sign_in = self.sign_in.as_ref();
+        ensure!(sign_in.is_some() || !self.sites.iter().any(Site::has_sessions), sign_in::not_set_up());
+        clusters.extend(sign_in.map(SignIn::cluster).transpose()?);
         let mut seen = HashSet::new();
         clusters.retain(|cluster| seen.insert(cluster.to_string()));
-        let virtual_hosts = self.sites.iter().map(|site| site.virtual_host(directory, self.oidc.as_ref(), buffers));
+        let virtual_hosts = self.sites.iter().map(|site| site.virtual_hosts(directory, self.oidc.as_ref(), buffers));
         let values = [
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
             ("listen", socket_address(self.listen)),
             ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
             ("trusted_hops", self.trusted_hops.into()),
             ("check_timeout", format!("{}s", check_timeout.as_secs_f64().ceil()).into()),
-            ("virtual_hosts", virtual_hosts.collect::<Result<_>>()?),
+            ("virtual_hosts", virtual_hosts.collect::<Result<Vec<_>>>()?.concat().into()),
             ("buffering", buffers.then(bodies::buffering).into()),
+            ("secrets", sign_in.map(SignIn::secret).into_iter().collect::<Result<_>>()?),
+            ("sign_in_filters", sign_in.into_iter().flat_map(SignIn::filters).collect()),
+            ("sign_in_replies", sign_in.map(|_| sign_in::local_reply()).into_iter().collect()),
             ("backend_filters", redirects.into_iter().collect()),
             ("tollbook.authority", self.gates.first().map(Upstream::to_string).into()),
             ("tollbook.discovery", upstream::discovery(&self.gates).into()),

@@ -20,6 +20,7 @@ pub(super) struct Mount {
     pub backend: Option<Backend>,
     pub usage_backend: Option<Backend>,
     pub body_rules: Vec<BodyRule>,
+    pub has_sessions: bool,
 }
 
 impl Mount {
@@ -84,7 +85,7 @@ impl Mount {
         let mut routes: Vec<_> =
             usage.map(|it| self.forward(it, json!({ "prefix": "/v1alpha1/" }), USAGE_CLUSTER, None)).collect();
         let Some(backend) = &self.backend else {
-            routes.push(not_found());
+            routes.push(not_found(json!({ "prefix": "/" })));
             return routes;
         };
         let [prefix, path] = self.prefix_and_path(backend);
@@ -124,8 +125,7 @@ impl Mount {
         };
         let names = json!({ "authority": backend.authority, "prefix": prefix, "path": path });
         let route = with_field(route, "metadata", json!({ "filter_metadata": { REDIRECTS: names } }));
-        let enabled = json!({ "@type": "type.googleapis.com/envoy.config.route.v3.FilterConfig", "config": {} });
-        with_filter_config(route, REDIRECTS, enabled)
+        with_filter_on(route, REDIRECTS)
     }
 
     /// What clients put first, and what the backend gets in its place. Either may be empty.
@@ -157,12 +157,18 @@ fn narrowed(route: &Value, rule: &BodyRule) -> Value {
     with_field(route.clone(), "match", matcher)
 }
 
-fn not_found() -> Value {
+pub(super) fn not_found(matcher: Value) -> Value {
     json!({
-        "match": { "prefix": "/" },
+        "match": matcher,
         "direct_response": { "status": 404, "body": { "inline_string": r#"{"error":"route_not_found"}"# } },
         "response_headers_to_add": overwritten_headers(&[("content-type", "application/json"), ("cache-control", "no-store")]),
     })
+}
+
+/// For a filter that is off by default.
+pub(super) fn with_filter_on(host_or_route: Value, filter: &str) -> Value {
+    let enabled = json!({ "@type": "type.googleapis.com/envoy.config.route.v3.FilterConfig", "config": {} });
+    with_filter_config(host_or_route, filter, enabled)
 }
 
 fn with_filter_config(host_or_route: Value, filter: &str, config: Value) -> Value {

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Backend;
-use super::mount::Mount;
+use super::mount::{Mount, not_found};
 use super::pages::{CONSOLE, PORTAL, Page};
+use super::portal::Portal;
+use super::sign_in;
 use crate::config::oidc::OidcSettings;
-
-const PORTAL_CLUSTER: &str = "portal";
 
 pub struct Site {
     /// `*` for the site that takes every other host.
@@ -20,7 +19,7 @@ pub struct Site {
     pub(super) prefixed: Vec<Arc<Mount>>,
     /// Takes the paths that no prefix does.
     pub(super) rest: Arc<Mount>,
-    pub(super) portal: Option<Backend>,
+    pub(super) portal: Option<Portal>,
     pub(super) has_console: bool,
 }
 
@@ -34,6 +33,16 @@ impl Site {
         })
     }
 
+    /// Whether Envoy signs browsers in here.
+    pub fn has_sessions(&self) -> bool {
+        self.mounts().any(|mount| mount.has_sessions)
+    }
+
+    /// The names that reach the portal, where it has a host of its own.
+    pub fn portal_domains(&self) -> &[String] {
+        self.portal.as_ref().map_or(&[], |portal| &portal.domains)
+    }
+
     pub(super) fn mounts(&self) -> impl Iterator<Item = &Arc<Mount>> {
         self.prefixed.iter().chain([&self.rest])
     }
@@ -42,28 +51,40 @@ impl Site {
         self.has_console.then_some(&CONSOLE).into_iter().chain(self.portal.as_ref().map(|_| &PORTAL))
     }
 
-    /// `filter_buffers` says that the filter would send every body, unless a host turns that off.
-    pub(super) fn virtual_host(
+    /// Its own, and then the portal's if that has one. `filter_buffers` says that the filter would send every body,
+    /// unless a host turns that off.
+    pub(super) fn virtual_hosts(
         &self,
         files: &Path,
         oidc: Option<&OidcSettings>,
         filter_buffers: bool,
-    ) -> Result<Value> {
-        let mut routes = self.pages().map(|page| page.routes(files, oidc)).collect::<Result<Vec<_>>>()?.concat();
+    ) -> Result<Vec<Value>> {
+        let mut routes = if self.has_console { CONSOLE.routes(files, oidc)? } else { Vec::new() };
+        let mut portals_host = None;
         if let Some(portal) = &self.portal {
-            let to_portal = portal.forward(PORTAL_CLUSTER, "30s");
-            routes.push(json!({ "match": { "prefix": "/tollbook/v1/" }, "route": to_portal }));
+            let mut theirs = portal.routes(files, oidc)?;
+            if portal.domains.is_empty() {
+                routes.extend(theirs);
+            } else {
+                // The gate judges these paths by the portal's routes, so they must reach no backend.
+                routes.push(not_found(json!({ "path_separated_prefix": "/tollbook" })));
+                theirs.push(not_found(json!({ "prefix": "/" })));
+                let host = json!({ "name": "the portal", "domains": portal.domains, "routes": theirs });
+                portals_host = Some(Mount::default().with_check_settings(host, filter_buffers, false));
+            }
         }
         routes.extend(self.mounts().flat_map(|mount| mount.routes(filter_buffers)));
         let name = if self.is_default() { "all".to_owned() } else { self.domains.join(" ") };
         let host = json!({ "name": name, "domains": self.domains, "routes": routes });
-        Ok(self.rest.with_check_settings(host, filter_buffers, false))
+        let host = self.rest.with_check_settings(host, filter_buffers, false);
+        let host = if self.has_sessions() { sign_in::turned_on(host) } else { host };
+        Ok([host].into_iter().chain(portals_host).collect())
     }
 
     /// Those of a service that is on several sites come with each of them.
     pub(super) fn clusters(&self) -> Result<Vec<Value>> {
         let mut clusters = self.mounts().map(|mount| mount.clusters()).collect::<Result<Vec<_>>>()?.concat();
-        clusters.extend(self.portal.as_ref().map(|portal| portal.cluster(PORTAL_CLUSTER)).transpose()?);
+        clusters.extend(self.portal.as_ref().map(Portal::cluster).transpose()?);
         Ok(clusters)
     }
 

@@ -9,7 +9,11 @@ export function launchBrowser() {
   const find = "command -v chromium-headless-shell || command -v chromium";
   return chromium.launch({
     executablePath: execFileSync("sh", ["-c", find], { encoding: "utf8" }).trim(),
-    args: ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    args: [
+      "--disable-quic",
+      "--no-proxy-server",
+      "--host-resolver-rules=MAP *localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ],
   });
 }
 

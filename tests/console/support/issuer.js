@@ -63,12 +63,13 @@ export async function startIssuer(cleanUp, { onlyWhatIsAsked = false } = {}) {
       issuer.faults = { query: {}, discovery() {}, jwks() {}, token() {} };
     },
 
-    /** Starts answering, once the consoles' addresses are known. */
-    serve(consoleOrigins) {
+    /** Starts answering, once the consoles' addresses are known. `adjust` may change the provider's options. */
+    serve(consoleOrigins, adjust = () => {}) {
       const options = { ...configuration(consoleOrigins, privateKey), ...(!onlyWhatIsAsked && GIVES_UNASKED) };
+      adjust(options);
       const provider = new Provider(url, options);
       provider.use((ctx, next) => intercept(issuer, provider, ctx, next));
-      for (const server of servers) server.on("request", provider.callback());
+      for (const server of servers) server.removeAllListeners("request").on("request", provider.callback());
     },
 
     /** The token with other claims, and a good signature. */
@@ -95,7 +96,7 @@ async function intercept({ seen, faults, loginOrigin }, provider, ctx, next) {
   }
   if (ctx.path === "/allow") {
     const { session, params } = await provider.interactionDetails(ctx.req, ctx.res);
-    const grant = await grantOf(provider, session.accountId, params.scope);
+    const grant = await grantOf(provider, session.accountId, params.scope, params.client_id);
     ctx.redirect(await provider.interactionResult(ctx.req, ctx.res, { consent: { grantId: grant.jti } }));
     return;
   }
@@ -153,8 +154,8 @@ function configuration(consoleOrigins, privateKey) {
   };
 }
 
-async function grantOf(provider, accountId, scope) {
-  const grant = new provider.Grant({ clientId: CLIENT_ID, accountId });
+async function grantOf(provider, accountId, scope, clientId = CLIENT_ID) {
+  const grant = new provider.Grant({ clientId, accountId });
   grant.addOIDCScope(scope);
   await grant.save();
   return grant;

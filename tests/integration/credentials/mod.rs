@@ -1,11 +1,13 @@
 //! Credentials that clients already have, through the shipped Envoy configuration and the one modelled on Istio.
 
+mod assertions;
 mod backends;
 mod carriers;
 mod imported_keys;
 mod peers;
 mod providers;
 mod refusals;
+mod sessions;
 
 use serde_json::json;
 

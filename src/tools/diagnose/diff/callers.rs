@@ -15,7 +15,6 @@ use crate::audit::Audit;
 use crate::audit::query::callers::{self, Caller, Roles};
 use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
-use crate::domain::carrier::Carrier;
 use crate::domain::circle::Circle;
 use crate::domain::group::{GroupId, Groups};
 use crate::domain::identifier::{OperationId, ProjectId};
@@ -126,9 +125,7 @@ fn by_one_way(caller: &Caller, old: &Resolved, new: Option<&Resolved>, call: &Ca
     if new.route.shadow {
         return None;
     }
-    let carriers = &new.route.credentials;
-    let is_peer = caller.credential == CredentialKind::Peer;
-    let is_read = if is_peer { carriers.has(&Carrier::Peer) } else { carriers.takes_tokens() };
+    let is_read = new.route.credentials.can_carry(caller.credential);
     if new.route.access != Access::Public && (caller.subject.is_none() || !is_read) {
         return Some((true, "has no good credential that the route reads".to_owned()));
     }

@@ -1,8 +1,10 @@
-//! The files that hold the backends' own credentials.
+//! The files that hold the backends' own credentials, and the keys that sign assertions.
 
 use super::Finding;
 use super::settings::Settings;
+use crate::gate::assertions::Assertions;
 use crate::gate::backend_credentials;
+use crate::registry::Registry;
 use crate::tools::diagnose::Fix;
 
 const CHECK: &str = "backend";
@@ -20,5 +22,14 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
         ),
         Err(error) => Finding::from_error(CHECK, &error.to_string()),
     });
-    findings.collect()
+    findings.chain(settings.registry.as_ref().and_then(check_assertions)).collect()
+}
+
+fn check_assertions(registry: &Registry) -> Option<Finding> {
+    let ids = match Assertions::load(registry) {
+        Ok(assertions) => assertions.key_ids(),
+        Err(error) => return Some(Finding::from_error("assertion", &error.to_string())),
+    };
+    let found = format!("the key {} signs, and the gate publishes {}", ids.first()?, ids.join(", "));
+    registry.routes().iter().any(|route| route.backend.assertion).then(|| Finding::ok("assertion", found))
 }

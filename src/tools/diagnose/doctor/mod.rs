@@ -12,6 +12,7 @@ mod issuers;
 mod letter_case;
 mod retention;
 mod sample;
+mod sessions;
 mod settings;
 mod upgrade;
 
@@ -60,6 +61,7 @@ pub async fn examine(sample_token: Option<&Secret>) -> Report {
         tokio::join!(database::check(&settings, &issuers), of_issuers, of_sample);
     findings.extend(credentials::check(&settings));
     findings.extend(backends::check(&settings));
+    findings.extend(sessions::check(&settings));
     findings.extend(letter_case::check(&settings));
     findings.extend(agents::check(&settings));
     findings.extend(of_database);

@@ -25,6 +25,7 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             }
             _ => format!("send {}, or add to the route's `credentials`", case.request.resolved.route.credentials),
         }),
+        Reason::CrossSiteRequest => Fix::new("send it from a page of the same origin, or with a key"),
         Reason::CredentialsConflict => Fix::new("send one credential"),
         Reason::CredentialMalformed => Fix::new("send one token of at most 96 KiB, with no space or comma in it"),
         Reason::KeyMalformed => Fix::new("send the whole key: ql3c_, its id, _ and 43 more characters"),

@@ -16,6 +16,7 @@ CHECK (cardinality(VALUE) BETWEEN 1 AND 8 AND array_ndims(VALUE) = 1 AND VALUE <
     'credential_malformed',
     'credential_missing',
     'credentials_conflict',
+    'cross_site_request',
     'database_unavailable',
     'grant_expired',
     'group_not_allowed',
