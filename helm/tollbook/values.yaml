@@ -41,6 +41,7 @@ credentials:
   # token: {secret: tollbook-tokens, key: token}
   # previousToken: {secret: tollbook-tokens, key: previous}
   # policyWriteToken: {secret: tollbook-tokens, key: policy-write}
+  # assertionKey: {secret: tollbook-assertions, key: keys}  # signs for `backend.assertion`; read again as it changes
   # importedKeyPattern: "^sk_live_[A-Za-z0-9]{32}$"  # which credentials are keys that another system issued
 
 # oidc:
@@ -53,6 +54,11 @@ credentials:
 #   loginOrigins: [https://login.example.com]
 #   scopes: [openid, offline_access, groups]
 #   caFile: /etc/tollbook/ca/issuer.pem
+#   session:                        # the client that signs browsers in on `session` routes
+#     clientId: tollbook-sites
+#     clientSecret: tollbook-sites  # a Secret with `client-secret`, here or in an Envoy Gateway target's namespace
+#     authorizationEndpoint: https://login.example.com/authorize  # with both, Envoy starts while the issuer is down
+#     tokenEndpoint: https://login.example.com/token
 
 # The registry, from one of these three. With none, the built-in one is used. The first two are checked
 # before anything is changed.
@@ -171,6 +177,7 @@ envoyGateway:
   #   targetRefs: [{kind: HTTPRoute, name: api}]  # or GRPCRoute, or Gateway; `sectionName` picks one rule
   #   service: orders        # the registry's service whose routes decide
   #   sendBodies: true       # for MCP and approvals; Envoy Gateway then refuses a body over 64 KiB
+  #   signInHost: notebooks.example.com  # signs browsers in; see ci/sign-in-values.yaml
   #   recomputeRoute: false  # keeps the route that the client's own headers picked, forged ones included
   #   merge: false           # replaces the Gateway's policies on these routes, and does not add to them
   #   keepTimeout: true      # no BackendTrafficPolicy, which lifts the 15 seconds from MCP routes
@@ -215,6 +222,7 @@ keepPolicies: true
 # is off, it runs all the same, for the portal alone.
 portal:
   enabled: false
+  # host: tollbook.example.com      # the only name by which it is served
   # adminGroups: [platform-admins]  # groups of `oidc` that manage every project
   replicas: 2
   port: 9194

@@ -129,6 +129,7 @@ resources: {{- last . | toYaml | nindent 2 }}
 {{- $settings := dict
   "ISSUER" .issuer "CLIENT_ID" .clientId "GROUPS_CLAIM" .groupsClaim "SUBJECT_CLAIM" .subjectClaim "CA_FILE" .caFile
   "ALLOWED_GROUPS" (toJson .allowedGroups) "WRITE_GROUPS" (and .writeGroups (toJson .writeGroups))
+  "SESSION_CLIENT_ID" (.session).clientId
   "LOGIN_ORIGINS" (join "," .loginOrigins) "SCOPES" (join "," .scopes) -}}
 {{- range $name, $value := $settings }}
 {{- if $value }}

@@ -9,6 +9,7 @@
 {{- include "tollbook.refuse.idlePolicies" . -}}
 {{- include "tollbook.refuse.splitGroups" . -}}
 {{- include "tollbook.refuse.unknownServices" . -}}
+{{- include "tollbook.refuse.signIn" . -}}
 {{- end -}}
 
 {{- define "tollbook.refuse.settings" -}}

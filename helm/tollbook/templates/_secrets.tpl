@@ -44,6 +44,7 @@ Each template is called with (list $ "COMPONENT").
   {{- $_ := set $credentials "TOKEN" $values.credentials.token -}}
   {{- $_ := set $credentials "TOKEN_PREVIOUS" $values.credentials.previousToken -}}
   {{- $_ := set $credentials "POLICY_WRITE_TOKEN" $values.credentials.policyWriteToken -}}
+  {{- $_ := set $credentials "ASSERTION_KEY" $values.credentials.assertionKey -}}
   {{- $_ := set $credentials "APPROVAL_WEBHOOK_URL" ($values.approvals).webhookUrl -}}
   {{- $_ := set $credentials "APPROVAL_WEBHOOK_SECRET" ($values.approvals).webhookSecret -}}
 {{- end -}}

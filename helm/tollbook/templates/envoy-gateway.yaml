@@ -48,6 +48,9 @@ spec:
   {{- if $merges }}
   mergeType: StrategicMerge
   {{- end }}
+  {{- with .signInHost }}
+  oidc: {{- include "tollbook.gatewaySignIn" (list $ .) | nindent 4 }}
+  {{- end }}
   extAuth:
     failOpen: false
     timeout: {{ include "tollbook.proxyTimeout" $ }}

@@ -1,6 +1,7 @@
 {{- $it := list . "envoy" -}}
 {{- $envoy := .Values.frontEnvoy -}}
 {{- $routes := include "tollbook.routesPath" . -}}
+{{- $signsIn := include "tollbook.envoySignsIn" . -}}
 {{- if include "tollbook.hasEnvoy" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -28,6 +29,9 @@ spec:
             - --authz={{ include "tollbook.host" . }}:{{ .Values.gate.port }}
             {{- if (.Values.portal).enabled }}
             - --portal={{ include "tollbook.name" (list . "portal") }}.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}:{{ .Values.portal.port }}
+            {{- with .Values.portal.host }}
+            - --portal-host={{ . }}
+            {{- end }}
             {{- end }}
             {{- if $envoy.enabled }}
             {{- with $envoy.usageBackend }}
@@ -71,8 +75,13 @@ spec:
             - {name: TOLLBOOK_ROUTES, value: {{ . }}}
             {{- end }}
             {{- with include "tollbook.oidcEnv" . }}{{ trim . | nindent 12 }}{{ end }}
+            {{- if $signsIn }}{{ include "tollbook.signInEnv" . | nindent 12 }}{{ end }}
           volumeMounts:
             - {name: config, mountPath: /etc/envoy}
+            {{- if $signsIn }}{{ include "tollbook.signInMount" . | nindent 12 }}{{ end }}
+            {{- if and $signsIn .Values.caConfigMap }}
+            - {name: ca, mountPath: /etc/tollbook/ca, readOnly: true}
+            {{- end }}
             {{- if $routes }}{{ include "tollbook.routesMount" . | nindent 12 }}{{ end }}
       containers:
         - name: envoy
@@ -91,6 +100,7 @@ spec:
             preStop: {sleep: {seconds: 15}}
           volumeMounts:
             - {name: config, mountPath: /etc/envoy, readOnly: true}
+            {{- if $signsIn }}{{ include "tollbook.signInMount" . | nindent 12 }}{{ end }}
             {{- if .Values.caConfigMap }}
             - {name: ca, mountPath: /etc/tollbook/ca, readOnly: true}
             {{- end }}
@@ -99,6 +109,7 @@ spec:
             {{- end }}
       volumes:
         - {name: config, emptyDir: {sizeLimit: 16Mi}}
+        {{- if $signsIn }}{{ include "tollbook.signInVolume" . | nindent 8 }}{{ end }}
         {{- if $routes }}{{ include "tollbook.routesVolume" (list . "gate") | nindent 8 }}{{ end }}
         {{- with .Values.caConfigMap }}
         - {name: ca, configMap: {name: {{ quote . }}}}

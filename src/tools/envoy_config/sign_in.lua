@@ -11,14 +11,21 @@ local function has_session(headers)
   return not headers:get("authorization") and (has("refresh") or has("id") and has("hmac"))
 end
 
+-- The cookies are Secure, so a browser elsewhere uses https, even where a load balancer has ended it.
+local function correct_scheme(headers)
+  local host = (headers:get(":authority") or ""):gsub(":%d+$", "")
+  if ("." .. host):find("%.localhost$") or host == "127.0.0.1" or host == "[::1]" then return end
+  headers:replace(":scheme", "https")
+  headers:replace("x-forwarded-proto", "https")
+end
+
 function envoy_on_request(stream)
   local headers = stream:headers()
   local path, query = (headers:get(":path") or ""):match("^([^?]*)%??(.*)")
   local step = STEPS[path]
-  if not step then
-    if not has_session(headers) then headers:replace(SKIP, "true") end
-    return
-  end
+  if not step and not has_session(headers) then return headers:replace(SKIP, "true") end
+  correct_scheme(headers)
+  if not step then return end
   stream:streamInfo():dynamicMetadata():set("sign_in", "step", step)
   headers:remove(SKIP)
   if step == "sign-in" then

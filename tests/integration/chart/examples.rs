@@ -24,6 +24,7 @@ async fn every_example_installs_without_a_warning() {
     istio_variants(&cluster).await;
     envoy_gateway(&cluster).await;
     mcp_at_envoy_gateway(&cluster).await;
+    super::sign_in::at_the_front_envoy(&cluster).await;
     console(&cluster).await;
 }
 

@@ -11,4 +11,5 @@ mod prometheus;
 mod proxies;
 mod rendering;
 pub mod service_account_tokens;
+mod sign_in;
 mod walkthrough;

@@ -8,8 +8,8 @@ use crate::admin::session;
 use crate::authn::{self, Authenticator, PresentedCredential};
 use crate::config::database::URL;
 use crate::config::serve::ServeSettings;
+use crate::domain::access::CredentialKind;
 use crate::domain::bearer::BearerPath;
-use crate::domain::carrier::Carrier;
 use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::KeyId;
@@ -237,10 +237,14 @@ impl FactSource for (&mut Findings<'_>, &FactLookup) {
 }
 
 fn is_read(asker: &Asker, case: &Case<'_>) -> bool {
-    match asker {
-        Asker::Supposed(supposed) if supposed.is_peer() => case.request.resolved.route.credentials.has(&Carrier::Peer),
-        _ => case.request.resolved.route.credentials.takes_tokens(),
-    }
+    let kind = match asker {
+        Asker::Supposed(supposed) => supposed.credential(case).map_or(CredentialKind::SignOn, |(kind, _)| kind),
+        Asker::Bearer(Some(bearer)) if BearerPath::of(bearer.expose(), true, None) == BearerPath::Oidc => {
+            CredentialKind::SignOn
+        }
+        Asker::Bearer(_) => CredentialKind::ApiKey,
+    };
+    case.request.resolved.route.credentials.can_carry(kind)
 }
 
 fn describe_limit(limit: &LimitRecord) -> String {

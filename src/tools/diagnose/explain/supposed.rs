@@ -31,7 +31,7 @@ impl Supposed {
         )))
     }
 
-    pub(super) fn is_peer(&self) -> bool {
+    fn is_peer(&self) -> bool {
         self.subject.is_peer()
     }
 
@@ -61,7 +61,7 @@ impl Supposed {
         Ok((identity, description))
     }
 
-    fn credential(&self, case: &Case<'_>) -> anyhow::Result<(CredentialKind, String)> {
+    pub(super) fn credential(&self, case: &Case<'_>) -> anyhow::Result<(CredentialKind, String)> {
         let token_of = |issuer: &str| format!("a good OIDC token of the issuer {issuer}");
         let is_console = case.is_for_console();
         Ok(if let Some(issuer) = self.issuer(case.issuers) {
