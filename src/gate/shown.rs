@@ -8,8 +8,7 @@ use crate::rules::{Args, Shown};
 impl Request {
     /// Read again from the token that was verified, so that the cache of tokens need keep no more for rules' sake.
     pub(super) fn claims_of(&self, caller: &Identity) -> Option<Vec<u8>> {
-        let token =
-            if let crate::domain::carrier::Offered::Token(token) = &self.offered { Some(token.expose()) } else { None };
+        let token = self.offered.token();
         let json = || Jwt::parse(token?).and_then(|token| token.json()).ok();
         caller.credential.is_token().then(|| json().unwrap_or_default())
     }

@@ -122,7 +122,8 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
             return deny(code, 200, &headers, String::new(), event_id);
         }
     }
-    if let Some(page) = route.and_then(|route| refusal_page::for_refusal(refusal, route, sent, event_id)) {
+    let rule = unmet.map(|unmet| unmet.in_words());
+    if let Some(page) = route.and_then(|route| refusal_page::for_refusal(refusal, rule, route, sent, event_id)) {
         headers.extend(page.headers);
         return deny(code, page.status, &headers, page.body, event_id);
     }

@@ -18,8 +18,14 @@ pub struct Page {
     pub body: String,
 }
 
-/// `None` for a script, which gets JSON.
-pub fn for_refusal(refusal: Refusal, route: &Route, sent: &Headers, event_id: Option<&str>) -> Option<Page> {
+/// `None` for a script, which gets JSON. `rule` is what the registry says of a condition that was not met.
+pub fn for_refusal(
+    refusal: Refusal,
+    rule: Option<String>,
+    route: &Route,
+    sent: &Headers,
+    event_id: Option<&str>,
+) -> Option<Page> {
     let is_browser = session::wants_page(sent) && sent.all(AUTHORIZATION).next().is_none();
     if !route.credentials.has(&Carrier::Session) || !is_browser {
         return None;
@@ -50,12 +56,16 @@ pub fn for_refusal(refusal: Refusal, route: &Route, sent: &Headers, event_id: Op
         "<!doctype html>\n<html lang=\"en\">\n<meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta name=\"color-scheme\" content=\"light dark\">\n<title>{title}</title>\n<h1>{title}</h1>\n<p>{advice}\n"
     );
+    body.extend(rule.map(|rule| format!("<p>{}\n", escaped(&rule))));
     body.extend(event_id.map(|id| format!("<p>When you ask for help, give the event id <code>{id}</code>.\n")));
     if let Refusal::Held { approval_id, .. } = refusal {
         body += &format!("<p>The approval's id is <code>{approval_id}</code>.\n");
     } else if matches!(status, 401 | 403) && !target.starts_with(session::ROOT) {
-        let link = sign_in.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;");
-        body += &format!("<p><a href=\"{link}\">Sign in again</a>\n");
+        body += &format!("<p><a href=\"{}\">Sign in again</a>\n", escaped(&sign_in));
     }
     Some(Page { status, headers: HEADERS.map(|(name, value)| (name, value.to_owned())).into(), body })
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;")
 }

@@ -24,14 +24,19 @@ async fn at_envoy_gateway_only_the_browsers_rule_signs_in() {
     }
     assert!(chart.get("Deployment", "tollbook").to_string().contains("TOLLBOOK_OIDC_SESSION_CLIENT_ID"));
 
+    let (example, front) =
+        (std::fs::read_to_string(&values).unwrap(), "frontEnvoy: {enabled: true, apiBackend: 'a:80'}");
     for (change, expected) in [
-        ("{oidc: {session: null}}", "set oidc.session"),
-        ("{credentials: {assertionKey: null}}", "set credentials.assertionKey"),
-        ("{portal: {enabled: true}}", "set portal.host"),
-        ("{portal: {enabled: true, host: Notebooks.example.com}}", "set portal.host"),
+        (example.replace("  session:", "  # session:"), "set oidc.session"),
+        (
+            format!("{front}\nroutes: {{version: 1, defaults: {{credentials: [session]}}, routes: [{{path: /}}]}}"),
+            "set oidc.session",
+        ),
+        (example.replace("assertionKey", "token"), "set credentials.assertionKey"),
+        (format!("{example}portal: {{enabled: true}}"), "set portal.host"),
+        (format!("{example}portal: {{enabled: true, host: Notebooks.example.com}}"), "set portal.host"),
     ] {
-        let args = ["-f", &values, "-f", &helm.files.write("change.yaml", change)];
-        let error = helm.release("template", &args).await.failure(1);
+        let error = helm.release("template", &["-f", &helm.files.write("change.yaml", &change)]).await.failure(1);
         assert!(error.contains(expected), "{change}: {error}");
     }
 }
