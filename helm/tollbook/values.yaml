@@ -47,10 +47,11 @@ credentials:
 # oidc:
 #   issuer: https://login.example.com
 #   clientId: console
-#   allowedGroups: [platform]
+#   allowedGroups: [platform]  # needed only by console routes
 #   writeGroups: [platform-admins]
 #   groupsClaim: groups
 #   subjectClaim: oid
+#   personClaim: oid
 #   loginOrigins: [https://login.example.com]
 #   scopes: [openid, offline_access, groups]
 #   caFile: /etc/tollbook/ca/issuer.pem

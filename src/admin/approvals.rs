@@ -10,7 +10,7 @@ use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::session::Session;
-use super::{AdminError, delegation};
+use super::{AdminError, delegation, people};
 use crate::domain::approval::ApprovalState;
 use crate::domain::audit::Actor;
 use crate::domain::identifier::ProjectId;
@@ -240,13 +240,14 @@ pub async fn conflict_of_interest(
 ) -> Result<Option<&'static str>, AdminError> {
     let asker =
         Actor { subject: approval.subject.parse()?, authentication_id: approval.authentication_id.as_str().into() };
-    if person.is_same_person(&asker.subject) {
+    if people::are_one(session, person, &asker.subject).await? {
         return Ok(Some(OWN_REQUEST));
     }
+    let names = people::names(session, person).await?;
     let is_issuer = person.kind() == SubjectType::User
         && delegation::behind(session, asker.key_id(), None)
             .await?
             .iter()
-            .any(|giver| giver.kind() == SubjectType::User && giver.is_same_person(person));
+            .any(|giver| giver.kind() == SubjectType::User && names.iter().any(|name| giver.is_same_person(name)));
     Ok(is_issuer.then_some("this request was made with a key that you issued; another person has to decide it"))
 }

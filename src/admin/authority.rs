@@ -9,11 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::AdminError;
 use super::roles::Terms;
 use super::session::Session;
-use crate::authn::{Authenticator, PresentedCredential, check_subject};
-use crate::domain::facts::{Caller as Asker, FactQuery, Facts};
+use super::{AdminError, people};
+use crate::authn::{Authenticator, PresentedCredential};
+use crate::domain::facts::{FactQuery, Facts};
 use crate::domain::identity::Identity;
 use crate::domain::reason::Reason;
 use crate::domain::subject::{Subject, SubjectType};
@@ -72,14 +72,7 @@ impl Caller {
             }
             Self::Api(client) => {
                 for subject in on_behalf_of.into_iter().chain([&client]) {
-                    let query = FactQuery {
-                        caller: Asker::Subject(subject.clone()),
-                        groups: Default::default(),
-                        project: None,
-                    };
-                    if check_subject(&session.facts_for(query).await?).is_err() {
-                        return Err(AdminError::Forbidden(format!("{subject} is disabled")));
-                    }
+                    people::check_enabled(session, subject).await?;
                 }
                 Ok((client, "admin:api", None))
             }

@@ -9,11 +9,12 @@ use super::expiry::Expiry;
 use super::roles::eligibility::Eligibility;
 use super::roles::{self, BindingRecord, Terms};
 use super::session::Session;
-use super::{AdminError, subjects};
+use super::{AdminError, people, subjects};
 use crate::domain::access::Role;
 use crate::domain::audit::Actor;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
+use crate::domain::key_bounds::KeyBounds;
 use crate::domain::subject::{Subject, SubjectType};
 
 /// Whether the caller may be given a token that acts as `subject`.
@@ -79,6 +80,10 @@ pub(super) async fn check_grantee(
     grantee: &Grantee,
     terms: Terms,
 ) -> Result<(), AdminError> {
+    // A role works from anywhere, so giving one to a subject that one controls would undo the binding.
+    if edit.delegate.as_ref().is_some_and(|delegate| !delegate.identity().key_bounds.from.is_empty()) {
+        return Err(AdminError::Forbidden("a key that is bound to addresses cannot grant a role; sign in".into()));
+    }
     let delegate = edit.delegate.as_ref().filter(|delegate| delegate.held().is_some());
     let (Some(delegate), Some(grantee)) = (delegate, grantee.subject()) else { return Ok(()) };
     let is_enough = |own: Vec<Terms>| own.iter().any(|own| own.covers(terms));
@@ -90,8 +95,9 @@ pub(super) async fn check_grantee(
     if actor.subject.kind() != SubjectType::User {
         asking.extend(behind(&edit.session, actor.key_id(), Some((actor, project))).await?);
     }
-    for someone in asking.iter().filter(|someone| someone.is_or_may_use(grantee)) {
-        if !is_enough(own_roles(edit, project, someone).await?) {
+    for someone in &asking {
+        let is_theirs = people::names(&edit.session, someone).await?.iter().any(|name| name.is_or_may_use(grantee));
+        if is_theirs && !is_enough(own_roles(edit, project, someone).await?) {
             return Err(AdminError::Forbidden(match *someone == actor.subject {
                 true => "your role comes from a group, so another owner has to grant you one of your own".into(),
                 false => format!(
@@ -130,6 +136,27 @@ pub(super) fn shorten(edit: &mut Edit, asked: Expiry) -> Result<Expiry, AdminErr
     let Some(end) = own_end_before(edit, asked.resolve(edit.now)?) else { return Ok(asked) };
     edit.notes.push(format!("it ends at {end:.0}, when your own access does"));
     Ok(Expiry::At(end))
+}
+
+/// A key that the caller hands out has the bounds of the caller's own key, unless it has narrower ones.
+pub(super) fn narrow(edit: &mut Edit, asked: KeyBounds) -> Result<KeyBounds, AdminError> {
+    let Some(delegate) = &edit.delegate else { return Ok(asked) };
+    let bounds = asked.clone().or(&delegate.identity().key_bounds);
+    check_bounds(edit, &bounds)?;
+    if bounds != asked {
+        edit.notes.push(format!("it is no wider than your own key: {bounds}"));
+    }
+    Ok(bounds)
+}
+
+/// Whether the caller may be given the token of a key with these bounds.
+pub(super) fn check_bounds(edit: &Edit, theirs: &KeyBounds) -> Result<(), AdminError> {
+    match edit.delegate.as_ref().map(|delegate| &delegate.identity().key_bounds) {
+        Some(ours) if !ours.include(theirs) => Err(AdminError::Forbidden(format!(
+            "that key would be wider than your own ({ours}); sign in, or ask an admin of the project"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The end of the caller's own access, if that comes before `end`.

@@ -1,4 +1,5 @@
-//! Subjects. A disabled one keeps its keys and roles, and none of them works.
+//! Subjects. A disabled one keeps its keys and roles, and none of them works. Disabling or enabling a user does
+//! so for that whole [person](super::people).
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::api_request::ApiRequest;
 use super::change::{self, Change, Edit, Order, Outcome};
 use super::ledger::Entry;
 use super::session::Session;
-use super::{AdminError, Hint};
+use super::{AdminError, Hint, people};
 use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose};
 use crate::domain::facts::SubjectState;
@@ -21,7 +22,9 @@ use crate::domain::text::Moment;
 use crate::registry::portal::Write;
 use crate::store::pg::connect::Connector;
 
-const COLUMNS: &str = "subject_type || ':' || subject_id AS subject, state, version, created_at";
+const COLUMNS: &str = "subject_type || ':' || subject_id AS subject, state, version, created_at, signed_out_at, \
+    CASE WHEN state = 'active' AND strpos(subject_id, ':') > 0 \
+         THEN (ql3.lock_out_of(subject_type, subject_id)).disabled_as END AS disabled_as";
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +34,11 @@ pub struct SubjectRecord {
     pub version: u32,
     #[schemars(with = "Moment")]
     pub created_at: Timestamp,
+    /// Its tokens from before then are refused.
+    #[schemars(with = "Option<Moment>")]
+    pub signed_out_at: Option<Timestamp>,
+    /// Where it is active itself, but shut out because its person is disabled under this name.
+    pub disabled_as: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -82,9 +90,26 @@ impl Change for EnableSubject {
     }
 
     async fn make(self, edit: &mut Edit) -> Result<SubjectRecord, AdminError> {
-        edit.check_version(Some(get(&edit.session, &self.subject).await?.version))?;
-        set_state(edit, &[&self.subject], SubjectState::Active).await?;
-        get(&edit.session, &self.subject).await
+        let subject = &self.subject;
+        // A name that is shut out only by another of its person's need have no row.
+        let version = match people::disabled_as(&edit.session, subject).await? {
+            Some(_) => find(&edit.session, subject).await?.map(|found| found.version),
+            None => Some(get(&edit.session, subject).await?.version),
+        };
+        edit.check_version(version)?;
+        let names = people::names(&edit.session, subject).await?;
+        let users: Vec<_> = names.iter().skip(1).filter(|name| name.kind() == SubjectType::User).collect();
+        let mut enabled = vec![subject.clone()];
+        for other in among(&edit.session, &users).await?.iter().filter(|it| it.state == SubjectState::Disabled) {
+            edit.notes.push(format!("{} is the same person, and is enabled too", other.subject));
+            enabled.push(other.subject.parse()?);
+        }
+        set_state(edit, &enabled.iter().collect::<Vec<_>>(), SubjectState::Active).await?;
+        let after = get(&edit.session, subject).await?;
+        if let Some(person) = &after.disabled_as {
+            edit.notes.push(format!("{subject} stays shut out while its person, {person}, is disabled"));
+        }
+        Ok(after)
     }
 }
 
@@ -106,12 +131,13 @@ impl Change for DisableSubject {
     }
 
     async fn make(self, edit: &mut Edit) -> Result<SubjectRecord, AdminError> {
-        if edit.delegate.is_some() && *edit.actor() == self.subject {
+        if edit.delegate.is_some() && people::names(&edit.session, &self.subject).await?.contains(edit.actor()) {
             return Err(AdminError::Forbidden("that is you, and you could not undo it".into()));
         }
         let found = find(&edit.session, &self.subject).await?;
         edit.check_version(found.map(|found| found.version))?;
         set_state(edit, &[&self.subject], SubjectState::Disabled).await?;
+        edit.notes.extend(people::describe_reach(&edit.session, &self.subject).await?);
         get(&edit.session, &self.subject).await
     }
 

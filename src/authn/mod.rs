@@ -12,10 +12,13 @@ use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use crate::config::SettingError;
 use crate::config::oidc::all_issuers;
 use crate::config::serve::CredentialSettings;
 use crate::domain::access::CredentialKind;
+use crate::domain::address_voucher;
 use crate::domain::api_key::ApiKey;
 use crate::domain::audit::Actor;
 use crate::domain::bearer::BearerPath;
@@ -27,6 +30,7 @@ use crate::domain::identifier::ProjectId;
 use crate::domain::identity::Identity;
 use crate::domain::imported_key::{Digests, ImportedKeyPattern, TokenHash};
 use crate::domain::issuer::Issuer;
+use crate::domain::person::People;
 use crate::domain::reason::Reason;
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::resource::Resource;
@@ -94,7 +98,8 @@ impl PresentedCredential {
             Presented::Token(token) => (Caller::Subject(token.actor().subject.clone()), token.groups().clone()),
             Presented::Identified(identity) => (Caller::Subject(identity.actor.subject.clone()), Groups::default()),
         };
-        FactQuery { caller, groups, project: project.cloned() }
+        let person = if let Presented::Token(token) = &self.0 { token.person().cloned() } else { None };
+        FactQuery { caller, groups, person, project: project.cloned() }
     }
 }
 
@@ -104,7 +109,7 @@ impl Hash for PresentedCredential {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match &self.0 {
             Presented::Key(key) => key.hash(state),
-            Presented::Token(token) => token.groups().hash(state),
+            Presented::Token(token) => (token.groups(), token.person()).hash(state),
             Presented::ImportedKey(..) | Presented::Identified(_) => {}
         }
     }
@@ -114,6 +119,7 @@ pub struct Authenticator {
     keys: KeyVerifier,
     imported_keys: Option<ImportedKeyPattern>,
     oidc: Option<OidcVerifier>,
+    people: Arc<People>,
     static_tokens: StaticTokens,
 }
 
@@ -138,6 +144,7 @@ impl Authenticator {
         Ok(Self {
             keys: KeyVerifier::new(settings.peppers.clone()),
             imported_keys: settings.imported_keys.clone(),
+            people: Arc::new(People::of(&issuers)),
             oidc: (!issuers.is_empty()).then(|| OidcVerifier::counting_in(fetches, issuers)).transpose()?,
             static_tokens: StaticTokens::new(&settings.static_tokens),
         })
@@ -145,6 +152,15 @@ impl Authenticator {
 
     pub fn oidc(&self) -> Option<&OidcVerifier> {
         self.oidc.as_ref()
+    }
+
+    pub fn people(&self) -> &Arc<People> {
+        &self.people
+    }
+
+    /// For the portal, which would otherwise not know where a key that is bound to addresses is being used from.
+    pub fn vouch_for(&self, offered: &Offered, source: IpAddr) -> Option<String> {
+        address_voucher::write(self.keys.peppers().current()?, offered, source, Timestamp::now())
     }
 
     pub fn path_of(&self, bearer: &str) -> BearerPath {
@@ -173,17 +189,22 @@ impl Authenticator {
     }
 
     /// `facts` are the answer to [`PresentedCredential::query`].
-    pub fn confirm(&self, credential: &PresentedCredential, facts: &Facts) -> Result<Principal, Rejection> {
+    pub fn confirm(
+        &self,
+        credential: &PresentedCredential,
+        facts: &Facts,
+        source: Option<IpAddr>,
+    ) -> Result<Principal, Rejection> {
         let (identity, token) = match &credential.0 {
-            Presented::Key(key) => (self.keys.verify(|pepper| key.digest(pepper), facts)?, None),
-            Presented::ImportedKey(hash, _) => (self.keys.verify(|pepper| hash.digest(pepper), facts)?, None),
+            Presented::Key(key) => (self.keys.verify(|pepper| key.digest(pepper), facts, source)?, None),
+            Presented::ImportedKey(hash, _) => (self.keys.verify(|pepper| hash.digest(pepper), facts, source)?, None),
             Presented::Token(token) => (
                 Identity::of_token(token.actor().clone(), token.groups().clone(), token.standing(), token.typing()),
                 Some(token.clone()),
             ),
             Presented::Identified(identity) => (identity.clone(), None),
         };
-        check_subject(facts).map_err(|reason| Rejection {
+        check_subject(facts).and_then(|()| check_sign_out(token.as_deref(), facts)).map_err(|reason| Rejection {
             reason,
             proven: Some(RefusedIdentity { subject: identity.actor.subject.clone(), key: None }),
         })?;
@@ -196,6 +217,13 @@ fn identify_peer(name: &str) -> Result<Identity, Reason> {
     let subject = Subject::new(SubjectType::Worker, name).ok().filter(Subject::is_peer);
     let actor = Actor { subject: subject.ok_or(Reason::CredentialMissing)?, authentication_id: "peer:mtls".into() };
     Ok(Identity::new(actor, CredentialKind::Peer))
+}
+
+fn check_sign_out(token: Option<&VerifiedToken>, facts: &Facts) -> Result<(), Reason> {
+    match token.zip(facts.person.as_ref().and_then(|person| person.signed_out_at)) {
+        Some((token, signed_out_at)) if token.issued_at() <= signed_out_at => Err(Reason::TokenSignedOut),
+        _ => Ok(()),
+    }
 }
 
 /// A subject needs no row, but one that has a row must not be disabled.

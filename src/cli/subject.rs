@@ -5,6 +5,7 @@ use super::manage::{ChangeOptions, ListOptions, Wording, one_of};
 use super::{Failure, output};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
+use crate::admin::sign_out::SignOut;
 use crate::admin::subjects::{self, AddSubject, DisableSubject, EnableSubject, SubjectRecord};
 use crate::domain::facts::SubjectState;
 use crate::domain::subject::{Subject, SubjectType};
@@ -33,7 +34,7 @@ enum Command {
     /// Refuse a subject from its next request on, whatever its credential
     ///
     /// It keeps its keys and roles. It need not have been added, so this also locks out an OIDC user
-    /// or a static token.
+    /// or a static token. For a user, it shuts out each of that person's names, agents and keys.
     #[command(after_help = "\
 Examples:
   tollbook subject disable user:sso:ada
@@ -42,6 +43,12 @@ Examples:
     /// Let a disabled subject back in, with the keys and roles that it has
     #[command(after_help = "Example:\n  tollbook subject enable user:sso:ada")]
     Enable(Target),
+    /// Refuse a person's tokens that were issued before now
+    ///
+    /// They can sign in again at once, with the groups that they have by then. It holds for each of
+    /// their names and agents. Their keys go on working.
+    #[command(after_help = "Example:\n  tollbook subject sign-out user:sso:ada")]
+    SignOut(Target),
     /// List subjects
     #[command(after_help = "Example:\n  tollbook subject list --type agent --state active")]
     List {
@@ -86,6 +93,9 @@ impl Args {
             Command::Enable(Target { subject, options }) => {
                 options.run(EnableSubject { subject }, wording("Enabled", "is not disabled")).await
             }
+            Command::SignOut(Target { subject, options }) => {
+                options.run(SignOut { subject }, wording("Signed out", "is signed out")).await
+            }
             Command::List { kind, state, list } => {
                 let page =
                     list.read(Read::Subjects, &subjects::Filter { kind, state, search: None }, subjects::list).await?;
@@ -95,8 +105,14 @@ impl Args {
             }
             Command::Show { subject, options } => {
                 let filter = ledger::Filter { subject: Some(subject.clone().into()), ..Default::default() };
-                let fields =
-                    |found| ["Subject", "State", "Version", "Created"].into_iter().zip(cells(&found)).collect();
+                let fields = |found: SubjectRecord| {
+                    let signed_out = found.signed_out_at.map(|at| ("Signed out", output::time(at)));
+                    ["Subject", "State", "Version", "Created"]
+                        .into_iter()
+                        .zip(cells(&found))
+                        .chain(signed_out)
+                        .collect()
+                };
                 let request = ApiRequest::to(Read::Subject, &filter);
                 options.show(filter, request, async |session| subjects::get(session, &subject).await, fields).await
             }
@@ -112,5 +128,6 @@ fn wording(done: &str, holds: &str) -> impl FnOnce(&SubjectRecord) -> Wording {
 }
 
 fn cells(found: &SubjectRecord) -> [String; 4] {
-    [found.subject.clone(), found.state.to_string(), found.version.to_string(), output::time(found.created_at)]
+    let state = found.disabled_as.as_ref().map_or(found.state.to_string(), |name| format!("disabled as {name}"));
+    [found.subject.clone(), state, found.version.to_string(), output::time(found.created_at)]
 }

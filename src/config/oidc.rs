@@ -2,6 +2,7 @@
 
 use super::SettingError;
 use super::env::{self, Setting};
+use super::groups::ALLOWED;
 use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer, parse_https_url};
 
 #[derive(Debug, Clone)]
@@ -28,6 +29,7 @@ impl OidcSettings {
         let url = read("ISSUER")?;
         let client_id = read("CLIENT_ID")?;
         let subject_claim = read("SUBJECT_CLAIM")?;
+        let person_claim = read("PERSON_CLAIM")?;
         let allowed_groups = read("ALLOWED_GROUPS")?;
         let groups_claim = read("GROUPS_CLAIM")?;
         let login_origins = read("LOGIN_ORIGINS")?;
@@ -41,13 +43,16 @@ impl OidcSettings {
         let url = required(url, "ISSUER", "the issuer's https URL")?;
         let issuer_origin = parse_https_url(url.value()).map_err(|error| url.error(error))?.origin();
         let client_id = required(client_id, "CLIENT_ID", "the console's client id")?.value().to_owned();
-        let allowed_groups = required(allowed_groups, "ALLOWED_GROUPS", "the groups that may open the console")?;
+        if let Some(write_groups) = write_groups.as_ref().filter(|_| allowed_groups.is_none()) {
+            return Err(write_groups.error(format!("narrows {ALLOWED}; set that too, or unset this")));
+        }
         let defaults = Issuer::new(CONSOLE_ISSUER_NAME, url.value(), audiences(&client_id)?);
         let claim = |found: Option<Setting>, default: &str| found.as_ref().map_or(default, Setting::value).to_owned();
         let issuer = Issuer {
             subject_claim: claim(subject_claim, &defaults.subject_claim),
             groups_claim: claim(groups_claim, &defaults.groups_claim),
-            allowed_groups: groups(&allowed_groups)?,
+            person_claim: person_claim.map(|found| found.value().to_owned()),
+            allowed_groups: allowed_groups.as_ref().map(groups).transpose()?.unwrap_or_default(),
             write_groups: write_groups.as_ref().map(groups).transpose()?.unwrap_or_default(),
             ca_file: ca_file.map(|path| path.value().into()),
             ..defaults

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{SettingError, env, oidc, portal};
+use super::{SettingError, env, groups, oidc, portal};
+use crate::domain::issuer::CONSOLE_ISSUER_NAME;
 use crate::registry::{Files, Registry};
 
 const VARIABLE: &str = "TOLLBOOK_ROUTES";
@@ -51,10 +52,19 @@ pub fn is_watched() -> Result<bool, SettingError> {
 pub fn check_against_env(registry: &Registry) -> Result<(), SettingError> {
     oidc::check_against_console(registry.issuers())?;
     let issuers = oidc::all_issuers(oidc::OidcSettings::from_env().ok().flatten().as_ref(), registry.issuers());
+    let has_console = issuers.iter().any(|issuer| issuer.name == CONSOLE_ISSUER_NAME);
+    let needs_groups = registry.routes().iter().find(|route| route.access.is_for_console());
+    if let Some(route) = needs_groups.filter(|_| has_console && issuers.iter().all(|it| it.allowed_groups.is_empty())) {
+        let fix = "set it to the groups that may open the console";
+        return Err(SettingError::new(groups::ALLOWED, format!("is required by the route {}; {fix}", route.operation)));
+    }
+    // `routes check` can run in a shell that lacks the console's variables.
+    let acting = issuers.iter().filter(|it| has_console || it.acts_for.as_deref() != Some(CONSOLE_ISSUER_NAME));
+    let of_issuers = acting.filter_map(|issuer| issuer.acted_for(&issuers).err());
     let faults = registry.routes().iter().filter_map(|route| {
         Some(format!("route {}: {}", route.operation, route.mcp_resource()?.lacks_issuer(&issuers)?))
     });
-    Some(faults.collect::<Vec<_>>().join("\n"))
+    Some(of_issuers.chain(faults).collect::<Vec<_>>().join("\n"))
         .filter(|all| !all.is_empty())
         .map_or(Ok(()), |all| Err(SettingError::new(VARIABLE, all)))
 }

@@ -46,6 +46,9 @@ pub struct Details {
     /// The custom role that decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
+    /// The person whose roles cap the agent. The commit reads it too, to confirm remembered facts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acts_for: Option<Subject>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<Reload>,
 }

@@ -8,6 +8,7 @@ use super::access::CredentialKind;
 use super::audit::Actor;
 use super::group::Groups;
 use super::identifier::ProjectId;
+use super::key_bounds::KeyBounds;
 use super::subject::SubjectType;
 
 #[derive(Debug, Clone)]
@@ -20,6 +21,7 @@ pub struct Identity {
     pub key_project: Option<ProjectId>,
     /// Compared with the database's clock. An OIDC token's expiry is checked on the gate's clock, when it is verified.
     pub key_expires_at: Option<Timestamp>,
+    pub key_bounds: KeyBounds,
     pub typing: Typing,
 }
 
@@ -36,7 +38,16 @@ pub enum Typing {
 impl Identity {
     pub fn new(actor: Actor, credential: CredentialKind) -> Self {
         let (groups, standing) = (Groups::default(), Standing::NotInGroups);
-        Self { actor, credential, groups, standing, key_project: None, key_expires_at: None, typing: Typing::Stated }
+        Self {
+            actor,
+            credential,
+            groups,
+            standing,
+            key_project: None,
+            key_expires_at: None,
+            key_bounds: KeyBounds::default(),
+            typing: Typing::Stated,
+        }
     }
 
     pub fn of_token(actor: Actor, groups: Groups, standing: Standing, typing: Typing) -> Self {

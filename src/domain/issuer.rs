@@ -24,6 +24,10 @@ pub struct Issuer {
     /// Like `groups_claim`, a literal name or a JSON Pointer.
     pub subject_claim: String,
     pub groups_claim: String,
+    /// Names the person, alike in all entries of this `url`. `None`: the subject's claim does.
+    pub person_claim: Option<String>,
+    /// The entry under whose name a person holds the roles that cap this one's agents.
+    pub acts_for: Option<String>,
     /// Empty: this issuer does not open the console.
     pub allowed_groups: Vec<String>,
     /// Empty: every allowed group may write.
@@ -47,6 +51,8 @@ impl Issuer {
             typing: Typing::Assumed,
             subject_claim: "sub".to_owned(),
             groups_claim: "groups".to_owned(),
+            person_claim: None,
+            acts_for: None,
             allowed_groups: Vec::new(),
             write_groups: Vec::new(),
             ca_file: None,
@@ -61,7 +67,40 @@ impl Issuer {
 
     /// A CI system or a cluster issues tokens to programs, and has no page to send a person to.
     pub fn signs_people_in(&self) -> bool {
-        self.subject_type != SubjectType::ApiApp && self.url.starts_with("https://")
+        self.has_people() && self.url.starts_with("https://")
+    }
+
+    pub fn has_people(&self) -> bool {
+        self.subject_type != SubjectType::ApiApp
+    }
+
+    pub fn person_claim(&self) -> &str {
+        self.person_claim.as_ref().unwrap_or(&self.subject_claim)
+    }
+
+    /// Whether the subject `NAME:ID` is simply the person `ID`.
+    pub fn names_people_by_subject(&self) -> bool {
+        is_same_claim(self.person_claim(), &self.subject_claim)
+    }
+
+    /// The entry that `acts_for` names, or why it cannot be that one.
+    pub fn acted_for<'a>(&self, all: &'a [Self]) -> Result<Option<&'a Self>, String> {
+        let Some(name) = &self.acts_for else { return Ok(None) };
+        let why_not = match all.iter().find(|other| other.name == *name) {
+            None if name == CONSOLE_ISSUER_NAME => "which is not configured; set the TOLLBOOK_OIDC_* variables",
+            None => "which is no issuer; name `sso` or another entry",
+            Some(other) if other.subject_type != SubjectType::User => {
+                "whose subjects are no users; name the people's entry"
+            }
+            Some(other) if other.url != self.url => {
+                "which has another url, and so other people; name an entry with the same url"
+            }
+            Some(other) if !other.names_people_by_subject() => {
+                "whose person claim is not its subject's claim; name an entry whose subjects are named by the person"
+            }
+            Some(other) => return Ok(Some(other)),
+        };
+        Err(format!("the issuer {} acts for {name}, {why_not}", self.name))
     }
 
     pub fn is_entra_v2(&self) -> bool {
@@ -105,6 +144,11 @@ pub enum TokenKind {
     /// Access and workload tokens: `aud` holds one of the audiences or, where there is no `aud`,
     /// `client_id` is one. `azp` names the calling client and is not checked.
     Access,
+}
+
+/// A top-level claim can be written as its name or as a pointer.
+pub fn is_same_claim(one: &str, other: &str) -> bool {
+    one.trim_start_matches('/') == other.trim_start_matches('/')
 }
 
 /// Clients and issuers differ on whether a URL with no path ends in a slash. Any other audience is exact.

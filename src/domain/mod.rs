@@ -1,11 +1,13 @@
 //! Subjects, keys, roles, policy and audit events: plain types and pure rules, with no I/O.
 
 pub mod access;
+pub mod address_voucher;
 pub mod api_key;
 pub mod approval;
 pub mod audit;
 pub mod bearer;
 pub mod carrier;
+mod ceiling;
 pub mod circle;
 pub mod client_address;
 pub mod content;
@@ -20,9 +22,11 @@ pub mod identity;
 pub mod identity_field;
 pub mod imported_key;
 pub mod issuer;
+pub mod key_bounds;
 pub mod limit;
 pub mod page;
 pub mod pepper;
+pub mod person;
 pub mod policy;
 #[cfg(test)]
 pub mod properties;

@@ -4,8 +4,9 @@ use std::cell::LazyCell;
 
 use jiff::Timestamp;
 
-use super::access::{CredentialKind, Permission};
+use super::access::{CredentialKind, Permission, Role};
 use super::audit::Versions;
+use super::ceiling;
 use super::facts::{Facts, ProjectState};
 use super::grant::{Grant, GrantState};
 use super::identifier::ProjectId;
@@ -44,6 +45,7 @@ impl Seen<'_> {
 pub struct Decision {
     reason: Reason,
     grant: Option<Grant>,
+    granted_role: Option<Role>,
     versions: Versions,
     until: Option<Timestamp>,
     conditions: Vec<Judged>,
@@ -66,6 +68,11 @@ impl Decision {
     /// The highest of the caller's grants that has the permission, or else of them all. Only where a role decided.
     pub fn grant(&self) -> Option<&Grant> {
         self.grant.as_ref()
+    }
+
+    /// The role of that grant as it was given, which a key's cap or an agent's person may have lowered.
+    pub fn granted_role(&self) -> Option<Role> {
+        self.granted_role
     }
 
     pub fn versions(&self) -> Versions {
@@ -104,7 +111,14 @@ impl Decision {
     }
 
     fn without_grant(reason: Reason) -> Self {
-        Self { reason, grant: None, versions: Versions::default(), until: None, conditions: Vec::new() }
+        Self {
+            reason,
+            grant: None,
+            granted_role: None,
+            versions: Versions::default(),
+            until: None,
+            conditions: Vec::new(),
+        }
     }
 }
 
@@ -155,20 +169,31 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
 
     let (writes, kind) = (!permission.read_only, caller.kind());
     let is_held = permission.approval.is_some_and(|rule| rule.holds(kind));
-    let reason = match highest.map(|grant| permission.is_given_to(grant.role)) {
+    let left = highest.map(|grant| match permission.is_given_to(grant.role) {
+        true => ceiling::lower(grant, permission, caller, facts),
+        false => Err(Reason::PermissionMissing),
+    });
+    let reason = match &left {
         None if callers().any(|grant| grant.state == GrantState::Active) => Reason::GrantExpired,
         None => Reason::SubjectUnbound,
         Some(_) if writes && project.state == ProjectState::Archived => Reason::ProjectArchived,
-        Some(false) => Reason::PermissionMissing,
-        Some(true) if kind == SubjectType::Agent && (is_held || !permission.is_open_to_agents()) => {
+        Some(Err(reason)) => *reason,
+        Some(Ok(_)) if kind == SubjectType::Agent && (is_held || !permission.is_open_to_agents()) => {
             Reason::AgentActionRequiresApproval
         }
-        Some(true) if is_held => Reason::ActionRequiresApproval,
-        Some(true) => Reason::RoleGrant,
+        Some(Ok(_)) if is_held => Reason::ActionRequiresApproval,
+        Some(Ok(_)) => Reason::RoleGrant,
     };
     let binding = highest.or_else(|| grants.iter().find(|grant| grant.group.is_none()));
     let versions = Versions { project: Some(project.version), binding: binding.map(|grant| grant.version) };
-    Decision { reason, grant: highest.cloned(), versions, until: None, conditions: Vec::new() }
+    Decision {
+        reason,
+        grant: left.and_then(Result::ok).or_else(|| highest.cloned()),
+        granted_role: highest.map(|grant| grant.role),
+        versions,
+        until: None,
+        conditions: Vec::new(),
+    }
 }
 
 /// Narrows what the role allows. `approval_unless` can lift only the hold that the permission itself asks for.

@@ -53,10 +53,12 @@ reasons! {
             "the API key was revoked",
         KeyExpired = "key_expired":
             "the API key had expired",
+        KeyAddressRefused = "key_address_refused":
+            "the API key is bound to other addresses",
         KeyNotYetValid = "key_not_yet_valid":
             "the API key was not valid yet",
         SubjectDisabled = "subject_disabled":
-            "the credential's subject was disabled",
+            "the credential's subject, or its person, was disabled",
         StaticTokenMismatch = "static_token_mismatch":
             "the bearer was no API key, no token of a configured issuer and no static token",
         TokenMalformed = "token_malformed":
@@ -81,6 +83,8 @@ reasons! {
             "the access token is bound to a key of its sender's, which the gate cannot check",
         TokenExpired = "token_expired":
             "the OIDC token had expired",
+        TokenSignedOut = "token_signed_out":
+            "the OIDC token was issued before its subject was signed out",
         TokenNotYetValid = "token_not_yet_valid":
             "the OIDC token was dated in the future",
         TokenSubjectInvalid = "token_subject_invalid":
@@ -135,6 +139,10 @@ reasons! {
             "one of the permission's `require` rules was not true",
         RequestAmbiguous = "request_ambiguous":
             "a backend could read the request otherwise than the permission's rules did",
+        KeyRoleLacksPermission = "key_role_lacks_permission":
+            "the API key is capped at a role that does not grant the permission",
+        PersonLacksPermission = "person_lacks_permission":
+            "the person for whom the agent acts has no role that grants the permission",
         ApprovalDenied = "approval_denied":
             "an approver denied this request",
         McpCallUnlisted = "mcp_call_unlisted":

@@ -14,6 +14,12 @@ pub enum Access {
     Protected(Requirement),
 }
 
+impl Access {
+    pub fn is_for_console(&self) -> bool {
+        matches!(self, Self::Protected(requirement) if requirement.is_for_console())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Requirement {
     /// The route's `access`, as a registry and `routes list` spell it. A plain permission has none.
@@ -92,6 +98,10 @@ impl Requirement {
     }
 
     /// `None` where nobody's request is ever held.
+    pub fn is_for_console(&self) -> bool {
+        matches!(self.circle(), Some(Circle::ConsoleUsers | Circle::ConsoleWriters))
+    }
+
     pub fn approval(&self) -> Option<ApprovalRule> {
         self.permission().filter(|it| it.asks_for_approval())?.approval
     }

@@ -59,7 +59,12 @@ impl Subject {
         self.kind == SubjectType::Worker && self.id.starts_with("spiffe://")
     }
 
-    /// One person may be `user:sso:ada`, `user:mcp:ada` and, to a command, `system:db:ada`.
+    /// Whether the tokens of the issuer entry `name`, whose subjects are of this `kind`, can name this one.
+    pub fn is_named_by(&self, name: &str, kind: SubjectType) -> bool {
+        self.kind == kind && self.id.split_once(':').is_some_and(|(entry, _)| entry == name)
+    }
+
+    /// By the spelling alone: one person may be `user:sso:ada`, `user:mcp:ada` and, to a command, `system:db:ada`.
     pub fn is_same_person(&self, other: &Self) -> bool {
         self == other || (self.is_person() && other.is_person() && self.name() == other.name())
     }

@@ -13,7 +13,7 @@ use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::unrecorded::Unrecorded;
-use crate::registry::Unrouted;
+use crate::registry::{Unrouted, portal};
 use crate::store::audit_log::{AllowReceipt, Recorded};
 use crate::store::pg::database::Unavailable;
 
@@ -80,6 +80,8 @@ pub struct Admission {
     project: Option<ProjectId>,
     /// The gate's own answer to `tools/list`. The request then goes no further.
     pub listing: Option<String>,
+    /// Tells the portal the address of a key that is bound to some.
+    pub address_voucher: Option<String>,
 }
 
 impl Admission {
@@ -92,7 +94,11 @@ impl Admission {
     ) -> Self {
         let listing = request.listing(principal.identity(), facts);
         let (operation, project) = (request.operation().clone(), request.resolved.project.clone());
-        Self { principal, decision, receipt, operation, project, listing }
+        let is_asked =
+            !principal.identity().key_bounds.from.is_empty() && portal::endpoint(&request.resolved.route).is_some();
+        let source = request.call.source.filter(|_| is_asked);
+        let address_voucher = source.and_then(|source| request.rules.authenticator.vouch_for(&request.offered, source));
+        Self { principal, decision, receipt, operation, project, listing, address_voucher }
     }
 
     pub fn principal(&self) -> &Principal {

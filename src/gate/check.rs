@@ -14,6 +14,7 @@ use super::unrecorded::Unwritten;
 use crate::authn::{Principal, Rejection};
 use crate::domain::audit::{AuditEvent, Versions};
 use crate::domain::details::Details;
+use crate::domain::facts::Facts;
 use crate::domain::policy::Decision;
 use crate::domain::quota::Quota;
 use crate::domain::reason::Reason;
@@ -61,7 +62,7 @@ impl Check {
         self.call.proxy_timeout.map_or(self.check_timeout, |timeout| self.check_timeout.min(timeout * 9 / 10))
     }
 
-    pub fn decided(&self, principal: &Principal, decision: &Decision) -> AuditEvent {
+    pub fn decided(&self, principal: &Principal, decision: &Decision, facts: &Facts) -> AuditEvent {
         let mut event = self.event(decision.reason());
         let claims = self.resolved.route.audit.claims.iter();
         event.details.claims = claims.filter_map(|name| Some((name, principal.token()?.claim(name)?))).collect();
@@ -70,7 +71,8 @@ impl Check {
             event.details.note_conditions(decision.conditions(), decision.unmet());
             *self.unmet.lock().unwrap_or_else(PoisonError::into_inner) = decision.unmet().cloned().map(Box::new);
         }
-        event.details.role = decision.grant().map(|grant| grant.role).filter(|role| role.is_custom());
+        event.details.role = decision.granted_role().filter(|role| role.is_custom());
+        event.details.acts_for = facts.acts_for().map(|it| it.person.clone());
         (event.actor, event.versions) = (Some(principal.identity().actor.clone()), decision.versions());
         self.unwritten.note(&event);
         event

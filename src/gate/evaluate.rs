@@ -30,7 +30,9 @@ pub async fn evaluate(
 ) -> Result<Evaluated, Rejection> {
     let credential = authenticator.present(&request.offered, request.call.source).await?;
     let facts = source.facts(credential.query(request.resolved.project.as_ref()), &credential).await?;
-    let principal = authenticator.confirm(&credential, &facts)?.for_resource(request.resolved.route.mcp_resource())?;
+    let principal = authenticator
+        .confirm(&credential, &facts, request.call.source)?
+        .for_resource(request.resolved.route.mcp_resource())?;
     let decision = request.decide(principal.identity(), &facts);
     Ok(Evaluated { principal, decision, facts })
 }

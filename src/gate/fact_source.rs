@@ -55,7 +55,10 @@ impl Gate {
     async fn look_up(&self, share: Share, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
         loop {
             let (term, started) = (self.database.term(), Instant::now());
-            let found = self.lookup.facts_for(share, query.clone()).await;
+            let mut found = self.lookup.facts_for(share, query.clone()).await;
+            if let Some(people) = found.as_ref().ok().and_then(|(facts, _)| self.people_to_note(facts, query)) {
+                found = self.lookup.note(share, people, query.clone()).await;
+            }
             self.metrics.time(Stage::Lookup, started);
             // If the primary changed meanwhile, the facts may be the old one's.
             if !term.is_over() {

@@ -14,6 +14,7 @@ pub mod intent;
 mod listing;
 pub mod metrics;
 mod over_limit;
+mod people;
 mod pipeline;
 mod recording;
 mod replace;
@@ -113,6 +114,7 @@ pub struct Gate {
     unrouted_log: Throttle,
     body_log: Throttle,
     approval_opened: Notify,
+    people_changed: Notify,
 }
 
 impl Gate {
@@ -140,6 +142,7 @@ impl Gate {
             unrouted_log: Throttle::every(Duration::from_secs(1)),
             body_log: Throttle::every(Duration::from_millis(100)),
             approval_opened: Notify::new(),
+            people_changed: Notify::new(),
         }
     }
 

@@ -50,7 +50,7 @@ impl Gate {
             };
             let Evaluated { principal, decision, facts } = evaluated?;
             let subject = &principal.identity().actor.subject;
-            let event = request.decided(&principal, &decision);
+            let event = request.decided(&principal, &decision, &facts);
             if (allows || decision.awaits_approval()) && !request.slot.move_to_share_of(subject) {
                 return Ok(Refusal::Overloaded.into());
             }

@@ -33,7 +33,11 @@ impl Gate {
         if let Some((new, old)) = rules.authenticator.oidc().zip(old.authenticator.oidc()) {
             new.inherit_keys(old);
         }
+        let has_other_people = rules.authenticator.people() != old.authenticator.people();
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(rules);
+        if has_other_people {
+            self.note_other_people();
+        }
         // Freeing a large registry takes long enough to delay checks.
         tokio::task::spawn_blocking(move || drop(old));
         Ok(event_id)

@@ -42,6 +42,8 @@ mapping!(IssuerEntry, "an issuer" {
     write_groups: Vec<Text>,
     ca_file: String,
     subject_claim: String,
+    person_claim: String,
+    acts_for: String,
     jwks_url: String,
     jwks_file: String,
     bearer_file: String,

@@ -63,9 +63,21 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
 
     let tokens = entry.tokens.as_ref().and_then(|text| mistakes.check(text, token_kind));
     let subject_type = entry.subject_type.as_ref().and_then(|text| mistakes.check(text, subject_type));
-    let [subject_claim, groups_claim, ca_file, bearer_file] =
-        [&entry.subject_claim, &entry.groups_claim, &entry.ca_file, &entry.bearer_file]
-            .map(|field| field.as_ref().and_then(|text| mistakes.check(text, filled)));
+    let [subject_claim, person_claim, acts_for, groups_claim, ca_file, bearer_file] = [
+        &entry.subject_claim,
+        &entry.person_claim,
+        &entry.acts_for,
+        &entry.groups_claim,
+        &entry.ca_file,
+        &entry.bearer_file,
+    ]
+    .map(|field| field.as_ref().and_then(|text| mistakes.check(text, filled)));
+    if let Some(text) = entry.acts_for.as_ref().filter(|_| !subject_type.is_some_and(SubjectType::is_agent)) {
+        mistakes.add(text.referenced, "`acts_for` caps agents; add `subject_type: agent` or `mcp_client`");
+    }
+    if let Some(text) = entry.person_claim.as_ref().filter(|_| subject_type == Some(SubjectType::ApiApp)) {
+        mistakes.add(text.referenced, "an `api_app` is no person's; remove `person_claim`, or change `subject_type`");
+    }
     let [audiences, allowed_groups, write_groups] = [&entry.audiences, &entry.allowed_groups, &entry.write_groups]
         .map(|field| items(field).iter().filter_map(|text| mistakes.check(text, filled)).collect::<Vec<_>>());
     let defaults = Issuer::new(&name?, &url?, audiences);
@@ -75,6 +87,8 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
         typing: subject_type.map_or(defaults.typing, |_| Typing::Stated),
         subject_claim: subject_claim.unwrap_or(defaults.subject_claim),
         groups_claim: groups_claim.unwrap_or(defaults.groups_claim),
+        person_claim,
+        acts_for,
         allowed_groups,
         write_groups,
         ca_file: ca_file.map(Into::into),

@@ -85,6 +85,7 @@ pub enum Write {
     Restore,
     Disable,
     Enable,
+    SignOut,
     AddSubject,
     RevokeAllKeys,
     ApplyFile,
@@ -201,6 +202,7 @@ const ROWS: &[Row] = {
         ("key.revoke_all", Post, "/v1/subjects/{subject}/revoke-keys", PortalAdmin, W(Write::RevokeAllKeys)),
         ("subject.disable", Post, "/v1/subjects/{subject}/disable", PortalAdmin, W(Write::Disable)),
         ("subject.enable", Post, "/v1/subjects/{subject}/enable", PortalAdmin, W(Write::Enable)),
+        ("subject.sign_out", Post, "/v1/subjects/{subject}/sign-out", PortalAdmin, W(Write::SignOut)),
     ]
 };
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::domain::address_voucher;
 use crate::domain::carrier::{AUTHORIZATION, Carrier, Subprotocols, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::{Headers, is_like, strip_like};
 use crate::domain::identity_field::IdentityField;
@@ -38,6 +39,7 @@ impl<'a> HeaderChanges<'a> {
         let mut changes = Self { remove: Vec::with_capacity(USUAL_REMOVALS), ..Self::default() };
         if let Answer::Admitted(admission) = answer {
             changes.describe_caller(admission, backend);
+            changes.set.extend(admission.address_voucher.as_deref().map(|it| (address_voucher::HEADER, it.into())));
         }
         changes.set.extend(handling.assertion.as_deref().map(|token| (ASSERTION_HEADER, token.into())));
         changes.remove_forgeries(backend, &handling.mapped_headers, sent);

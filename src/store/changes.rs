@@ -20,6 +20,8 @@ pub struct Position(pub Option<i64>);
 pub struct Watch {
     since: u64,
     slots: [u16; 3],
+    /// Of the person for whom an agent acts.
+    person: Option<u16>,
 }
 
 pub struct Changes {
@@ -39,7 +41,7 @@ struct KnownChanges {
 impl KnownChanges {
     fn is_unchanged(&self, watch: Watch) -> bool {
         let is_older = |slot: &u16| self.changed_at.get(usize::from(*slot)).is_some_and(|at| *at <= watch.since);
-        self.everything_changed_at <= watch.since && watch.slots.iter().all(is_older)
+        self.everything_changed_at <= watch.since && watch.slots.iter().chain(&watch.person).all(is_older)
     }
 }
 
@@ -52,15 +54,26 @@ impl Changes {
 
     /// `None` unless the facts were read exactly at the gate's position. Facts from further on could
     /// be lost in a failover, with no change to tell of it.
-    pub fn watch(&self, read_at: Position, subject: &Subject, query: &FactQuery) -> Option<Watch> {
+    pub fn watch(
+        &self,
+        read_at: Position,
+        subject: &Subject,
+        acts_for: Option<&Subject>,
+        query: &FactQuery,
+    ) -> Option<Watch> {
         let project = query.project.as_ref().map_or("", ProjectId::as_str);
         let (of_subject, of_project) =
             (self.slot(subject.kind().as_str(), subject.id()), self.slot("project", project));
         // A caller in no group is spared the changes to groups' grants.
-        let of_groups = if query.groups.as_slice().is_empty() { of_project } else { self.slot("groups", project) };
+        let of_groups = if query.groups.as_slice().is_empty() && acts_for.is_none() {
+            of_project
+        } else {
+            self.slot("groups", project)
+        };
         let slots = [of_subject, of_project, of_groups];
+        let person = acts_for.map(|person| self.slot(person.kind().as_str(), person.id()));
         let known = self.known();
-        (read_at.0.is_some() && read_at == known.position).then_some(Watch { since: known.now, slots })
+        (read_at.0.is_some() && read_at == known.position).then_some(Watch { since: known.now, slots, person })
     }
 
     pub fn is_unchanged(&self, watch: Watch) -> bool {
@@ -104,7 +117,6 @@ impl Changes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::facts::Caller;
     use crate::domain::group::Groups;
 
     fn at(stamp: i64) -> Position {
@@ -116,7 +128,8 @@ mod tests {
         changes.watch(
             read_at,
             &ada,
-            &FactQuery { caller: Caller::Subject(ada.clone()), groups, project: "p1".parse().ok() },
+            None,
+            &FactQuery { groups, project: "p1".parse().ok(), ..FactQuery::of(ada.clone()) },
         )
     }
 

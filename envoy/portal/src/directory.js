@@ -17,7 +17,11 @@ import { stateBadge, subjectName, visible } from "./words.js";
 /** @import { Project, Subject } from "./types.js" */
 
 const DISABLING =
-  "Every key and sign-in of the subject is refused from the next request on, in every project. Its roles and keys are kept.";
+  "Every key and sign-in of the subject is refused from the next request on, in every project. For a person, so are " +
+  "those of their other names and their agents. Roles and keys are kept.";
+const SIGNING_OUT =
+  "Every token that the person and their agents have now is refused from the next request on. They can sign in again, " +
+  "with the groups that they have by then. Their keys go on working.";
 
 /** @type {Tab} */
 export function projectsTab(context) {
@@ -52,9 +56,12 @@ export function projectsTab(context) {
 /** @type {Tab} */
 export function subjectsTab(context) {
   /** @param {Subject} row */
-  function buttons({ subject, state }) {
-    const [label, act] = state === "disabled" ? ["Enable", enableSubject] : ["Disable", disableSubject];
-    return [button(label, () => act(context, subject), { kind: "small", name: `${label} ${visible(subject)}` })];
+  function buttons({ subject, state, disabled_as: person }) {
+    /** @type {(label: string, act: typeof enableSubject, who?: string) => HTMLElement} */
+    const action = (label, act, who = subject) =>
+      button(label, () => act(context, who), { kind: "small", name: `${label} ${visible(who)}` });
+    if (state === "disabled" || person) return [action("Enable", enableSubject, person ?? subject)];
+    return [/^user:.*:/.test(subject) && action("Sign out", signOut), action("Disable", disableSubject)];
   }
 
   /** @param {Subject[]} rows */
@@ -64,7 +71,11 @@ export function subjectsTab(context) {
       rows,
       columns: [
         { label: "Subject", cell: ({ subject }) => link("activity", { subject, since: "7d" }, subjectName(subject)) },
-        { label: "State", cell: (row) => stateBadge(row.state) },
+        {
+          label: "State",
+          cell: (row) =>
+            row.disabled_as ? [stateBadge("disabled"), " as ", subjectName(row.disabled_as)] : stateBadge(row.state),
+        },
         { label: "Added", cell: (row) => timeAgo(row.created_at) },
         actionsColumn(buttons),
       ],
@@ -74,7 +85,10 @@ export function subjectsTab(context) {
   const pages = pagedList(context.api, ["subjects"], (rows) => (rows.length ? table(rows) : none()));
   const list = el("div");
   const load = () => fill(list, pages({ search: choice("search") }));
-  const other = button("Disable a subject", () => disableSubject(context));
+  const other = [
+    button("Sign a person out", () => signOut(context)),
+    button("Disable a subject", () => disableSubject(context)),
+  ];
   return {
     tools: [searchBox("Search by name", load), el("div", { class: "actions" }, other)],
     draw() {
@@ -101,6 +115,26 @@ export function disableSubject(context, subject) {
       path: ["subjects", subject ?? required(who, "Say who is to be shut out."), "disable"],
     }),
     done: (result) => `Disabled ${result.subject}.`,
+  });
+}
+
+/**
+ * @param {Context} context
+ * @param {string} [subject] Asked for if it is left out.
+ */
+function signOut(context, subject) {
+  const who = input("");
+  openChange(context, {
+    title: subject ? `Sign out ${subject}?` : "Sign a person out",
+    intro: SIGNING_OUT,
+    fields: [!subject && field("Person", who, "As Activity shows them, such as user:sso:ID.")],
+    action: "Sign them out",
+    isDestructive: true,
+    write: () => ({
+      method: "POST",
+      path: ["subjects", subject ?? required(who, "Say who is to be signed out."), "sign-out"],
+    }),
+    done: (result) => `Signed out ${result.subject}.`,
   });
 }
 

@@ -31,6 +31,7 @@ const WORDS = {
   "subject.add": (_change, holder) => `Added ${holder}`,
   "subject.disable": (_change, holder) => `Disabled ${holder}`,
   "subject.enable": (_change, holder) => `Enabled ${holder}`,
+  "subject.signout": (_change, holder) => `Signed out ${holder}`,
   "project.create": ({ project_id: project }) => `Created project ${project}`,
   "project.archive": ({ project_id: project }) => `Archived project ${project}`,
   "project.restore": ({ project_id: project }) => `Restored project ${project}`,

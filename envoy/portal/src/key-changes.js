@@ -8,7 +8,7 @@ import { isLasting, within } from "./api.js";
 import { expiryField, openChange, projectField, required } from "./change.js";
 import { copyButton, facts } from "./parts.js";
 import { keyIdIn } from "./tokens.js";
-import { code, expiry, subjectName, visible } from "./words.js";
+import { code, expiry, momentText, subjectName, visible } from "./words.js";
 
 /** @import { Context } from "./main.js" */
 /** @import { Key } from "./types.js" */
@@ -18,6 +18,13 @@ const KINDS = [
   ["api_app", "An application"],
   ["agent", "An AI agent"],
   ["mcp_client", "An MCP client"],
+];
+/** @type {[string, string][]} */
+const GRACES = [
+  ["", "At once"],
+  ["1h", "In 1 hour"],
+  ["24h", "In 24 hours"],
+  ["7d", "In 7 days"],
 ];
 const MOST_PROJECTS_SEARCHED = 50;
 const LOSE_TOKEN = {
@@ -31,6 +38,10 @@ const LOSE_TOKEN = {
 export function issueKey(context) {
   const [project, ends] = [projectField(context.scope), expiryField("90d")];
   const [kind, name] = [select(KINDS, "api_app"), input("")];
+  const [role, from] = [input("", { list: "caps" }), input("")];
+  const roleField = field("At most the role", role, "Optional. A built-in role, such as viewer, or a custom one.");
+  const caps = ["viewer", "operator", "admin"].map((value) => el("option", { value }));
+  roleField.append(el("datalist", { id: "caps" }, caps));
 
   function subject() {
     const typed = required(name, "Name the program that will hold the key.");
@@ -44,12 +55,23 @@ export function issueKey(context) {
       ...project.fields,
       el("div", { class: "pair" }, field("For", kind), field("Name", name, "A new program, or one of this project's.")),
       ...ends.fields,
+      el(
+        "div",
+        { class: "pair" },
+        roleField,
+        field("Only from", from, "Optional. Addresses or ranges, such as 203.0.113.0/24."),
+      ),
     ],
     action: "Issue key",
     write: () => ({
       method: "POST",
       path: within(project.read(), "keys"),
-      body: { subject: subject(), expires: ends.read() },
+      body: {
+        subject: subject(),
+        expires: ends.read(),
+        role: role.value,
+        from: from.value.split(/[\s,]+/).filter(Boolean),
+      },
     }),
     done: (key) => `Issued key ${key.credential_id} to ${key.subject}.`,
     after: (key) => showToken(context, key),
@@ -75,14 +97,19 @@ export function keyButtons(context, key, size) {
  * @param {Key} key
  */
 function rotateKey(context, { credential_id: id, subject, project_id: project, version }) {
+  const grace = select(GRACES, "");
   openChange(context, {
     title: `Rotate ${id}?`,
-    intro: visible(
-      `The key gets a new token, and the old one stops at once. ${subject} is refused until it has the new one.`,
-    ),
+    intro: visible(`The key gets a new token. Once the old one stops, ${subject} is refused until it has the new one.`),
+    fields: [field("The old token stops", grace, "If it may have leaked, stop it at once.")],
     action: "Rotate key",
-    write: () => ({ method: "POST", path: within(project, "keys", id, "rotate"), body: { expected_version: version } }),
-    done: () => `Rotated key ${id}. Its old token no longer works.`,
+    write: () => ({
+      method: "POST",
+      path: within(project, "keys", id, "rotate"),
+      body: { expected_version: version, grace: grace.value },
+    }),
+    done: ({ grace_until: end }) =>
+      `Rotated key ${id}. Its old token ${end ? `works until ${momentText(end)}` : "no longer works"}.`,
     after: (key) => showToken(context, key),
   });
 }

@@ -14,7 +14,7 @@ import { historyTable } from "./history.js";
 import { keyButtons } from "./key-changes.js";
 import { pagedList } from "./paged.js";
 import { backLink, facts, link, oneOf, segments } from "./parts.js";
-import { code, expiry, lastUse, stateBadge, subjectName } from "./words.js";
+import { code, expiry, lastUse, momentText, stateBadge, subjectName } from "./words.js";
 
 /** @import { Narrow } from "./chart.js" */
 /** @import { Context } from "./main.js" */
@@ -80,11 +80,15 @@ function summary(context, key, project) {
     facts([
       ["Subject", link("access", { project, search: subject }, subjectName(subject))],
       ["Works in", key.project_id ?? "Any project"],
+      ["Role", key.role ? `At most ${key.role}` : "Its subject's"],
+      ["Works from", key.from.join(", ") || "Any address"],
       ["Issued by", key.issued_by ? subjectName(key.issued_by) : "Not recorded"],
       ["Last used", lastUse(key.last_used_at)],
       ["Expires", expiry(key.expires_at)],
       ["Version", String(key.version)],
     ]),
+    key.grace_until &&
+      notice("warning", `The token before the last rotation works until ${momentText(key.grace_until)}.`),
     remark(siblings, ({ items, next }) => {
       const others = items.map((other) => other.credential_id).filter((other) => other !== id);
       const links = others.flatMap((other, index) => [

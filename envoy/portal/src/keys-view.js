@@ -60,6 +60,15 @@ export function keysView(context) {
   };
 }
 
+/** @param {Key} key */
+function bounds({ role, from }) {
+  const parts = [
+    role && `At most ${role}.`,
+    from.length > 0 && `Only from ${from[0]}${from.length > 1 ? " and more" : ""}.`,
+  ];
+  return parts.some(Boolean) && el("div", { class: "hint" }, parts.filter(Boolean).join(" "));
+}
+
 /**
  * @param {Context} context
  * @param {Key[]} rows
@@ -71,7 +80,7 @@ function keyTable(context, rows, project) {
     rows,
     columns: [
       { label: "Key", cell: ({ credential_id: key }) => link("keys", { project, key }, code(key)) },
-      { label: "Subject", cell: (key) => subjectName(key.subject) },
+      { label: "Subject", cell: (key) => [subjectName(key.subject), bounds(key)] },
       ...projectColumn(project, "Any"),
       { label: "Status", cell: (key) => stateBadge(key.status) },
       { label: "Last used", cell: (key) => lastUse(key.last_used_at) },

@@ -134,6 +134,9 @@
  * @property {string} not_before
  * @property {string | null} expires_at
  * @property {string | null} project_id
+ * @property {string | null} role Its cap.
+ * @property {string[]} from The address ranges that it is bound to, if any.
+ * @property {string | null} grace_until
  * @property {string | null} issued_by
  * @property {string | null} [last_used_at]
  */
@@ -152,7 +155,14 @@
 /** @typedef {{ requests: number, unit: string, used: number, resets_at: string }} LimitWindow */
 /** @typedef {{ subject: string, windows: LimitWindow[], version: number }} Limit */
 /** @typedef {{ project_id: string, state: string, version: number, created_at: string }} Project */
-/** @typedef {{ subject: string, state: string, version: number, created_at: string }} Subject */
+/**
+ * @typedef {object} Subject
+ * @property {string} subject
+ * @property {string} state
+ * @property {number} version
+ * @property {string} created_at
+ * @property {string | null} disabled_as Another name of its person, which shuts it out.
+ */
 
 /**
  * @typedef {object} Change

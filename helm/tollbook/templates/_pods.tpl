@@ -128,8 +128,8 @@ resources: {{- last . | toYaml | nindent 2 }}
 {{- with .Values.oidc -}}
 {{- $settings := dict
   "ISSUER" .issuer "CLIENT_ID" .clientId "GROUPS_CLAIM" .groupsClaim "SUBJECT_CLAIM" .subjectClaim "CA_FILE" .caFile
-  "ALLOWED_GROUPS" (toJson .allowedGroups) "WRITE_GROUPS" (and .writeGroups (toJson .writeGroups))
-  "SESSION_CLIENT_ID" (.session).clientId
+  "ALLOWED_GROUPS" (and .allowedGroups (toJson .allowedGroups)) "WRITE_GROUPS" (and .writeGroups (toJson .writeGroups))
+  "SESSION_CLIENT_ID" (.session).clientId "PERSON_CLAIM" .personClaim
   "LOGIN_ORIGINS" (join "," .loginOrigins) "SCOPES" (join "," .scopes) -}}
 {{- range $name, $value := $settings }}
 {{- if $value }}

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::AccessFile;
 use super::steps::Steps;
 use crate::admin::change::Edit;
+use crate::admin::people;
 use crate::admin::{AdminError, delegation};
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
+use crate::domain::subject::{Subject, SubjectType};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
@@ -64,7 +66,9 @@ pub(super) async fn check_delegation(edit: &mut Edit, steps: &Steps) -> Result<(
     if edit.delegate.is_none() {
         return Ok(());
     }
-    if steps.disable.contains(edit.actor()) {
+    let own = people::names(&edit.session, edit.actor()).await?;
+    let is_own = |name: &Subject| name == edit.actor() || (name.kind() == SubjectType::User && own.contains(name));
+    if steps.disable.iter().any(is_own) {
         return Err(AdminError::Forbidden("the file would disable you, and you could not undo that".into()));
     }
     for next in &steps.grants {

@@ -1,20 +1,22 @@
 //! Storing keys that were made elsewhere, all or nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::{COLUMNS, IS_LATEST, IS_LIVE, KeyRecord, KeyStatus, entry};
+use super::changes::check_names;
+use super::{COLUMNS, KeyRecord, KeyStatus, entry, extend_with_given, live_secrets};
 use crate::admin::change::{Change, Edit};
 use crate::admin::session::Session;
 use crate::admin::{AdminError, subjects};
 use crate::domain::api_key::ApiKey;
 use crate::domain::grant::GrantState;
-use crate::domain::identifier::KeyId;
+use crate::domain::identifier::{KeyId, ProjectId};
 use crate::domain::imported_key::TokenHash;
+use crate::domain::key_bounds::KeyBounds;
 use crate::domain::pepper::{Digest, Pepper, Peppers};
 use crate::domain::subject::Subject;
 
@@ -33,6 +35,8 @@ pub struct ImportedKey {
     pub secret: ImportedSecret,
     pub not_before: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
+    pub project: Option<ProjectId>,
+    pub bounds: KeyBounds,
 }
 
 pub enum ImportedSecret {
@@ -86,6 +90,7 @@ impl<P: Fn(usize) + Send + Sync> Change for ImportKeys<P> {
     async fn make(self, edit: &mut Edit) -> Result<ImportSummary, AdminError> {
         let mut summary =
             ImportSummary { pepper_fingerprint: self.pepper.fingerprint().to_owned(), ..Default::default() };
+        self.check_names(edit).await?;
         for keys in self.keys.chunks(KEYS_PER_STATEMENT) {
             let new = self.new_among(edit, keys).await?;
             summary.imported_before += keys.len() - new.len();
@@ -107,6 +112,21 @@ impl<P: Fn(usize) + Send + Sync> Change for ImportKeys<P> {
 }
 
 impl<P> ImportKeys<P> {
+    /// A key for a misspelt project or role would be listed as active, and open nothing.
+    async fn check_names(&self, edit: &Edit) -> Result<(), AdminError> {
+        let on_line = |key: &ImportedKey, error| match error {
+            AdminError::Invalid(_) | AdminError::NotFound(_) | AdminError::Hinted(..) => {
+                AdminError::NotFound(format!("line {}: {error}; nothing was imported", key.line))
+            }
+            other => other,
+        };
+        let mut seen = HashSet::new();
+        for key in self.keys.iter().filter(|key| seen.insert((&key.project, key.bounds.role))) {
+            check_names(edit, key.project.as_ref(), key.bounds.role).await.map_err(|error| on_line(key, error))?;
+        }
+        Ok(())
+    }
+
     /// A key that was imported before is left alone, so running a file again never undoes a
     /// rotation or a revocation.
     async fn new_among<'a>(&self, edit: &Edit, keys: &'a [ImportedKey]) -> Result<Vec<&'a ImportedKey>, AdminError> {
@@ -124,7 +144,7 @@ impl<P> ImportKeys<P> {
                 Some(Taken { is_the_same: true, .. }) => {}
                 Some(_) => {
                     return Err(AdminError::AlreadyExists(format!(
-                        "line {}: key {} exists here with another digest, subject, state, expiry or pepper; \
+                        "line {}: key {} exists here with another digest, subject, state, expiry, bounds or pepper; \
                          nothing was imported, so remove that row and rotate or revoke the key as need be",
                         key.line, key.id
                     )));
@@ -175,7 +195,7 @@ impl<P> ImportKeys<P> {
     }
 
     fn row(&self, key: &ImportedKey, not_before: Option<Timestamp>) -> Value {
-        json!({
+        let mut row = json!({
             "credential_id": key.id,
             "version": key.version,
             "state": key.state,
@@ -185,15 +205,23 @@ impl<P> ImportKeys<P> {
             "pepper_fingerprint": self.pepper.fingerprint(),
             "not_before": not_before,
             "expires_at": key.expires_at,
-        })
+        });
+        // Only where given, so that a request which an earlier release stored still matches.
+        let further = [
+            ("project_id", json!(key.project)),
+            ("role", json!(key.bounds.role)),
+            ("addresses", json!(key.bounds.addresses())),
+        ];
+        extend_with_given(&mut row, further);
+        row
     }
 }
 
 /// How many live keys still have the token that another system gave them.
 pub async fn count_foreign(session: &Session) -> Result<i64, AdminError> {
     let sql = format!(
-        "SELECT count(*) FROM ql3.imported_keys JOIN ql3.api_credentials k USING (credential_id, secret_digest) \
-         WHERE {IS_LATEST} AND {IS_LIVE}"
+        "SELECT count(*) FROM ql3.imported_keys JOIN ({}) secrets USING (credential_id, secret_digest)",
+        live_secrets("secret_digest")
     );
     Ok(session.row(&sql, &[]).await?.try_get(0)?)
 }

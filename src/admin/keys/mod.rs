@@ -20,6 +20,7 @@ use super::{AdminError, Hint};
 use crate::audit::query::uses::LAST_KEY_USES;
 use crate::domain::api_key::ApiKey;
 use crate::domain::identifier::{KeyId, ProjectId};
+use crate::domain::key_bounds::KeyBounds;
 use crate::domain::page::{Page, PageRequest};
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
@@ -58,6 +59,11 @@ pub struct KeyRecord {
     pub pepper_fingerprint: String,
     /// The one project in which it works, if it was issued for one.
     pub project_id: Option<String>,
+    #[serde(flatten)]
+    pub bounds: KeyBounds,
+    /// Until then, the secret that the last rotation replaced works too.
+    #[schemars(with = "Option<Moment>")]
+    pub grace_until: Option<Timestamp>,
     /// Who was given its latest token, as the ledger says.
     pub issued_by: Option<String>,
 }
@@ -146,7 +152,9 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
         "SELECT {COLUMNS} FROM ql3.api_credentials k WHERE {IS_LATEST} AND ($1 OR {IS_LIVE}) \
            AND ($2::text IS NULL OR (subject_type = $2 AND subject_id = $3)) \
            AND ($4::timestamptz IS NULL OR expires_at <= $4) \
-           AND ($5::text IS NULL OR pepper_fingerprint = $5) \
+           AND ($5::text IS NULL OR pepper_fingerprint = $5 OR (grace_until > now() AND $5 = \
+               (SELECT f.pepper_fingerprint FROM ql3.api_credentials f \
+                WHERE f.credential_id = k.credential_id AND f.version = k.version - 1))) \
            AND ($8::text IS NULL OR project_id = $8) \
            AND ($9::timestamptz IS NULL OR $9 >= \
                (SELECT min(created_at) FROM ql3.api_credentials same WHERE same.credential_id = k.credential_id)) \
@@ -189,11 +197,22 @@ pub struct PepperUse {
 
 pub async fn pepper_use(session: &Session) -> Result<Vec<PepperUse>, AdminError> {
     let sql = format!(
-        "SELECT pepper_fingerprint, count(*) AS live_keys, \
-                CASE WHEN every(expires_at IS NOT NULL) THEN max(expires_at) END AS needed_until \
-         FROM ql3.api_credentials k WHERE {IS_LATEST} AND {IS_LIVE} GROUP BY 1 ORDER BY 1"
+        "SELECT pepper_fingerprint, count(DISTINCT credential_id) AS live_keys, \
+                CASE WHEN every(ends_at IS NOT NULL) THEN max(ends_at) END AS needed_until \
+         FROM ({}) secrets GROUP BY 1 ORDER BY 1",
+        live_secrets("pepper_fingerprint")
     );
     session.records(&sql, &[]).await
+}
+
+/// A query for `column` of each secret that works, with its `credential_id` and `ends_at`. A key in its grace has two.
+fn live_secrets(column: &str) -> String {
+    format!(
+        "SELECT credential_id, {column}, expires_at AS ends_at FROM ql3.api_credentials k WHERE {IS_LATEST} AND {IS_LIVE} \
+         UNION ALL SELECT k.credential_id, f.{column}, k.grace_until FROM ql3.api_credentials k \
+         JOIN ql3.api_credentials f ON f.credential_id = k.credential_id AND f.version = k.version - 1 \
+         WHERE k.grace_until > statement_timestamp() AND {IS_LATEST} AND {IS_LIVE}"
+    )
 }
 
 async fn find(session: &Session, id: &KeyId) -> Result<Option<KeyRecord>, AdminError> {
@@ -205,15 +224,29 @@ fn request_within(action: &str, id: &KeyId, project: Option<&ProjectId>) -> Valu
     [action, id.as_str()].into_iter().chain(project.map(ProjectId::as_str)).collect()
 }
 
+fn extend_with_given(object: &mut Value, fields: [(&str, Value); 3]) {
+    if let Some(object) = object.as_object_mut() {
+        object
+            .extend(fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)));
+    }
+}
+
 fn entry(action: &str, before: Option<&KeyRecord>, after: &KeyRecord) -> Entry {
     let fields = |key: &KeyRecord| {
-        json!({
+        let mut fields = json!({
             "state": if key.status == KeyStatus::Revoked { "revoked" } else { "active" },
             "not_before": key.not_before,
             "expires_at": key.expires_at,
             "pepper_fingerprint": key.pepper_fingerprint,
             "project_id": key.project_id,
-        })
+        });
+        let further = [
+            ("role", json!(key.bounds.role)),
+            ("addresses", json!(key.bounds.addresses())),
+            ("grace_until", json!(key.grace_until)),
+        ];
+        extend_with_given(&mut fields, further);
+        fields
     };
     Entry {
         action: action.to_owned(),

@@ -197,12 +197,13 @@ pub struct HeldRole {
     pub expires_at: Option<Timestamp>,
 }
 
-/// At most 1,000. A key that was issued for a project holds a role in no other.
+/// At most 1,000. A key that was issued for a project holds a role in no other, and a capped one none above its cap.
 pub async fn held_by(session: &Session, caller: &Identity) -> Result<Vec<HeldRole>, AdminError> {
     let (subject, only) = (&caller.actor.subject, caller.key_project.as_ref().map(ProjectId::as_str));
     let groups: Vec<_> = caller.groups.as_slice().iter().map(GroupId::id).collect();
     let sql = include_str!("../sql/held_roles.sql");
-    session.records(sql, &[&subject.kind().as_str(), &subject.id(), &groups, &only]).await
+    let held: Vec<HeldRole> = session.records(sql, &[&subject.kind().as_str(), &subject.id(), &groups, &only]).await?;
+    Ok(held.into_iter().map(|held| HeldRole { role: caller.key_bounds.cap(held.role), ..held }).collect())
 }
 
 /// Includes revoked and expired bindings.

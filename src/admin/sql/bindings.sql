@@ -7,8 +7,7 @@ SELECT project_id, grantee_type || ':' || grantee_id AS subject, role, state, ex
         ORDER BY l.version DESC LIMIT 1) AS granted_by,
        CASE WHEN state = 'revoked' THEN 'revoked'
             WHEN NOT is_live THEN 'expired'
-            WHEN (SELECT s.state FROM ql3.identity_subjects s
-                  WHERE (s.subject_type, s.subject_id) = (grantee_type, grantee_id)) = 'disabled' THEN 'subject_disabled'
+            WHEN grantee_type <> 'group' AND ql3.is_shut_out(grantee_type, grantee_id) THEN 'subject_disabled'
             ELSE 'active'
        END AS status
 FROM ql3.current_grants b

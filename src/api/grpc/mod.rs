@@ -18,10 +18,10 @@ use tonic::{Request, Response, Status};
 
 use self::clients::Client;
 use super::turns::{Busy, Size, Turn, Turns};
-use crate::admin::AdminError;
 use crate::admin::authority::Caller;
 use crate::admin::change::{Change, Order, Outcome};
 use crate::admin::session::{self, Session};
+use crate::admin::{AdminError, people};
 use crate::domain::pepper::Peppers;
 use crate::store::pg::connect::Connector;
 
@@ -60,11 +60,17 @@ impl AdminApi {
         reading: impl AsyncFnOnce(&Session) -> Result<T, AdminError>,
     ) -> Result<T, Status> {
         let _turn = self.calls.join(&client)?.turn().await?;
-        Ok(session::read(&self.connector, reading).await?)
+        let checked = async move |session: &Session| {
+            people::check_enabled(session, &client).await?;
+            reading(session).await
+        };
+        Ok(session::read(&self.connector, checked).await?)
     }
 
-    async fn review_turn(&self, Client(client): Client) -> Result<Turn, Busy> {
-        self.reviews.join(&client)?.turn().await
+    async fn review_turn(&self, Client(client): Client) -> Result<Turn, Status> {
+        let turn = self.reviews.join(&client)?.turn().await?;
+        session::read(&self.connector, async move |session| people::check_enabled(session, &client).await).await?;
+        Ok(turn)
     }
 }
 

@@ -58,13 +58,15 @@ impl AdminService for AdminApi {
             id: optional_key_id(&asked.credential_id)?,
             expiry: requests::expiry(asked.expiry)?,
             project: optional("project_id", &asked.project_id)?,
+            role: None,
+            from: Vec::new(),
         };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 
     async fn rotate_key(&self, request: Request<proto::RotateKeyRequest>) -> Reply<proto::KeyResult> {
         let (client, asked) = open(request)?;
-        let change = RotateKey { id: key_id(&asked.credential_id)?, project: None };
+        let change = RotateKey { id: key_id(&asked.credential_id)?, project: None, grace: None };
         reply(self.apply(client, asked.conditions, change).await?)
     }
 

@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{Method, StatusCode};
+use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -25,10 +26,10 @@ use crate::api::turns::{Busy, Size, Turns};
 use crate::audit::Audit;
 use crate::authn::Authenticator;
 use crate::config::serve::ServeSettings;
-use crate::domain::Invalid;
 use crate::domain::circle::Administrators;
 use crate::domain::pepper::Peppers;
 use crate::domain::reason::Reason;
+use crate::domain::{Invalid, address_voucher};
 use crate::gate::evaluate::{Evaluated, evaluate};
 use crate::gate::{self, Request};
 use crate::registry::portal::{self as routes, Endpoint, Search, Write};
@@ -125,7 +126,7 @@ impl Portal {
         tokio::spawn(work).await.map_err(Problem::failed)?
     }
 
-    /// Of the request's headers, only `Authorization` says anything about the caller.
+    /// Of the request's headers, only `Authorization` and the gate's voucher say anything about the caller.
     fn resolve(&self, head: &Parts) -> Reply<Request> {
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let line = RequestLine { method: head.method.as_str(), target, ..RequestLine::default() };
@@ -135,7 +136,11 @@ impl Portal {
         })?;
         let sent = head.headers.get_all(AUTHORIZATION).iter();
         let headers = sent.map(|value| ("authorization".to_owned(), value.as_bytes().to_vec())).collect();
-        Ok(Request::new(resolved, &line, gate::Call::direct(headers, Default::default())))
+        let mut request = Request::new(resolved, &line, gate::Call::direct(headers, Default::default()));
+        let voucher = head.headers.get(address_voucher::HEADER).and_then(|value| value.to_str().ok());
+        request.call.source =
+            voucher.and_then(|it| address_voucher::read(&self.peppers, &request.offered, it, Timestamp::now()));
+        Ok(request)
     }
 
     fn operation(&self, resolved: &Resolved) -> Reply<&Operation> {

@@ -20,7 +20,7 @@ use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose};
 use crate::config;
 use crate::config::serve::ServeSettings;
-use crate::domain::facts::{Caller, FactQuery};
+use crate::domain::facts::FactQuery;
 use crate::domain::subject::Subject;
 use crate::serve::{self, listener};
 use crate::support::shutdown::StopSignals;
@@ -92,8 +92,7 @@ async fn keep_private(response: Response) -> impl IntoResponse {
 }
 
 async fn readyz(State(serving): State<Arc<Serving>>) -> impl IntoResponse {
-    let query =
-        FactQuery { caller: Caller::Subject(Subject::static_token()), groups: Default::default(), project: None };
+    let query = FactQuery::of(Subject::static_token());
     if !serving.draining.is_cancelled()
         && matches!(timeout(PROBE_WAIT, serving.portal.lookup.facts(query)).await, Ok(Ok(_)))
     {

@@ -15,6 +15,7 @@ use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::custom::CreateRole;
 use crate::admin::roles::{GrantRole, RevokeRole};
+use crate::admin::sign_out::SignOut;
 use crate::admin::subjects::{AddSubject, DisableSubject, EnableSubject};
 use crate::admin::withdrawals::Withdraw;
 use crate::domain::limit::LimitHolder;
@@ -28,7 +29,9 @@ pub fn handler_of(write: Write) -> Handler {
         Write::Deny => handler("Deny an approval that is not your own, nor your keys'", change::<Decide>),
         Write::Withdraw => handler("Take back a grant that has not been used", change::<Withdraw>),
         Write::IssueKey => handler("Issue a key that works in this project only", hand_over::<IssueKey>),
-        Write::RotateKey => handler("Give a key a new secret; the old one ends at once", hand_over::<RotateKey>),
+        Write::RotateKey => {
+            handler("Give a key a new secret; the old one ends at once, or after `grace`", hand_over::<RotateKey>)
+        }
         Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),
         Write::CreateRole => handler("Make a custom role", change::<CreateRole>),
         Write::GrantRole => handler("Grant a role", change::<GrantRole>),
@@ -44,6 +47,7 @@ pub fn handler_of(write: Write) -> Handler {
         Write::Restore => handler("Restore a project", change::<SetProjectState>),
         Write::Disable => handler("Disable a subject", change::<DisableSubject>),
         Write::Enable => handler("Enable a subject", change::<EnableSubject>),
+        Write::SignOut => handler("Refuse the tokens that a person has now", change::<SignOut>),
         Write::AddSubject => handler("Add a subject", change::<AddSubject>),
         Write::RevokeAllKeys => handler("Revoke all of a subject's keys", change::<RevokeAllKeys>),
         Write::ApplyFile => handler("Make the database match an access file, in one transaction", files::apply),

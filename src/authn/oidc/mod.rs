@@ -56,6 +56,7 @@ pub struct OidcVerifier {
 
 struct IssuerState {
     keys: Arc<KeyRing>,
+    acted_for: Option<Issuer>,
     missing_groups_hint: Throttle,
 }
 
@@ -72,8 +73,10 @@ impl OidcVerifier {
             if let Some(clash) = issuers.iter().take(position).find_map(|earlier| issuer.clash_with(earlier)) {
                 return Err(SettingError::new("TOLLBOOK_ROUTES", clash));
             }
+            let acted_for =
+                issuer.acted_for(&issuers).map_err(|why| SettingError::new("TOLLBOOK_ROUTES", why))?.cloned();
             let keys = KeyRing::new(&issuer.name, IssuerClient::new(issuer)?, fetches, clock.clone());
-            states.push(IssuerState { keys, missing_groups_hint: Throttle::every(HINT_INTERVAL) });
+            states.push(IssuerState { keys, acted_for, missing_groups_hint: Throttle::every(HINT_INTERVAL) });
         }
         Ok(Self {
             issuers,
@@ -137,7 +140,8 @@ impl OidcVerifier {
         let signer = state.keys.find_signer(&jwt, bearer, &self.turns).await?;
         let claims = jwt.claims()?;
         Some(self.select(&claims)?).filter(|it| it.index == index).ok_or(Reason::TokenMalformed)?.verdict?;
-        let verified = Arc::new(VerifiedToken::new(&claims, issuer, &digest, self.clock.wall())?);
+        let verified =
+            Arc::new(VerifiedToken::new(&claims, issuer, state.acted_for.as_ref(), &digest, self.clock.wall())?);
         if verified.standing() == Standing::GroupsClaimMissing && state.missing_groups_hint.is_due() {
             tracing::warn!(
                 issuer = issuer.name,

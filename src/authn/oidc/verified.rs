@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,6 +13,7 @@ use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
 use crate::domain::identity::{Standing, Typing};
 use crate::domain::issuer::{Issuer, is_same_audience};
+use crate::domain::person::ClaimedPerson;
 use crate::domain::reason::Reason;
 
 const MAX_CLAIMS: usize = 256;
@@ -24,6 +26,8 @@ pub struct VerifiedToken {
     actor: Actor,
     standing: Standing,
     typing: Typing,
+    person: Option<Arc<ClaimedPerson>>,
+    issued_at: Timestamp,
     valid_until: Timestamp,
     groups: Groups,
     audiences: Vec<Box<str>>,
@@ -32,12 +36,20 @@ pub struct VerifiedToken {
 
 impl VerifiedToken {
     /// The caller has checked the signature and the audience.
-    pub(super) fn new(all: &Value, issuer: &Issuer, digest: &TokenDigest, now: Timestamp) -> Result<Self, Reason> {
+    pub(super) fn new(
+        all: &Value,
+        issuer: &Issuer,
+        acted_for: Option<&Issuer>,
+        digest: &TokenDigest,
+        now: Timestamp,
+    ) -> Result<Self, Reason> {
         let valid_until = claims::check_dates(all, now)?;
         Ok(Self {
             actor: Actor { subject: claims::subject(all, issuer)?, authentication_id: digest.authentication_id() },
             standing: groups::standing(all, issuer),
             typing: issuer.typing,
+            person: claims::person(all, issuer, acted_for)?.map(Arc::new),
+            issued_at: claims::issued_at(all)?,
             valid_until,
             groups: Groups::new(&issuer.name, groups::under(all, &issuer.groups_claim).unwrap_or_default()),
             audiences: audience::of(all).into_iter().map(Into::into).collect(),
@@ -55,6 +67,14 @@ impl VerifiedToken {
 
     pub fn typing(&self) -> Typing {
         self.typing
+    }
+
+    pub fn person(&self) -> Option<&Arc<ClaimedPerson>> {
+        self.person.as_ref()
+    }
+
+    pub fn issued_at(&self) -> Timestamp {
+        self.issued_at
     }
 
     /// `exp` plus the leeway.
@@ -78,9 +98,10 @@ impl VerifiedToken {
 
     /// An estimate of the memory that its strings take.
     pub(super) fn heap_bytes(&self) -> usize {
-        let groups = self.groups().as_slice().iter().map(|group| group.id().len());
+        let of_person = self.person.iter().flat_map(|it| &it.acts_for).flat_map(|(_, groups)| groups.as_slice());
+        let groups = self.groups().as_slice().iter().chain(of_person).map(|group| group.id().len());
         let others = self.claims.iter().flat_map(|(name, value)| [name, value]).chain(&self.audiences);
-        let lengths = groups.chain(others.map(|text| text.len())).chain([self.actor.subject.id().len()]);
+        let lengths = groups.chain(others.map(|text| text.len())).chain([self.actor.subject.id().len(); 2]);
         lengths.map(|length| length + STRING_OVERHEAD_BYTES).sum()
     }
 }

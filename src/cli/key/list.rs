@@ -73,7 +73,10 @@ impl List {
             keys::list(session, &asked.filter(session.now().await?)?, page).await
         });
         options.print("keys", &page.await?, |keys| {
-            output::table(["KEY", "SUBJECT", "STATUS", "VERSION", "EXPIRES", "PROJECT"], keys.iter().map(cells))
+            output::table(
+                ["KEY", "SUBJECT", "STATUS", "VERSION", "EXPIRES", "PROJECT", "BOUNDS"],
+                keys.iter().map(cells),
+            )
         })
     }
 }

@@ -14,8 +14,10 @@ use crate::admin::change::{Change, Effect};
 use crate::admin::expiry::Expiry;
 use crate::admin::keys::{self, IssueKey, KeyRecord, KeyWithUse, RevokeAllKeys, RevokeKey, RevokedKeys, RotateKey};
 use crate::admin::ledger;
-use crate::admin::when::expiry;
+use crate::admin::when::{Future, expiry};
+use crate::domain::access::Role;
 use crate::domain::identifier::{KeyId, ProjectId};
+use crate::domain::key_bounds::Network;
 use crate::domain::subject::Subject;
 use crate::registry::portal::Read;
 use crate::support::plural::counted;
@@ -43,7 +45,8 @@ enum Command {
     #[command(after_help = "\
 Examples:
   token=$(tollbook key issue api_app:billing)
-  tollbook key issue agent:triage --id triage-1 --expires 12h")]
+  tollbook key issue agent:triage --id triage-1 --expires 12h
+  tollbook key issue api_app:reports --role viewer --from 203.0.113.0/24")]
     Issue {
         /// Whose key it is: a user, api_app, mcp_client or agent, which is added if it is new
         #[arg(value_name = "TYPE:ID")]
@@ -57,14 +60,29 @@ Examples:
         /// Make the key work in this project only, whatever other roles its subject has
         #[arg(long, value_name = "ID")]
         project: Option<ProjectId>,
+        /// Give the key only those of its subject's permissions that this role, built in or custom, has too
+        #[arg(long)]
+        role: Option<Role>,
+        /// Make the key work only from this address or range; repeat it, or list several with commas
+        #[arg(long, value_name = "RANGE", value_delimiter = ',')]
+        from: Vec<Network>,
         #[command(flatten)]
         options: ChangeOptions,
     },
-    /// Print a new token with the same lifetime, and end the old one at once
+    /// Print a new token with the same lifetime, and end the old one
     ///
-    /// For an overlap, issue a second key and then revoke the first. Needs TOLLBOOK_PEPPER.
-    #[command(after_help = "Example:\n  token=$(tollbook key rotate billing-prod)")]
-    Rotate(Target),
+    /// The key keeps its project, role and addresses. Needs TOLLBOOK_PEPPER.
+    #[command(after_help = "\
+Examples:
+  token=$(tollbook key rotate billing-prod)
+  token=$(tollbook key rotate billing-prod --grace 24h)")]
+    Rotate {
+        #[command(flatten)]
+        target: Target,
+        /// Let the old token work for this long, or until this time [default: it ends at once]
+        #[arg(long, value_name = "WHEN")]
+        grace: Option<Future>,
+    },
     /// End a key for good, from its next request on
     #[command(after_help = "Example:\n  tollbook key revoke billing-prod")]
     Revoke(Target),
@@ -108,12 +126,12 @@ struct Target {
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         match self.command {
-            Command::Issue { subject, id, expires, project, options } => {
+            Command::Issue { subject, id, expires, project, role, from, options } => {
                 let (id, expiry) = (id.as_deref().map(key_id).transpose()?, expires.unwrap_or_else(Expiry::for_keys));
-                hand_over(options, "Issued", IssueKey { subject, id, expiry, project }).await
+                hand_over(options, "Issued", IssueKey { subject, id, expiry, project, role, from }).await
             }
-            Command::Rotate(Target { id, options }) => {
-                hand_over(options, "Rotated", RotateKey { id: key_id(&id)?, project: None }).await
+            Command::Rotate { target: Target { id, options }, grace } => {
+                hand_over(options, "Rotated", RotateKey { id: key_id(&id)?, project: None, grace }).await
             }
             Command::Revoke(Target { id, options }) => {
                 let wording = |key: &KeyRecord| Wording {
@@ -146,10 +164,14 @@ impl Args {
 async fn hand_over(options: ChangeOptions, done: &str, change: impl Change<Record = KeyRecord>) -> Result<(), Failure> {
     let pepper = destination::portal().is_none().then(pepper::current).transpose()?;
     let outcome = options.apply_with(pepper, change).await?;
-    let KeyRecord { credential_id: id, subject, expires_at, project_id, .. } = &outcome.record;
+    let KeyRecord { credential_id: id, subject, expires_at, project_id, bounds, grace_until, .. } = &outcome.record;
     let only = project_id.as_ref().map(|project| format!(", for project {project} only")).unwrap_or_default();
     let expiry = expires_at.map_or("never expires".to_owned(), |end| format!("expires at {}", output::time(end)));
-    let changed = format!("{done} key {id} of {subject}{only}. It {expiry}. Keep the token: it is shown only once.");
+    let bounds = if bounds.is_none() { String::new() } else { format!(" ({bounds})") };
+    let grace = grace_until.map(|end| format!(" The old token works until {}.", output::time(end))).unwrap_or_default();
+    let changed = format!(
+        "{done} key {id} of {subject}{only}{bounds}. It {expiry}.{grace} Keep the token: it is shown only once."
+    );
     options.report(&outcome, Wording { changed, unchanged: String::new() }).map_err(|error| {
         anyhow!(
             "key {id} is stored, but its token could not be printed ({error}); `tollbook key rotate {id}` makes another"
@@ -165,8 +187,10 @@ async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
     let filter = ledger::Filter { key: Some(id.clone()), ..Default::default() };
     let fields = |KeyWithUse { key, last_used_at }| {
         let last_used = last_used_at.map_or("not in the audit".to_owned(), output::time);
-        let listed = ["Key", "Subject", "Status", "Version", "Expires", "Project"].into_iter().zip(cells(&key));
+        let listed =
+            ["Key", "Subject", "Status", "Version", "Expires", "Project", "Bounds"].into_iter().zip(cells(&key));
         listed
+            .chain(key.grace_until.map(|end| ("Old token", format!("works until {}", output::time(end)))))
             .chain([
                 ("Valid from", output::time(key.not_before)),
                 ("Issued by", output::or_dash(key.issued_by.as_ref())),
@@ -179,7 +203,7 @@ async fn show(id: KeyId, options: ShowOptions) -> Result<(), Failure> {
     options.show(filter, request, async |session| keys::get_with_use(session, &id).await, fields).await
 }
 
-fn cells(key: &KeyRecord) -> [String; 6] {
+fn cells(key: &KeyRecord) -> [String; 7] {
     let expires = key.expires_at.map_or("never".to_owned(), output::time);
     [
         key.credential_id.clone(),
@@ -188,6 +212,7 @@ fn cells(key: &KeyRecord) -> [String; 6] {
         key.version.to_string(),
         expires,
         output::or_dash(key.project_id.as_ref()),
+        output::or_dash(Some(&key.bounds).filter(|bounds| !bounds.is_none())),
     ]
 }
 

@@ -28,6 +28,7 @@ proptest! {
             mcp: Some(McpDetails { method: "m".repeat(128), handshake: true }),
             refused: Some(RefusedIdentity { subject, key: "k".repeat(64).parse().ok() }),
             group: GroupId::new(&format!("a:{}", "\"".repeat(318))).ok(),
+            acts_for: Subject::new(SubjectType::User, &"a".repeat(320)).ok(),
             // A request's row never has this.
             registry: None,
         };

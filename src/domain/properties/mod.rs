@@ -21,7 +21,7 @@ pub fn seeded(cases: u32) -> Config {
 /// The facts that the policy reads, as they were at the epoch.
 pub fn facts(project: Fact<Project>, grants: Result<Vec<Grant>, Corrupt>) -> Facts {
     let (read_at, grants) = (jiff::Timestamp::UNIX_EPOCH, grants.map(Vec::into));
-    Facts { read_at, key: Ok(None), subject: Ok(None), is_limited: false, project, grants }
+    Facts { read_at, key: Ok(None), subject: Ok(None), person: None, is_limited: false, project, grants }
 }
 
 pub fn identity(kind: SubjectType, credential: CredentialKind) -> Identity {

@@ -19,7 +19,7 @@ use crate::store::changes::{Changes, Position, Watch};
 use packed::PackedFacts;
 
 /// Room for just over 100,000 keys with names of ordinary length.
-const MAX_BYTES: u64 = 16_000_000;
+const MAX_BYTES: u64 = 16_400_000;
 
 const ENTRIES_RESERVED: usize = 105_000;
 
@@ -75,12 +75,18 @@ impl FactCache {
 
     /// Only for facts that allowed a request of `subject`, so that strangers cannot fill the cache.
     pub fn insert(&self, key: CacheKey, subject: &Subject, query: &FactQuery, facts: &Facts, read_at: Position) {
-        let Some(watch) = self.changes.watch(read_at, subject, query) else { return };
+        let Some(watch) = self.changes.watch(read_at, subject, facts.acts_for().map(|it| &it.person), query) else {
+            return;
+        };
         let Some(facts) = PackedFacts::pack(facts, &query.caller) else { return };
         let entry: Entry = (facts, watch, (self.started.elapsed() + LIFETIME).as_secs());
         if let Ok(bytes) = postcard::to_stdvec(&entry) {
             self.entries.insert(key, bytes.as_slice().into());
         }
+    }
+
+    pub fn clear(&self) {
+        self.entries.clear();
     }
 
     pub fn remove(&self, key: CacheKey) {

@@ -161,6 +161,8 @@ fn a_further_issuer_takes_id_tokens_of_users_and_opens_no_console_unless_told() 
         subject_type: SubjectType::Agent,
         typing: crate::domain::identity::Typing::Stated,
         groups_claim: "/a/b".into(),
+        person_claim: None,
+        acts_for: None,
         allowed_groups: vec!["ops".into()],
         write_groups: vec!["leads".into()],
         ca_file: Some(directory.path().join("ca.pem")),

@@ -41,6 +41,11 @@ pub fn fix(reason: Reason, bearer: &str, issuers: &[Issuer]) -> Fix {
             quoted(&token.issuer.subject_claim),
             setting_of(token.issuer, "subject_claim"),
         )),
+        (Some(token), Reason::TokenMalformed) if token.lacks_person() => Fix::new(format!(
+            "it has no text in the claim {}, which {} names; have the issuer send it, or give programs an entry of their own",
+            quoted(token.issuer.person_claim()),
+            setting_of(token.issuer, "person_claim"),
+        )),
         (None, _) | (_, Reason::TokenMalformed) => {
             Fix::new("send the whole token; it needs the claims iss, sub and exp, and no crit header")
         }
@@ -55,6 +60,10 @@ impl<'a> Token<'a> {
         let claims = jwt.claims().ok()?;
         let issuer = issuers.get(audience::select(&claims, issuers)?.index)?;
         Some(Self { jwt, claims, issuer, issuers })
+    }
+
+    fn lacks_person(&self) -> bool {
+        matches!(claims::person(&self.claims, self.issuer, None), Err(Reason::TokenMalformed))
     }
 
     fn lacks_subject(&self) -> bool {

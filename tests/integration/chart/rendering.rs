@@ -43,7 +43,7 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
         ("database: {runtime: {url: 'postgres://gate:secret@db/tollbook'}}", "'url'"),
         ("database: {runtime: {secret: tollbook-owner}}", "same login"),
         ("credentials: {pepper: null}", "admit nobody"),
-        ("oidc: {issuer: 'https://a.example.com', clientId: a}", "allowedGroups"),
+        ("oidc: {issuer: 'https://a.example.com'}", "clientId"),
         ("oidc: {issuer: 'https://a.test', clientId: a, allowedGroups: [CN=A,DC=b,DC=com]}", "directory name"),
         (
             "{routeFiles: {a: {version: 1, service: orders}}, frontEnvoy: {enabled: true, services: {order: {backend: 'a:80'}}}}",

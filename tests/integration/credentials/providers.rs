@@ -50,7 +50,10 @@ async fn each_providers_token_passes_through_both_proxies() {
     for (claims, grantee) in [
         (keycloak.clone(), "api_app:machines:billing"),
         (entra.clone(), "user:entra:o"),
-        (json!({ "iss": "https://acme.okta.com/oauth2/default", "aud": "api://default", "cid": "c" }), "user:okta:7"),
+        (
+            json!({ "iss": "https://acme.okta.com/oauth2/default", "aud": "api://default", "cid": "c", "uid": "00u" }),
+            "user:okta:7",
+        ),
         (auth0, "group:auth0:ops"),
         (json!({ "iss": "https://accounts.google.com", "aud": API, "azp": "7" }), "api_app:gcp:7"),
         (json!({ "iss": "accounts.google.com", "aud": web_client, "azp": web_client }), "user:google:7"),

@@ -7,7 +7,9 @@ mod counts;
 mod delegation;
 mod description;
 mod matrix;
+mod narrow_keys;
 mod neighbours;
+mod people;
 mod plans;
 mod reading;
 mod running;
@@ -54,9 +56,13 @@ impl Site {
     }
 
     async fn start_with(builder: StackBuilder) -> Self {
+        Self::start_with_routes(builder, |_| ROUTES.to_owned()).await
+    }
+
+    async fn start_with_routes(builder: StackBuilder, routes: fn(&TestIssuer) -> String) -> Self {
         let (issuer, port) = (TestIssuer::start().await, free_port());
         let stack = builder
-            .routes(ROUTES)
+            .routes(&routes(&issuer))
             .variables(&Variables(issuer.variables()))
             .env("TOLLBOOK_PORTAL_LISTEN", port.address())
             .env("TOLLBOOK_PORTAL_ADMIN_GROUPS", ADMINS)

@@ -1,9 +1,12 @@
 //! The values in a key file's cells, as people, spreadsheets and PostgreSQL write them.
 
+use std::str::FromStr;
+
 use jiff::Timestamp;
 
 use crate::admin::when::{Future, When};
 use crate::domain::Invalid;
+use crate::domain::key_bounds::KeyBounds;
 
 type Moment = fn(&str) -> Result<Timestamp, Invalid>;
 
@@ -15,6 +18,16 @@ pub fn version(text: &str) -> Result<i32, Invalid> {
 /// PostgreSQL writes `\x` before the digits of a `bytea`.
 pub fn hash(text: &str) -> &str {
     text.strip_prefix("\\x").unwrap_or(text)
+}
+
+pub fn optional<T: FromStr<Err = Invalid>>(text: &str) -> Result<Option<T>, Invalid> {
+    (!text.is_empty()).then(|| text.parse()).transpose()
+}
+
+/// With spaces, commas or semicolons between them, and perhaps in an array's brackets.
+pub fn ranges(text: &str) -> Result<KeyBounds, Invalid> {
+    let ranges = text.split([' ', ',', ';', '{', '}', '[', ']', '"', '\'']).filter(|range| !range.is_empty());
+    KeyBounds { role: None, from: ranges.map(str::parse).collect::<Result<_, _>>()? }.checked()
 }
 
 pub fn start(text: &str, parse: Moment) -> Result<Option<Timestamp>, Invalid> {

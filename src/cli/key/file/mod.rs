@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use self::cells::{date, expiry, milliseconds, start, version};
+use self::cells::{date, expiry, milliseconds, optional, ranges, start, version};
 use crate::admin::keys::{self, ImportedKey, ImportedSecret};
 use crate::config::credentials::IMPORTED_KEY_PATTERN;
 use crate::domain::api_key::ApiKey;
 use crate::domain::bearer::{self, BearerPath};
 use crate::domain::grant::GrantState;
 use crate::domain::imported_key::{ImportedKeyPattern, MAX_TOKEN_BYTES, TokenHash};
+use crate::domain::key_bounds::KeyBounds;
 use crate::domain::pepper::Pepper;
 use crate::domain::subject::Subject;
 use crate::domain::{Invalid, vocabulary};
@@ -32,6 +33,9 @@ vocabulary!(Column, "a column" {
     ExpiresAtMs = "expires_at_ms",
     NotBefore = "not_before",
     NotBeforeAtMs = "not_before_at_ms",
+    Project = "project",
+    Role = "role",
+    From = "from",
     State = "state",
     Version = "version",
     PepperKeyId = "pepper_key_id",
@@ -214,6 +218,11 @@ impl Row<'_> {
                     expiry(text, milliseconds, self.options.empty_expiry_is_never)
                 })?)
                 .flatten(),
+            project: self.parsed(Column::Project, optional)?.flatten(),
+            bounds: KeyBounds {
+                role: self.parsed(Column::Role, optional)?.flatten(),
+                ..self.parsed(Column::From, ranges)?.unwrap_or_default()
+            },
         };
         check_id(&key)?;
         keys::check_holder(&key.subject).map_err(|rule| rule.0)?;

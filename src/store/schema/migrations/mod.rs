@@ -62,6 +62,8 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/audit_writers.sql"),
     include_str!("0003/retention_floor.sql"),
     include_str!("0003/grants.sql"),
+    include_str!("0003/people.sql"),
+    include_str!("0003/narrow_keys.sql"),
     include_str!("0003/look_up.sql"),
     include_str!("0003/withdrawals.sql"),
     include_str!("0003/approvals.sql"),

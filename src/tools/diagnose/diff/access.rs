@@ -137,7 +137,7 @@ fn effect(old: Option<&Access>, new: Option<&Access>) -> Effect {
 
 pub fn facts(read_at: Timestamp, project: Option<ProjectState>, grants: Box<[Grant]>) -> Facts {
     let project = Ok(project.map(|state| Project { version: 1, state }));
-    Facts { read_at, key: Ok(None), subject: Ok(None), is_limited: false, project, grants: Ok(grants) }
+    Facts { read_at, key: Ok(None), subject: Ok(None), person: None, is_limited: false, project, grants: Ok(grants) }
 }
 
 /// Also returns the reason, where the policy gave one.

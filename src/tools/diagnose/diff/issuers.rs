@@ -48,6 +48,8 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
             "allowed_groups" => of_lists(&old.allowed_groups, &new.allowed_groups),
             "write_groups" => of_lists(&writers(old), &writers(new)),
             "bearer_file" => Effect::Neither,
+            "acts_for" if before.is_null() => Effect::Narrows,
+            "acts_for" if after.is_null() => Effect::Widens,
             AGENTS_AT_MCP => Effect::of(before == true, after == true),
             // Other tokens are believed, or the same ones name other subjects or groups.
             _ => Effect::Both,
@@ -58,7 +60,7 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
 }
 
 /// With file names as the registry in `directory` spells them.
-fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 12] {
+fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 14] {
     // Every field is named, so that a new one cannot be forgotten.
     let Issuer {
         name: _,
@@ -69,6 +71,8 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 12] {
         typing,
         subject_claim,
         groups_claim,
+        person_claim,
+        acts_for,
         allowed_groups,
         write_groups,
         ca_file,
@@ -88,6 +92,8 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 12] {
         ("subject_type", json!(subject_type)),
         (AGENTS_AT_MCP, json!(*typing != Typing::Stated || subject_type.is_agent())),
         ("subject_claim", json!(subject_claim)),
+        ("person_claim", json!(person_claim)),
+        ("acts_for", json!(acts_for)),
         ("groups_claim", json!(groups_claim)),
         ("allowed_groups", json!(allowed_groups)),
         ("write_groups", json!(write_groups)),

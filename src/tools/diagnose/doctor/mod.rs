@@ -10,6 +10,7 @@ mod database;
 mod groups;
 mod issuers;
 mod letter_case;
+mod people;
 mod retention;
 mod sample;
 mod sessions;
@@ -64,6 +65,7 @@ pub async fn examine(sample_token: Option<&Secret>) -> Report {
     findings.extend(sessions::check(&settings));
     findings.extend(letter_case::check(&settings));
     findings.extend(agents::check(&settings));
+    findings.extend(people::check(&issuers));
     findings.extend(of_database);
     findings.extend(of_issuers.into_iter().chain(of_sample).flatten());
 

@@ -13,6 +13,7 @@ use crate::domain::bearer::BearerPath;
 use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::KeyId;
+use crate::domain::person::ActsFor;
 use crate::domain::policy::Decision;
 use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
@@ -114,7 +115,7 @@ impl<'a> Findings<'a> {
         let (identity, credential) = supposed.identity(case)?;
         self.credential = format!("supposed to be {credential}");
         let caller = Caller::Subject(identity.actor.subject.clone());
-        let query = FactQuery { caller, groups: identity.groups.clone(), project: case.project.cloned() };
+        let query = FactQuery { caller, groups: identity.groups.clone(), person: None, project: case.project.cloned() };
         Ok(self.look_up(query, lookup).await.and_then(|facts| {
             authn::check_subject(facts)?;
             Ok(case.request.decide(&identity, facts))
@@ -146,6 +147,11 @@ impl<'a> Findings<'a> {
         self.facts.iter().flat_map(|facts| facts.grants.iter().flatten().filter(|grant| grant.holds_at(facts.read_at)))
     }
 
+    /// Another name of the caller's person, where that is what shuts the caller out.
+    pub fn disabled_as(&self) -> Option<&Subject> {
+        self.facts.as_ref()?.person.as_ref()?.disabled_as.as_ref().filter(|name| self.subject.as_ref() != Some(name))
+    }
+
     pub fn key(&self) -> Option<&StoredKey> {
         stored_key(self.facts.as_ref())
     }
@@ -155,6 +161,7 @@ impl<'a> Findings<'a> {
         let steps = [
             ("Credential", Some(self.credential.clone())),
             ("Subject", self.describe_subject()),
+            ("Person", self.describe_person()),
             ("Role", self.describe_role(case)),
             ("Limit", self.limits.iter().map(describe_limit).reduce(|one, next| format!("{one}; {next}"))),
         ];
@@ -167,7 +174,14 @@ impl<'a> Findings<'a> {
                 (Some(id), Some(key)) => {
                     let expiry = key.expires_at.map_or_else(|| "never".to_owned(), |end| format!("{end:.0}"));
                     let only = key.project.as_ref().map(|id| format!(", for project {id} only")).unwrap_or_default();
-                    format!("API key {id} (version {}, expiry {expiry}{only})", key.version)
+                    let bounds = if key.bounds.is_none() { String::new() } else { format!(", {}", key.bounds) };
+                    let grace =
+                        key.former.as_ref().map(|it| format!("; the token before it works until {:.0}", it.ends_at));
+                    format!(
+                        "API key {id} (version {}, expiry {expiry}{only}{bounds}{})",
+                        key.version,
+                        grace.unwrap_or_default()
+                    )
                 }
                 (Some(id), None) => format!("API key {id}"),
                 (None, _) if path == BearerPath::ImportedKey => "taken for an imported key".to_owned(),
@@ -201,6 +215,22 @@ impl<'a> Findings<'a> {
             Ok(None) => format!("{subject} (not in the database)"),
             Err(_) => format!("{subject} (corrupt)"),
         })
+    }
+
+    fn describe_person(&self) -> Option<String> {
+        let facts = self.facts.as_ref()?;
+        let acts_for = facts.acts_for().map(|ActsFor { person, grants }| {
+            let roles: Vec<_> =
+                grants.iter().filter(|it| it.holds_at(facts.read_at)).map(|it| it.role.as_str()).collect();
+            format!(
+                "acts for {person}, whose roles here are: {}",
+                if roles.is_empty() { "none".into() } else { roles.join(", ") }
+            )
+        });
+        let disabled = self.disabled_as().map(|name| format!("disabled as {name}"));
+        let signed_out = facts.person.as_ref()?.signed_out_at.map(|at| format!("signed out at {at:.0}"));
+        let found: Vec<_> = [disabled, signed_out, acts_for].into_iter().flatten().collect();
+        (!found.is_empty()).then(|| found.join("; "))
     }
 
     /// Only where the project's policy decided.

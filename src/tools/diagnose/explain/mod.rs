@@ -16,7 +16,6 @@ use crate::config::serve::ServeSettings;
 use crate::domain::access::Role;
 use crate::domain::bearer;
 use crate::domain::carrier::Offered;
-use crate::domain::circle::Circle;
 use crate::domain::group::GroupId;
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::issuer::Issuer;
@@ -126,7 +125,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn is_for_console(&self) -> bool {
-        matches!(self.requirement.circle(), Some(Circle::ConsoleUsers | Circle::ConsoleWriters))
+        self.requirement.is_for_console()
     }
 }
 

@@ -5,6 +5,7 @@ use super::{Asker, Case, route};
 use crate::domain::bearer::BearerPath;
 use crate::domain::circle::Circle;
 use crate::domain::facts::ProjectState;
+use crate::domain::key_bounds::KeyBounds;
 use crate::domain::reason::Reason;
 use crate::domain::subject::SubjectType;
 use crate::tools::diagnose::{Fix, token};
@@ -45,7 +46,35 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             findings.key()?.pepper_fingerprint
         ))
         .run(&["pepper", "status"]),
-        Reason::SubjectDisabled => Fix::new("enable the subject").run(&["subject", "enable", subject?]),
+        Reason::SubjectDisabled => match findings.disabled_as() {
+            Some(name) => Fix::new("enable the person").run(&["subject", "enable", &name.to_string()]),
+            None => Fix::new("enable the subject").run(&["subject", "enable", subject?]),
+        },
+        Reason::TokenSignedOut => Fix::new("get a new token from the issuer; it needs an `iat` claim"),
+        Reason::KeyAddressRefused => Fix::new(format!(
+            "the key works {}; explain that with --source-ip, and set TOLLBOOK_TRUSTED_HOPS behind a load balancer",
+            KeyBounds { role: None, ..findings.key()?.bounds.clone() }
+        )),
+        Reason::KeyRoleLacksPermission => {
+            Fix::new("a key is never widened; issue one with a role that has the permission").run(&[
+                "key",
+                "issue",
+                subject?,
+                "--role",
+                case.requirement.permission()?.lowest_role.as_str(),
+            ])
+        }
+        Reason::PersonLacksPermission => {
+            let (person, role) =
+                (&findings.facts.as_ref()?.acts_for()?.person, case.requirement.permission()?.lowest_role);
+            Fix::new("an agent has no more than its person; grant the person a role that has the permission").run(&[
+                "role",
+                "grant",
+                case.project?.as_str(),
+                &person.to_string(),
+                role.as_str(),
+            ])
+        }
         Reason::StaticTokenMismatch => Fix::new(match findings.asker {
             Asker::Bearer(Some(bearer)) if BearerPath::of(bearer.expose(), true, None) == BearerPath::Oidc => {
                 "it is shaped like an OIDC token, but no issuer is configured here; set the TOLLBOOK_OIDC_* variables"

@@ -37,11 +37,7 @@ impl Supposed {
 
     /// The issuer whose tokens name such subjects.
     pub(super) fn issuer<'a>(&self, issuers: &'a [Issuer]) -> Option<&'a Issuer> {
-        issuers.iter().find(|issuer| self.is_named_by(&issuer.name, issuer.subject_type))
-    }
-
-    fn is_named_by(&self, issuer: &str, kind: SubjectType) -> bool {
-        self.subject.kind() == kind && self.subject.id().split_once(':').is_some_and(|(name, _)| name == issuer)
+        issuers.iter().find(|issuer| self.subject.is_named_by(&issuer.name, issuer.subject_type))
     }
 
     /// The caller that the policy would be given, and a description of its credential.
@@ -68,7 +64,7 @@ impl Supposed {
             let held: Vec<_> = self.groups.iter().map(String::as_str).collect();
             let groups = if is_console { format!(" (groups, from --group: {})", list(&held)) } else { String::new() };
             (CredentialKind::of_token_for(&self.subject), token_of(&issuer.name) + &groups)
-        } else if self.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
+        } else if self.subject.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
             // An administrator's shell seldom has the issuer's settings, and only groups need them.
             if is_console {
                 bail!("groups decide this route; set the TOLLBOOK_OIDC_* variables as the gate has them");

@@ -4,6 +4,7 @@ use tonic::Code;
 
 use super::calls::answer;
 use super::proto::Conditions;
+use super::proto::access_service_client::AccessServiceClient;
 use super::proto::approval_service_client::ApprovalServiceClient;
 use super::*;
 use crate::agents::{ROUTES, held, operator, post};
@@ -13,6 +14,7 @@ async fn a_chat_bot_can_decide_for_a_person_but_not_for_the_one_who_asks() {
     let stack = Stack::builder().routes(ROUTES).start().await;
     let api = Api::start(&stack.postgres).await;
     let mut bot = ApprovalServiceClient::new(api.channel(Some(&api.certificates.sign(&with_uri(PORTAL)))));
+    let mut reviewer = AccessServiceClient::new(api.channel(Some(&api.certificates.sign(&with_uri(PORTAL)))));
     let key = operator(&stack, "user:sso:ada").await;
     let id = held(&post(&stack, "/restore", &key, "{}").await);
     let decision = |person: &str| {
@@ -32,6 +34,12 @@ async fn a_chat_bot_can_decide_for_a_person_but_not_for_the_one_who_asks() {
             bot.grant_approval(decision(person)).await.unwrap_err().message(),
             format!("{disabled} is disabled")
         );
+        let read = bot.get_approval(request!(GetApprovalRequest { approval_id: id.clone() })).await;
+        let review = reviewer.export_access(request!(ExportAccessRequest {})).await;
+        let expected = disabled.starts_with("system:").then(|| format!("{disabled} is disabled"));
+        for refusal in [read.err(), review.err()] {
+            assert_eq!(refusal.map(|status| status.message().to_owned()), expected);
+        }
         stack.admin(&["subject", "enable", disabled]).await;
     }
     assert_eq!(answer(bot.grant_approval(decision("user:sso:bob"))).await.decided_by, "user:sso:bob");

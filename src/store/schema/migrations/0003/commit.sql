@@ -152,7 +152,7 @@ BEGIN
         FOR i IN 1..events LOOP
             IF moment >= holds_until[i] OR (cached_flags[i] AND changed &&
                     ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
-                          'groups:' || project_ids[i]]) THEN
+                          'groups:' || project_ids[i], details_texts[i]::jsonb ->> 'acts_for']) THEN
                 statuses[i] := 'stale';
                 rows_due := rows_due - 1;
             END IF;

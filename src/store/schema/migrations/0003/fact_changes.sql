@@ -36,6 +36,11 @@ BEGIN
             -- The version that this one supersedes may be another subject's.
             names := names || ARRAY(SELECT DISTINCT k.subject_type || ':' || k.subject_id
                                     FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id);
+        ELSIF TG_TABLE_NAME = 'identity_subjects' THEN
+            -- This may shut out a person's other names, and a gate may be noting a further one just now.
+            IF names[1] ~ '^user:.*:' OR (names[2] ~ '^user:.*:' AND (NEW.state <> 'active' OR NEW.signed_out_at IS NOT NULL)) THEN
+                names := names || '*'::text;
+            END IF;
         END IF;
     END IF;
 

@@ -1,13 +1,14 @@
 DROP FUNCTION ql3.look_up_facts_v2;
 
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
--- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
+-- an imported key's digests, and perhaps a project and its token's groups and person. A list has an item to a line.
 --
 -- A gate must never admit on a condition that it does not know. So it names those that it knows, and a caller who is
 -- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
 CREATE FUNCTION ql3.look_up_facts_v2(
     credential_ids text[], subject_types text[], subject_ids text[], project_ids text[], group_lists text[],
-    digest_lists text[] DEFAULT NULL, known_conditions text[] DEFAULT '{limit,key_project,grant_end}')
+    digest_lists text[] DEFAULT NULL, known_conditions text[] DEFAULT '{limit,key_project,grant_end}',
+    person_ids text[] DEFAULT NULL)
 RETURNS TABLE (
     read_at timestamptz, change_stamp bigint,
     key_id text, key_version integer, key_state text, key_subject_type text, key_subject_id text,
@@ -15,7 +16,7 @@ RETURNS TABLE (
     subject_version integer, subject_state text, is_limited boolean,
     project_version integer, project_state text,
     binding_version integer, binding_state text, binding_role text, binding_expires_at timestamptz,
-    kept_grants jsonb, group_grants jsonb)
+    kept_grants jsonb, group_grants jsonb, key_terms jsonb, person jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
 AS $$
@@ -31,9 +32,13 @@ BEGIN
            CASE WHEN known_conditions @> array_remove(ARRAY[
                     CASE WHEN l.is_limited THEN 'limit' END,
                     CASE WHEN k.project_id IS NOT NULL THEN 'key_project' END,
+                    CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL THEN 'key_bounds' END,
+                    CASE WHEN who.facts ? 'acts_for' THEN 'acts_for' END,
+                    CASE WHEN who.facts ? 'signed_out_at' AND k.version IS NULL THEN 'sign_out' END,
                     CASE WHEN b.expires_at IS NOT NULL THEN 'grant_end' END], NULL)
-                THEN s.version ELSE 0 END,
-           s.state, coalesce(l.is_limited OR project_limit.is_set, false),
+                THEN coalesce(s.version, CASE WHEN who.facts ? 'disabled_as' THEN 1 END) ELSE 0 END,
+           CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
+           coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
            CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
            CASE WHEN asked.group_list IS NOT NULL THEN (
@@ -43,9 +48,11 @@ BEGIN
                    FROM ql3.group_role_bindings g
                    WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
                    ORDER BY g.group_id, g.version DESC) g)
-           END
-    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists)
-        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
+           END,
+           CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp() THEN ql3.key_terms(k.credential_id, k.version) END,
+           who.facts
+    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists, person_ids)
+        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, person_id, place)
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.api_credentials k
         WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
@@ -56,6 +63,12 @@ BEGIN
         SELECT * FROM ql3.identity_subjects s
         WHERE s.subject_type = coalesce(k.subject_type, asked.subject_type)
           AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
+    -- OFFSET keeps it to one call, however often its result is used.
+    CROSS JOIN LATERAL (
+        SELECT CASE WHEN s.signed_out_at IS NOT NULL OR (strpos(coalesce(k.subject_id, asked.subject_id), ':') > 0
+                         AND coalesce(k.subject_type, asked.subject_type) IN ('user', 'mcp_client', 'agent'))
+                    THEN ql3.person_facts(coalesce(k.subject_type, asked.subject_type), coalesce(k.subject_id, asked.subject_id),
+                                          asked.person_id) END AS facts OFFSET 0) who
     LEFT JOIN LATERAL (
         SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
