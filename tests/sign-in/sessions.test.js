@@ -40,7 +40,7 @@ const stack = useFixture(async (it, cleanUp) => {
     "up",
     "--listen=127.0.0.1:0",
     `--routes=${file}`,
-    `--backend=${await listen(cleanUp, backend)}`,
+    `--backend=http://${await listen(cleanUp, backend)}`,
   ];
   const port = await startProgram(cleanUp, up, env, (output) => output.match(/Portal +\S+:(\d+)[^]*Ctrl-C/)?.[1]);
   [it.site, it.portal] = ["localhost", "tollbook.localhost"].map((host) => `http://${host}:${port}`);

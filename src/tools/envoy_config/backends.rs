@@ -148,7 +148,8 @@ impl Backends {
     fn mount(&self, service: &str, backend: &Backend, registry: &Registry) -> Result<Mount> {
         let prefix = self.prefix_of(service);
         if let Some(prefix) = prefix {
-            let is_taken = prefix.segments().next().is_some_and(|first| ["tollbook", ".well-known"].contains(&first));
+            let is_taken =
+                prefix.segments().next().is_some_and(|first| ["tollbook", ".tollbook", ".well-known"].contains(&first));
             ensure!(!is_taken, "{prefix} is where Tollbook answers; give `{service}` another --prefix");
             ensure!(
                 registry.services().iter().any(|known| known.name == service),

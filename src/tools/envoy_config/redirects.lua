@@ -7,7 +7,8 @@ end
 
 function envoy_on_response(stream)
   local location, backend = stream:headers():get("location"), stream:metadata()
-  if not location then return end
+  -- The sign-in is at the root of the host.
+  if not location or location:find("^/%.tollbook/") then return end
   local authority, prefix = backend:get("authority"), backend:get("prefix")
   local path = authority and after(location:gsub("^https?://", "//"), "//" .. authority) or location
   if path ~= location and not path:find("^/") then path = "/" .. path end

@@ -64,6 +64,24 @@ async fn the_gate_verifies_the_cookie_and_keeps_it_from_other_sites_and_the_back
 }
 
 #[tokio::test]
+async fn a_service_under_a_prefix_signs_in_at_the_root() {
+    let (files, issuer) = (scratch(), TestIssuer::start().await);
+    let stack = Stack::builder()
+        .variables(&Variables(issuer.variables()))
+        .env("TOLLBOOK_OIDC_SESSION_CLIENT_SECRET_FILE", files.write("secret", "hunter2"))
+        .env("TOLLBOOK_OIDC_AUTHORIZATION_ENDPOINT", format!("{}/auth?tenant=a", issuer.url))
+        .env("TOLLBOOK_OIDC_TOKEN_ENDPOINT", format!("{}/token", issuer.url))
+        .routes(&format!("service: app\n{}", registry(&[ROUTES]).replace("/app,", "/app/x,")))
+        .envoy_args(&["--backend", &format!("app={}", issuer.url), "--prefix", "app=/app"]);
+    let stack = stack.start().await;
+    let follow = async |path: &str| {
+        get_with(&stack.envoy, path, &[("accept", "text/html")]).await.header("location").unwrap().to_owned()
+    };
+    let provider = follow(&follow("/app/x").await).await;
+    assert!(provider.starts_with(&format!("{}/auth?", issuer.url)) && provider.contains("tenant=a"), "{provider}");
+}
+
+#[tokio::test]
 async fn envoy_config_says_what_a_sign_in_lacks() {
     let (files, issuer) = (scratch(), TestIssuer::start().await);
     let secret = "TOLLBOOK_OIDC_SESSION_CLIENT_SECRET_FILE";

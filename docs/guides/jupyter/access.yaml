@@ -1,0 +1,7 @@
+version: 1
+projects:
+  default:
+    grants:
+      - {to: "group:sso:data", role: operator}
+      - {to: "group:sso:sre", role: viewer}
+      - {to: "api_app:nightly", role: operator}
