@@ -11,6 +11,8 @@ pub const ROOT: &str = "/.tollbook/";
 /// Signs in afresh. Its query is the target to come back to.
 pub const SIGN_IN: &str = "/.tollbook/sign-in";
 
+/// Where `envoy-config`'s script keeps the backend's own cookies, which the filter would alter.
+const SET_ASIDE: &str = "x-tollbook-other-cookies";
 /// Envoy Gateway lets only some of the filter's cookies be renamed.
 const GATEWAYS_PREFIXES: [&str; 5] = ["OauthHMAC-", "OauthExpires-", "OauthNonce-", "CodeVerifier-", "RefreshToken-"];
 
@@ -26,7 +28,7 @@ pub fn backends_cookies(headers: &Headers, route_has_sessions: bool) -> Option<S
         cookie.starts_with(COOKIE_PREFIX.as_bytes())
             || (route_has_sessions && GATEWAYS_PREFIXES.iter().any(|prefix| cookie.starts_with(prefix.as_bytes())))
     };
-    cookies(headers).any(is_ours).then(|| {
+    (cookies(headers).any(is_ours) || headers.all(SET_ASIDE).next().is_some()).then(|| {
         let others = cookies(headers).filter(|cookie| !is_ours(cookie));
         others.filter_map(|cookie| str::from_utf8(cookie).ok()).collect::<Vec<_>>().join("; ")
     })
@@ -64,6 +66,6 @@ fn is_origin_of(host: &str, origin: &str) -> bool {
 }
 
 fn cookies(headers: &Headers) -> impl Iterator<Item = &[u8]> {
-    let all = headers.all(COOKIE).flat_map(|value| value.split(|byte| *byte == b';'));
+    let all = headers.all(COOKIE).chain(headers.all(SET_ASIDE)).flat_map(|value| value.split(|byte| *byte == b';'));
     all.map(<[u8]>::trim_ascii).filter(|cookie| !cookie.is_empty())
 }

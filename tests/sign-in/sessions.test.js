@@ -19,6 +19,7 @@ routes:
   - { operation: open, method: GET, path: /open, access: public }
   - { operation: trial, method: GET, path: /trial, permission: use, project: default, mode: shadow }
 `;
+const OWN_COOKIE = 'theme="dark blue"';
 const GROUPS = { stranger: [], joiner: Array.from({ length: 100 }, (_, n) => `a-group-with-a-long-name-${n}`) };
 
 const stack = useFixture(async (it, cleanUp) => {
@@ -27,7 +28,7 @@ const stack = useFixture(async (it, cleanUp) => {
   const backend = http.createServer((request, response) => {
     if (request.url !== "/favicon.ico") it.seen.push(request);
     response
-      .writeHead(200, { "content-type": "text/html", "set-cookie": "theme=dark; Path=/" })
+      .writeHead(200, { "content-type": "text/html", "set-cookie": `${OWN_COOKIE}; Path=/` })
       .end("<h1>The backend</h1>");
   });
   backend.on("upgrade", (request, socket) => it.seen.push(request) && socket.destroy());
@@ -84,7 +85,7 @@ test("a person comes back to the page that they asked for, and the backend gets 
 
   assert.equal((await fetched(page, "/save", { method: "PUT", body: "x" }))[0], 200);
   assert.equal((await fetched(page, "/open"))[0], 200);
-  for (const request of stack.seen.slice(-2)) assert.equal(request.headers.cookie, "theme=dark");
+  for (const request of stack.seen.slice(-2)) assert.equal(request.headers.cookie, OWN_COOKIE);
   const cookies = (await page.context().cookies()).filter(({ name }) => name.startsWith("__Host-tollbook-"));
   assert.ok(cookies.length >= 4 && cookies.every((it) => it.httpOnly && it.secure && it.sameSite === "Lax"));
 

@@ -19,13 +19,23 @@ local function correct_scheme(headers)
   headers:replace("x-forwarded-proto", "https")
 end
 
+-- The filter would take the quotes off the backend's own cookies. The gate puts them back as they came.
+local function set_other_cookies_aside(headers)
+  local ours, others = {}, {}
+  for cookie in headers:get("cookie"):gmatch("[^; ][^;]*") do
+    table.insert(cookie:sub(1, #PREFIX) == PREFIX and ours or others, cookie)
+  end
+  headers:replace("cookie", table.concat(ours, "; "))
+  headers:replace("x-tollbook-other-cookies", table.concat(others, "; "))
+end
+
 function envoy_on_request(stream)
   local headers = stream:headers()
   local path, query = (headers:get(":path") or ""):match("^([^?]*)%??(.*)")
   local step = STEPS[path]
   if not step and not has_session(headers) then return headers:replace(SKIP, "true") end
   correct_scheme(headers)
-  if not step then return end
+  if not step then return set_other_cookies_aside(headers) end
   stream:streamInfo():dynamicMetadata():set("sign_in", "step", step)
   headers:remove(SKIP)
   if step == "sign-in" then
