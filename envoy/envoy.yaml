@@ -107,24 +107,10 @@ static_resources:
                       # would tell clients not to try again.
                       failure_mode_allow: false
                       status_on_error: { code: ServiceUnavailable }
-                      grpc_service:
-                        envoy_grpc:
-                          cluster_name: tollbook
-                          # In a mesh, Envoy's own sidecar picks the server by this name.
-                          authority: ${tollbook.authority}
-                        # Longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT), so that the
-                        # gate says why it failed. Envoy's default is 200ms.
-                        timeout: ${check_timeout}
-                        # Only a Check that no gate has started on is sent again, so one request
-                        # never leaves two audit rows.
-                        retry_policy:
-                          retry_on: connect-failure,refused-stream,reset-before-request
-                          num_retries: 3
-                          # Envoy also takes max_interval, by default ten times the base, for the
-                          # timeout of each try.
-                          retry_back_off:
-                            base_interval: 0.01s
-                            max_interval: ${check_timeout}
+                      # Its timeout is longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT), so that
+                      # the gate says why it failed. Envoy's default is 200ms. Routes on which a request
+                      # may wait for an approval have a longer one of their own.
+                      grpc_service: ${check_service}
                   # Mends the redirects of a backend that has another name or path than clients use.
                   - ${backend_filters...}
                   - name: envoy.filters.http.router
@@ -204,7 +190,12 @@ static_resources:
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-          explicit_http_config: { http2_protocol_options: {} }
+          explicit_http_config:
+            http2_protocol_options:
+              # A gate that hangs then fails its checks soon, even those that may wait for minutes.
+              connection_keepalive:
+                interval: 2s
+                timeout: ${check_timeout}
       # A gate that is told to stop reports NOT_SERVING for some seconds (TOLLBOOK_DRAIN) first.
       health_checks:
         - grpc_health_check:

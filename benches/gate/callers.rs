@@ -51,6 +51,12 @@ pub async fn add(
             requests
         }
         Callers::Agents => (0..).zip(database.add_keys("toolbot", CUSTOMERS).await?).map(call_tool).collect(),
+        Callers::AgentsInSessions => {
+            let calls = (0..).zip(database.add_keys("sessbot", CUSTOMERS).await?).map(call_tool).enumerate();
+            calls
+                .map(|(number, call)| call.replacen("\r\n", &format!("\r\nMcp-Session-Id: {number:032x}\r\n"), 1))
+                .collect()
+        }
         Callers::StaticToken => vec![request("GET /v1alpha1/usage", static_token, "\r\n")],
         Callers::Tokens => {
             database.add_viewers("user", "sso:user", TOKENS).await?;

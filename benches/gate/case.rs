@@ -20,6 +20,7 @@ pub enum Case {
     Unlimited,
     Limited,
     Mcp,
+    McpSession,
     KeyChurn,
     KeyEvicting,
     KeyLarge,
@@ -51,6 +52,8 @@ pub enum Callers {
     Customers,
     LimitedCustomers,
     Agents,
+    /// Each has an MCP session of its own.
+    AgentsInSessions,
 }
 
 impl Case {
@@ -74,6 +77,7 @@ impl Case {
             Self::Unlimited => "Tollbook, customers with no limit",
             Self::Limited => "Tollbook, customers with limits",
             Self::Mcp => "Tollbook, key, MCP tool call",
+            Self::McpSession => "Tollbook, key, MCP tool call in a session",
             Self::KeyChurn => "Tollbook, key, 20 changes a second",
             Self::KeyEvicting => "Tollbook, key, cache overflowing",
             Self::KeyLarge => "Tollbook, key, 1M keys and 10M rows",
@@ -103,6 +107,7 @@ impl Case {
             Self::Unlimited => Callers::Customers,
             Self::Limited => Callers::LimitedCustomers,
             Self::Mcp => Callers::Agents,
+            Self::McpSession => Callers::AgentsInSessions,
             Self::KeyEvicting => Callers::TooManyKeys,
             // This gives the ceiling the shorter of the two kinds of request.
             _ => Callers::Keys,

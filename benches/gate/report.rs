@@ -75,6 +75,7 @@ impl Results {
             ("Throughput, a group's role ÷ own role", busy, GroupRole, OwnRole, THROUGHPUT),
             ("Throughput, limits ÷ no limit", busy, Limited, Unlimited, THROUGHPUT),
             ("Throughput, MCP tool call ÷ no limit", busy, Mcp, Unlimited, THROUGHPUT),
+            ("Throughput, MCP tool call in a session ÷ in none", busy, McpSession, Mcp, THROUGHPUT),
             ("Throughput, 20 changes a second ÷ key", busy, KeyChurn, Key, THROUGHPUT),
             ("Throughput, large ÷ key", busy, KeyLarge, Key, THROUGHPUT),
             ("Throughput, distant ÷ key", busy, KeyDistant, Key, THROUGHPUT),

@@ -72,7 +72,7 @@ impl Stage {
                 Case::Ceiling => (Service::allow_all(None, directory).await?, Filter::GrpcAuthz),
                 Case::Headers => (Service::allow_all(Some(&model), directory).await?, Filter::GrpcAuthz),
                 Case::Oauth2Proxy => (Service::oauth2_proxy(issuer, directory).await?, Filter::HttpAuthz),
-                Case::Mcp => (data.start_gate(case, directory).await?, Filter::GrpcAuthzWithBody),
+                Case::Mcp | Case::McpSession => (data.start_gate(case, directory).await?, Filter::GrpcAuthzWithBody),
                 _ => (data.start_gate(case, directory).await?, Filter::GrpcAuthz),
             };
             filters.push((case, filter(service.address())));
@@ -162,7 +162,7 @@ impl Data {
                 own.push(("ASSERTION_KEY", database.pepper()));
                 Some(ASSERTION_REGISTRY)
             }
-            Case::Mcp => Some(include_str!("mcp.yaml")),
+            Case::Mcp | Case::McpSession => Some(include_str!("mcp.yaml")),
             _ => None,
         };
         if let Some(registry) = registry {

@@ -109,6 +109,8 @@ pub struct Review {
     pub headers: Vec<String>,
     /// Laid out to be read, with control and direction characters spelt out. Of an MCP call, its `params`.
     pub body: String,
+    /// What else it is bound to or allows, such as its MCP session, in sentences.
+    pub terms: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -141,7 +143,8 @@ pub async fn review(session: &Session, id: Uuid, project: Option<&ProjectId>) ->
     let approval = get(session, id, project).await?;
     let row = session.row("SELECT headers, body FROM ql3.approvals WHERE approval_id = $1", &[&id]).await?;
     let headers = row.try_get::<_, &str>("headers")?.lines().map(str::to_owned).collect();
-    Ok(Review { approval, headers, body: readable(row.try_get("body")?) })
+    let terms = super::approval_terms::read(session, id).await?;
+    Ok(Review { approval, headers, body: readable(row.try_get("body")?), terms })
 }
 
 pub(super) async fn get(session: &Session, id: Uuid, project: Option<&ProjectId>) -> Result<Approval, AdminError> {

@@ -1,6 +1,7 @@
 //! Roles, permissions and kinds of credential: what a requirement is made of.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::approval::ApprovalRule;
 use super::identifier::PermissionName;
@@ -21,12 +22,22 @@ pub struct Permission {
     /// Without an approval rule, an agent can use this permission only if it is read-only.
     pub approval: Option<ApprovalRule>,
     pub conditions: Conditions,
+    /// How long a held request is kept open for its approval.
+    pub approval_wait: Option<Duration>,
 }
 
 impl Permission {
     /// One that says nothing but its role.
     pub fn plain(name: PermissionName, lowest_role: Role, read_only: bool) -> Self {
-        Self { name, lowest_role, also: BTreeSet::new(), read_only, approval: None, conditions: Conditions::default() }
+        Self {
+            name,
+            lowest_role,
+            also: BTreeSet::new(),
+            read_only,
+            approval: None,
+            approval_wait: None,
+            conditions: Conditions::default(),
+        }
     }
 
     pub fn asks_for_approval(&self) -> bool {
@@ -43,7 +54,7 @@ impl Permission {
 
     /// Whether everything that this lets through, `other` would let through as well.
     pub fn asks_as_much_as(&self, other: &Self) -> bool {
-        let Self { name, lowest_role, also, read_only, approval: _, conditions } = self;
+        let Self { name, lowest_role, also, read_only, approval: _, approval_wait: _, conditions } = self;
         // From passing freely, through waiting for an approval, to being refused.
         let hurdle = |it: &Self, kind: SubjectType, may_be_waived: bool| match it.approval {
             Some(rule) => u8::from(rule.holds(kind) && !may_be_waived),

@@ -78,6 +78,10 @@ impl Carriers {
         })
     }
 
+    pub fn reads_authorization(&self) -> bool {
+        self.0.iter().any(|it| matches!(it, Carrier::Bearer | Carrier::Basic | Carrier::Scheme(_) | Carrier::Bare))
+    }
+
     /// The route's own headers that hold nothing but a credential.
     pub fn header_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|carrier| if let Carrier::Header(name) = carrier { Some(name.as_str()) } else { None })
@@ -110,11 +114,7 @@ impl Carriers {
         let text = || str::from_utf8(value).map_err(|_| Offered::Unreadable);
         if name == AUTHORIZATION {
             let is_repeated = std::mem::replace(&mut found.has_authorization, true);
-            if self
-                .0
-                .iter()
-                .any(|it| matches!(it, Carrier::Bearer | Carrier::Basic | Carrier::Scheme(_) | Carrier::Bare))
-            {
+            if self.reads_authorization() {
                 return if is_repeated { Err(Offered::Unreadable) } else { self.read_authorization(text()?, found) };
             }
         } else if name == WEBSOCKET_PROTOCOL && self.has(&Carrier::WebsocketProtocol) {

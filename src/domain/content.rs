@@ -60,8 +60,10 @@ pub enum NotShownWhole {
     MaybeAltered,
     #[error("the path or query has bytes that are not UTF-8; percent-encode them")]
     TargetNotText,
-    #[error("the request's path, query and headers are too long to keep")]
+    #[error("the request's path, query and headers are too long or too many to keep")]
     HeadTooLong,
+    #[error("the body is longer than 1 MiB, which is the most that is kept for an approver")]
+    TooLongToKeep,
 }
 
 impl<'a> Content<'a> {

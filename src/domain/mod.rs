@@ -24,6 +24,7 @@ pub mod imported_key;
 pub mod issuer;
 pub mod key_bounds;
 pub mod limit;
+pub mod mcp_session;
 pub mod page;
 pub mod pepper;
 pub mod person;
@@ -39,6 +40,7 @@ pub mod session;
 pub mod subject;
 pub mod text;
 pub mod unrecorded;
+pub mod varying;
 mod vocabulary;
 pub mod work;
 

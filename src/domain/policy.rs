@@ -110,6 +110,13 @@ impl Decision {
         }
     }
 
+    /// This decision, unless the commit has found a `reason` to hold or refuse what it would let pass.
+    pub fn unless(self, reason: Option<Reason>) -> Self {
+        let could_pass = self.allows() || self.awaits_approval();
+        let reason = reason.filter(|it| could_pass && it.outcome() != Outcome::Allowed).unwrap_or(self.reason);
+        Self { reason, ..self }
+    }
+
     fn without_grant(reason: Reason) -> Self {
         Self {
             reason,

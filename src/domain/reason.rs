@@ -151,12 +151,18 @@ reasons! {
             "the tool's schema in the catalogue does not name one of the call's arguments",
         McpMessageInvalid = "mcp_message_invalid":
             "the request was not one whole MCP message with one reading",
+        McpSessionForeign = "mcp_session_foreign":
+            "the MCP session belongs to another subject",
+        McpSessionsExhausted = "mcp_sessions_exhausted":
+            "the subject has too many MCP sessions that could be live",
     }
     ApprovalRequired {
         AgentActionRequiresApproval = "agent_action_requires_approval":
             "an agent needs an approval for this permission",
         ActionRequiresApproval = "action_requires_approval":
             "the permission asks for an approval",
+        AnswerRequiresApproval = "answer_requires_approval":
+            "it answers an MCP server in a session where an approved call may be running",
     }
     Allowed {
         RoleGrant = "role_grant":

@@ -24,14 +24,17 @@ pub fn id_tokens(headers: &Headers) -> impl Iterator<Item = &[u8]> {
 
 /// The `cookie` header for the backend, if the request has any that are the sign-in's.
 pub fn backends_cookies(headers: &Headers, route_has_sessions: bool) -> Option<String> {
-    let is_ours = |cookie: &[u8]| {
-        cookie.starts_with(COOKIE_PREFIX.as_bytes())
-            || (route_has_sessions && GATEWAYS_PREFIXES.iter().any(|prefix| cookie.starts_with(prefix.as_bytes())))
-    };
+    let is_ours = |cookie: &[u8]| is_sign_ins(cookie, route_has_sessions);
     (cookies(headers).any(is_ours) || headers.all(SET_ASIDE).next().is_some()).then(|| {
         let others = cookies(headers).filter(|cookie| !is_ours(cookie));
         others.filter_map(|cookie| str::from_utf8(cookie).ok()).collect::<Vec<_>>().join("; ")
     })
+}
+
+/// No backend gets such a cookie.
+pub fn is_sign_ins(cookie: &[u8], route_has_sessions: bool) -> bool {
+    cookie.starts_with(COOKIE_PREFIX.as_bytes())
+        || (route_has_sessions && GATEWAYS_PREFIXES.iter().any(|prefix| cookie.starts_with(prefix.as_bytes())))
 }
 
 /// Whether a request could change something, and may have been started by a page of another origin.
@@ -65,7 +68,7 @@ fn is_origin_of(host: &str, origin: &str) -> bool {
     }
 }
 
-fn cookies(headers: &Headers) -> impl Iterator<Item = &[u8]> {
+pub fn cookies(headers: &Headers) -> impl Iterator<Item = &[u8]> {
     let all = headers.all(COOKIE).chain(headers.all(SET_ASIDE)).flat_map(|value| value.split(|byte| *byte == b';'));
     all.map(<[u8]>::trim_ascii).filter(|cookie| !cookie.is_empty())
 }

@@ -44,9 +44,8 @@ impl Answer {
             }
             Ok(Recorded::PastBudget { pending: Some(approval_id), .. }) => Refusal::Held { approval_id }.into(),
             Ok(Recorded::PastBudget { pending: None, reason }) => Self::without_row(reason),
-            Ok(Recorded::Allowed(_) | Recorded::Stale | Recorded::Busy) | Err(Unavailable) => {
-                Refusal::AuditUnavailable.into()
-            }
+            Ok(Recorded::Allowed(_) | Recorded::Stale | Recorded::Busy | Recorded::Obstructed(_))
+            | Err(Unavailable) => Refusal::AuditUnavailable.into(),
         }
     }
 
@@ -130,6 +129,9 @@ impl Admission {
 pub enum Refusal {
     InvalidRequest,
     RouteNotFound,
+    /// As a server answers for an MCP session that it does not know.
+    SessionNotFound,
+    TooManySessions,
     AuthenticationRequired,
     TooManyFailures {
         retry_after: Duration,
@@ -170,6 +172,8 @@ impl Refusal {
             Outcome::Denied if matches!(reason, Reason::McpMessageInvalid | Reason::McpArgumentUnlisted) => {
                 Some(Self::InvalidRequest)
             }
+            Outcome::Denied if reason == Reason::McpSessionForeign => Some(Self::SessionNotFound),
+            Outcome::Denied if reason == Reason::McpSessionsExhausted => Some(Self::TooManySessions),
             Outcome::Denied if reason == Reason::ApprovalDenied => Some(Self::ApprovalDenied),
             Outcome::Denied if reason == Reason::LimitReached => {
                 Some(Self::LimitReached { retry_after: Duration::ZERO })
@@ -192,13 +196,14 @@ impl Refusal {
         match self {
             Self::InvalidRequest => (400, "invalid_request"),
             Self::RouteNotFound => (404, "route_not_found"),
+            Self::SessionNotFound => (404, "session_not_found"),
             Self::AuthenticationRequired => (401, "authentication_required"),
             Self::TooManyFailures { .. } => (429, "authentication_rate_limited"),
             Self::AuthenticationUnavailable => (503, "authentication_unavailable"),
             Self::AuthorizationUnavailable => (503, "authorization_unavailable"),
             Self::Forbidden | Self::ApprovalDenied => (403, "forbidden"),
             Self::ApprovalRequired | Self::Held { .. } => (403, "approval_required"),
-            Self::LimitReached { .. } | Self::TooFast { .. } => (429, "rate_limited"),
+            Self::LimitReached { .. } | Self::TooFast { .. } | Self::TooManySessions => (429, "rate_limited"),
             Self::AuditUnavailable => (503, "audit_unavailable"),
             Self::Overloaded => (503, "overloaded"),
         }

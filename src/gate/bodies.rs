@@ -43,9 +43,8 @@ impl Gate {
             }
             // In shadow mode it passes anyway, so nobody is asked.
             (_, Some(Ok(held))) if decision.awaits_approval() && request.enforced => {
-                return Some(
-                    NeededApproval { request: held.clone(), lifetime: self.settings.approval_lifetime }.into(),
-                );
+                let (session, lifetime) = (intent.session.id, self.settings.approval_lifetime);
+                return Some(NeededApproval { request: held.clone(), session, lifetime }.into());
             }
             _ => {}
         }

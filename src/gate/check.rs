@@ -1,17 +1,19 @@
 //! One check by a proxy: its request, its deadlines, and the audit events that can be made of it.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::Rules;
 use super::request::Request;
 use super::slots::Slot;
 use super::unrecorded::Unwritten;
+use super::waiting::Waiter;
+use super::{Answer, Handling, Rules};
 use crate::authn::{Principal, Rejection};
+use crate::domain::approval::Remark;
 use crate::domain::audit::{AuditEvent, Versions};
 use crate::domain::details::Details;
 use crate::domain::facts::Facts;
@@ -33,6 +35,7 @@ pub(super) struct Check {
     pub unmet: Mutex<Option<Box<Judged>>>,
     /// What its latest commit found left of its limits.
     pub quotas: Mutex<Vec<Quota>>,
+    pub remark: OnceLock<Remark>,
 }
 
 impl Deref for Check {
@@ -55,6 +58,15 @@ impl Check {
 
     pub fn quotas(&self) -> MutexGuard<'_, Vec<Quota>> {
         self.quotas.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds what the check has learnt to `handling`, and gives its slot back.
+    pub fn conclude(mut self: Box<Self>, answer: Answer, handling: Handling) -> (Answer, Handling) {
+        let quotas = if self.enforced { std::mem::take(&mut *self.quotas()) } else { Vec::new() };
+        let reply_to = self.intent().and_then(|intent| intent.mcp_reply());
+        let (unmet, remark) = (self.unmet.get_mut().ok().and_then(Option::take), self.remark.take());
+        let waiter = Waiter::of(*self, &answer);
+        (answer, Handling { reply_to, unmet, quotas, remark, waiter, ..handling })
     }
 
     /// A tenth of the proxy's time is left for the way back.

@@ -5,11 +5,12 @@ use crate::domain::approval::HeldRequest;
 use crate::domain::content::{Content, NotShownWhole};
 use crate::domain::details::{McpDetails, NamedValues};
 use crate::domain::identifier::OperationId;
+use crate::domain::mcp_session::{InSession, Step};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
 use crate::mcp::catalog::Catalog;
 use crate::mcp::reply::ReplyTo;
-use crate::mcp::{Malformed, Message};
+use crate::mcp::{Malformed, Message, session};
 use crate::registry::fields::mcp::McpRules;
 use crate::registry::{RequestLine, Route};
 
@@ -21,8 +22,9 @@ pub struct Intent {
     pub malformed: Option<Malformed>,
     /// What is wrong with an MCP message, in words for its sender alone.
     pub fault: Option<String>,
-    /// What an approval would be for, if the permission asks for one.
+    /// What an approval would be for, if it could need one.
     pub held: Option<Result<HeldRequest, NotShownWhole>>,
+    pub session: InSession,
     /// The permissions that the caller must hold as well, and with no approval.
     pub prerequisites: Vec<Requirement>,
     /// Set for a good MCP message.
@@ -56,13 +58,19 @@ impl Intent {
             malformed: None,
             fault: None,
             held: None,
+            session: InSession::default(),
             prerequisites: Vec::new(),
             mcp: None,
             recorded_args: NamedValues::default(),
             reply_to: None,
         };
         let message = route.mcp.as_ref().and_then(|rules| intent.read_message(route, rules, line.method, content));
-        if intent.requirement.approval().is_some() {
+        match route.mcp.as_ref().map(|_| session::read(line.method, content.headers, message.as_ref())) {
+            Some(Ok(session)) => intent.session = session,
+            Some(Err(why)) => intent.refuse_malformed(why),
+            None => {}
+        }
+        if intent.requirement.approval().is_some() || intent.session.step == Some(Step::Answer) {
             intent.held = Some(held_request(route, line, content, message.as_ref()));
         }
         Some(intent)

@@ -3,6 +3,7 @@
 use prometheus_client::encoding::{EncodeLabel, EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
@@ -16,10 +17,11 @@ type Label = [(&'static str, &'static str); 1];
 const SECONDS: [f64; 14] = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
 
 /// Present from the start, so that `increase()` sees each one's first step.
-const UNAUDITED_CAUSES: [&str; 12] = [
+const UNAUDITED_CAUSES: [&str; 13] = [
     "public",
     "invalid_request",
     "route_not_found",
+    "session_not_found",
     "authentication_required",
     "authentication_rate_limited",
     "forbidden",
@@ -46,6 +48,8 @@ pub struct AdmissionMetrics {
     unaudited: Family<Label, Counter>,
     stale: Counter,
     unbuffered: Counter,
+    waiting: Gauge,
+    waits: Family<Label, Counter>,
     /// In the order of [`Stage`], which spares each check four lookups.
     stages: [Histogram; 4],
 }
@@ -58,6 +62,8 @@ impl AdmissionMetrics {
             unaudited: Family::default(),
             stale: Counter::default(),
             unbuffered: Counter::default(),
+            waiting: Gauge::default(),
+            waits: Family::default(),
             stages: ["credential", "lookup", "audit", "total"]
                 .map(|name| stages.get_or_create_owned(&[("stage", name)])),
         };
@@ -72,6 +78,8 @@ impl AdmissionMetrics {
             "Refusals for a body that the proxy did not send",
             metrics.unbuffered.clone(),
         );
+        registry.register("waiting_requests", "Requests kept open for an approval", metrics.waiting.clone());
+        registry.register("approval_waits", "Waits for an approval, by how they ended", metrics.waits.clone());
         registry.register("stage_seconds", "Time in each stage of a protected check", stages);
         metrics
     }
@@ -97,6 +105,15 @@ impl AdmissionMetrics {
         self.unbuffered.inc();
     }
 
+    pub(super) fn count_wait(&self, end: &'static str) {
+        self.waits.get_or_create(&[("end", end)]).inc();
+    }
+
+    pub(super) fn begin_wait(&self) -> CountedWait<'_> {
+        self.waiting.inc();
+        CountedWait { metrics: self, end: "client_left" }
+    }
+
     pub(super) fn time(&self, stage: Stage, since: Instant) {
         let [credential, lookup, audit, total] = &self.stages;
         let histogram = match stage {
@@ -106,6 +123,19 @@ impl AdmissionMetrics {
             Stage::Total => total,
         };
         histogram.observe(since.elapsed().as_secs_f64());
+    }
+}
+
+/// Counts as it is dropped, which is all that happens when its client leaves.
+pub(super) struct CountedWait<'a> {
+    metrics: &'a AdmissionMetrics,
+    pub end: &'static str,
+}
+
+impl Drop for CountedWait<'_> {
+    fn drop(&mut self) {
+        self.metrics.waiting.dec();
+        self.metrics.count_wait(self.end);
     }
 }
 

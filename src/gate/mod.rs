@@ -19,9 +19,11 @@ mod pipeline;
 mod recording;
 mod replace;
 mod request;
+mod sessions;
 mod shown;
 mod slots;
 mod unrecorded;
+mod waiting;
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -39,9 +41,11 @@ use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
 pub use request::{Call, Request};
 use slots::Slots;
+use waiting::{Waiter, WaitingRoom};
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
+use crate::domain::approval::Remark;
 use crate::domain::quota::Quota;
 use crate::domain::secret::Secret;
 use crate::registry::fields::backend::BackendOptions;
@@ -90,6 +94,9 @@ pub struct Handling {
     pub unmet: Option<Box<Judged>>,
     /// What is left of the caller's limits. Shadow mode tells of none.
     pub quotas: Vec<Quota>,
+    pub remark: Option<Remark>,
+    /// Set for a held request that is to be kept open.
+    pub waiter: Option<Box<Waiter>>,
 }
 
 impl Handling {
@@ -109,6 +116,7 @@ pub struct Gate {
     tally: Tally,
     metrics: AdmissionMetrics,
     slots: Arc<Slots>,
+    waiting: WaitingRoom,
     over_limit: OverLimit,
     budgets: Budgets,
     unrouted_log: Throttle,
@@ -134,6 +142,7 @@ impl Gate {
             lookup: FactLookup::start(database.clone(), store_metrics),
             audit: AuditLog::start(database.clone(), changes, store_metrics),
             tally: Tally::new(database.clone()),
+            waiting: WaitingRoom::new(database.clone(), store_metrics),
             database,
             metrics,
             slots: Arc::new(Slots::new(settings.max_in_flight)),
@@ -152,6 +161,14 @@ impl Gate {
 
     /// `line` is `None` for a check with no HTTP attributes.
     pub async fn check(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> (Answer, Handling) {
+        let answered = self.check_once(line, call).await;
+        match answered.1.waiter {
+            None => answered,
+            Some(_) => Box::pin(self.wait_for_approval(line, answered)).await,
+        }
+    }
+
+    async fn check_once(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> (Answer, Handling) {
         let rules = self.rules();
         let (mut answer, mut handling) = match &line {
             Some(line) => self.route_and_answer(&rules, line, call).await,
@@ -183,7 +200,8 @@ impl Gate {
             Ok(resolved) => resolved,
             Err(unrouted) => return self.refuse_unrouted(&rules.registry, Some(line), unrouted),
         };
-        let handling = self.handling(Some(resolved.route.clone()));
+        let route = resolved.route.clone();
+        let handling = self.handling(Some(route.clone()));
         if resolved.requirement().is_none() {
             return (Answer::Public, handling);
         }
@@ -207,19 +225,16 @@ impl Gate {
             unwritten: Default::default(),
             unmet: Default::default(),
             quotas: Default::default(),
+            remark: Default::default(),
         });
         // Envoy cancels the call when its client hangs up; in a task of its own, the row is still written.
         let answered = tokio::spawn(async move {
             let answer = gate.admit(&check).await;
             gate.metrics.time(Stage::Total, check.call.arrived);
             gate.count_if_unrecorded(&check, &answer);
-            let quotas = if enforced { std::mem::take(&mut *check.quotas()) } else { Vec::new() };
-            let reply_to = check.intent().and_then(|intent| intent.mcp_reply());
-            (answer, reply_to, check.unmet.into_inner().ok().flatten(), quotas)
+            check.conclude(answer, handling)
         });
-        let failed = |_| (Refusal::AuditUnavailable.into(), None, None, Vec::new());
-        let (answer, reply_to, unmet, quotas) = answered.await.unwrap_or_else(failed);
-        (answer, Handling { reply_to, unmet, quotas, ..handling })
+        answered.await.unwrap_or_else(|_| (Refusal::AuditUnavailable.into(), self.handling(Some(route))))
     }
 
     fn handling(&self, route: Option<Arc<Route>>) -> Handling {
@@ -234,6 +249,8 @@ impl Gate {
             reply_to: None,
             unmet: None,
             quotas: Vec::new(),
+            remark: None,
+            waiter: None,
         }
     }
 

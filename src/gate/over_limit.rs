@@ -55,6 +55,6 @@ impl OverLimit {
             quota.asked = charge?.asked();
         }
         let retry_after = Some(Quota::exceeded(&quotas)?.resets_in()).filter(|wait| !wait.is_zero())?;
-        Some(Committed { recorded: Recorded::OverLimit { event_id: None, retry_after }, quotas })
+        Some(Committed { recorded: Recorded::OverLimit { event_id: None, retry_after }, quotas, remark: None })
     }
 }

@@ -10,6 +10,7 @@ use super::check::Check;
 use super::evaluate::{Evaluated, evaluate};
 use super::fact_source::{CacheOrLookup, Found, Origin};
 use crate::authn::Rejection;
+use crate::domain::mcp_session::Obstacle;
 use crate::domain::reason::{Outcome, Reason};
 use crate::store::audit_log::{Conditions, Recorded, Write};
 
@@ -27,6 +28,7 @@ impl Gate {
     async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
         // However often it is decided, a request takes one row from the budget.
         let (mut attempt, mut is_within_budget) = (0, None);
+        let mut obstacle = None;
         while attempt < MAX_ATTEMPTS {
             let mut source = CacheOrLookup {
                 gate: self,
@@ -38,6 +40,8 @@ impl Gate {
             attempt += 1;
             let evaluating = evaluate(request, &request.rules.authenticator, &mut source);
             let evaluated = timeout_at(request.decide_by(), evaluating).await.map_err(|_| Reason::Cancelled)?;
+            let overruled = obstacle.and_then(Obstacle::reason);
+            let evaluated = evaluated.map(|it| Evaluated { decision: it.decision.unless(overruled), ..it });
             let Some(Found { query, key, origin, term }) = source.found else {
                 return evaluated.map(|_| Refusal::AuditUnavailable.into());
             };
@@ -57,7 +61,10 @@ impl Gate {
 
             let approval = self.approvable(request, &decision);
             let actor = &principal.identity().actor;
-            if allows && let Err(refusal) = self.spend_on_admission(request, actor, &facts) {
+            if allows
+                && obstacle.is_none()
+                && let Err(refusal) = self.spend_on_admission(request, actor, &facts)
+            {
                 return Ok(refusal.into());
             }
             let is_past_budget = !allows
@@ -69,7 +76,8 @@ impl Gate {
             // A refusal says what is left too, but not to someone with no role in the project.
             let is_limited = request.is_limited(&facts) && (allows || decision.grant().is_some());
             let (until, charge) = (decision.until(), None);
-            let conditions = Conditions { cached, until, is_limited, charge, approval, is_past_budget };
+            let session = request.session_condition(&decision, approval.is_some(), obstacle);
+            let conditions = Conditions { cached, until, is_limited, charge, approval, session, is_past_budget };
             let recorded = self.record(request, Box::new(Write { event, conditions }), &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
                 self.cache.insert(key, subject, &query, &facts, position);
@@ -81,6 +89,9 @@ impl Gate {
                 Ok(Recorded::Stale) => self.cache.remove(key),
                 // After a wait, the request is decided afresh. Only its deadline ends that.
                 Ok(Recorded::Busy) if Instant::now() < request.decide_by() => attempt -= 1,
+                Ok(Recorded::Obstructed(met)) if Instant::now() < request.decide_by() => {
+                    (attempt, obstacle) = (attempt - 1, Some(met));
+                }
                 other => return Ok(Answer::refusing(other)),
             }
         }

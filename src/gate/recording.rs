@@ -22,7 +22,7 @@ impl Gate {
         let (operation, needs_approval) = (request.operation(), write.conditions.approval.is_some());
         let spender = Spender::of(&write);
         let recalled = spender.as_ref().and_then(|it| self.over_limit.recall(it, write.conditions.charge.as_deref()));
-        let Committed { recorded, quotas } = match recalled {
+        let Committed { recorded, quotas, remark } = match recalled {
             Some(refused) => refused,
             None => {
                 let committing = self.audit.commit(write, request.slot.share(), request.record_by());
@@ -34,6 +34,9 @@ impl Gate {
             }
         };
         *request.quotas() = quotas;
+        if let Some(remark) = remark {
+            request.remark.get_or_init(|| remark);
+        }
         if needs_approval {
             self.note_approval(request, &recorded);
         }
@@ -42,7 +45,10 @@ impl Gate {
             Recorded::Refused { reason, .. } => *reason,
             Recorded::Held { .. } => reason,
             Recorded::OverLimit { event_id: Some(_), .. } => Reason::LimitReached,
-            Recorded::OverLimit { event_id: None, .. } | Recorded::PastBudget { .. } | Recorded::Busy => {
+            Recorded::OverLimit { event_id: None, .. }
+            | Recorded::PastBudget { .. }
+            | Recorded::Busy
+            | Recorded::Obstructed(_) => {
                 return Ok(recorded);
             }
             Recorded::Stale => {

@@ -28,8 +28,9 @@ pub struct Message {
     pub method: Option<String>,
     /// Set only for a request, which is the one kind of message that expects an answer.
     pub id: Option<Json>,
-    /// Without `_meta`, which differs from one try to the next.
     pub params: Object,
+    /// Of an answer to the server, its `id` and its `result`.
+    pub response: Option<Object>,
 }
 
 impl Message {
@@ -86,7 +87,7 @@ impl Message {
     }
 
     fn without_method() -> Self {
-        Self { ask: Ask::Connect, method: None, id: None, params: Object::new() }
+        Self { ask: Ask::Connect, method: None, id: None, params: Object::new(), response: None }
     }
 
     fn parse(body: &[u8]) -> Result<Self, Malformed> {
@@ -101,11 +102,13 @@ impl Message {
         if !envelope.is_empty() || version.as_ref().and_then(Json::as_text) != Some("2.0") {
             return Err(Malformed::NotJsonRpc);
         }
-        let (method, mut params) = match (method, params, result, error) {
-            (None, None, Some(result), None) if has_roots(&result) => {
-                return Ok(Self { ask: Ask::Roots, ..Self::without_method() });
+        let (method, params) = match (method, params, result, error) {
+            (None, None, Some(result), None) => {
+                let ask = if has_roots(&result) { Ask::Roots } else { Ask::Connect };
+                let response = id.map(|id| ("id".to_owned(), id)).into_iter().chain([("result".to_owned(), result)]);
+                return Ok(Self { ask, response: Some(response.collect()), ..Self::without_method() });
             }
-            (None, None, Some(_), None) | (None, None, None, Some(_)) => return Ok(Self::without_method()),
+            (None, None, None, Some(_)) => return Ok(Self::without_method()),
             (Some(Json::Text(method)), Some(Json::Object(params)), None, None) => (method, params),
             (Some(Json::Text(method)), None, None, None) => (method, Object::new()),
             (Some(Json::Text(method)), Some(null), None, None) if null.is_null() => (method, Object::new()),
@@ -115,9 +118,8 @@ impl Message {
             return Err(Malformed::NotJsonRpc);
         }
         refuse_lookalikes(&params, READ_KEYS)?;
-        params.remove("_meta");
         let ask = Ask::of(&method, &params, id.is_some())?;
-        Ok(Self { ask, method: Some(method), id, params })
+        Ok(Self { ask, method: Some(method), id, params, response: None })
     }
 }
 

@@ -9,6 +9,7 @@ pub mod json;
 mod message;
 pub mod reply;
 pub mod resource;
+pub mod session;
 
 pub use ask::Ask;
 pub use message::Message;
@@ -44,6 +45,8 @@ pub enum Malformed {
     Header,
     #[error("only a POST carries a message")]
     BodyWithoutPost,
+    #[error("Mcp-Session-Id is repeated, or has a comma or a character that is not visible ASCII")]
+    SessionId,
 }
 
 #[cfg(test)]

@@ -145,7 +145,7 @@ proptest! {
         let message = post(call(&format!("{params:#}")), &[]).unwrap();
         prop_assert_eq!(message.ask, Ask::Tool(name.clone()));
         let bound: Value = serde_json::from_str(&serde_json::to_string(&message.params).unwrap()).unwrap();
-        prop_assert_eq!(bound, json!({"name": name, "arguments": arguments}));
+        prop_assert_eq!(bound, params);
     }
 
     #[test]

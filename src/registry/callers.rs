@@ -23,7 +23,8 @@ impl Route {
                 None => ", but no agent",
             };
             let (lowest, custom) = (permission.lowest_role, permission.or_custom_roles());
-            format!("{lowest}{or_higher}{custom} in {project}{agents} ({})", permission.name)
+            let wait = permission.approval_wait.map(|wait| format!(", waiting {wait:?} for it")).unwrap_or_default();
+            format!("{lowest}{or_higher}{custom} in {project}{agents}{wait} ({})", permission.name)
         };
         match access {
             Access::Public => "anyone".to_owned(),

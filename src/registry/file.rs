@@ -29,6 +29,7 @@ mapping!(PermissionEntry, "a permission" {
     require: conditions::Written,
     approval: String,
     approval_unless: conditions::Written,
+    approval_wait: String,
 });
 
 mapping!(IssuerEntry, "an issuer" {
@@ -66,6 +67,7 @@ mapping!(RouteEntry, "a route" {
     audit: AuditEntry,
     mcp: McpEntry,
     max_body: String,
+    approval_ignores: Vec<Text>,
     credentials: Vec<Spanned<CarrierEntry>>,
     cors_origins: Vec<Text>,
     backend: BackendEntry,

@@ -30,6 +30,7 @@ pub mod table;
 pub mod target;
 pub mod tree;
 pub mod validate;
+mod waits;
 pub mod yaml;
 
 use std::collections::BTreeSet;

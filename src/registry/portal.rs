@@ -311,6 +311,7 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
         shadow: false,
         audit: Default::default(),
         mcp: None,
+        approval_ignores: Default::default(),
         max_body: Default::default(),
         credentials: Default::default(),
         cors_origins: Default::default(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fields::Settings;
+use super::fields::approval_ignores::ApprovalIgnores;
 use super::fields::audit::AuditOptions;
 use super::fields::backend::BackendOptions;
 use super::fields::cors_origins::CorsOrigins;
@@ -40,6 +41,7 @@ pub struct Route {
     pub mcp: Option<McpRules>,
     /// It has no effect unless the route reads bodies.
     pub max_body: MaxBody,
+    pub approval_ignores: ApprovalIgnores,
     pub credentials: Carriers,
     pub cors_origins: CorsOrigins,
     pub backend: BackendOptions,
@@ -93,6 +95,7 @@ impl Route {
             forward_authorization,
             shadow,
             mcp,
+            approval_ignores,
             credentials,
             backend,
             operation: _,
@@ -111,6 +114,7 @@ impl Route {
             == (&other.access, &other.query, &other.mcp, &other.credentials, &other.backend)
             && (*forward_authorization, *shadow) == (other.forward_authorization, other.shadow)
             && self.has_params_of(other)
+            && *approval_ignores == other.approval_ignores
     }
 
     /// Whether everyone whom this route admits could also call `other`, with no approval.
@@ -155,6 +159,7 @@ impl Route {
             .with(&self.path_allows)
             .with(&self.mcp)
             .with(&self.max_body)
+            .with(&self.approval_ignores)
             .with(&self.audit)
             .with(&self.credentials)
             .with(&self.cors_origins)

@@ -114,6 +114,7 @@ impl<'f> Checker<'f, '_> {
         let also = items(&entry.also).iter().filter_map(|role| self.mistakes.check(role, Role::custom)).collect();
         let read_only = is_on(&entry.read_only);
         let approval = entry.approval.as_ref().and_then(|rule| self.mistakes.parse(rule));
+        let approval_wait = super::waits::check(entry, &mut self.mistakes);
         let conditions = Conditions::new(conditions::check(&key.value, entry, self.text, &mut self.mistakes), []);
         let permission = name.zip(role).map(|(name, lowest_role)| Permission {
             name,
@@ -121,6 +122,7 @@ impl<'f> Checker<'f, '_> {
             also,
             read_only,
             approval,
+            approval_wait,
             conditions,
         });
         // YAML takes `1` and `"1"` for different keys.
@@ -179,6 +181,7 @@ impl<'f> Checker<'f, '_> {
         let audit = scope.read(&entry.audit);
         let mcp = scope.read(&entry.mcp);
         let max_body = scope.read(&entry.max_body);
+        let approval_ignores = scope.read(&entry.approval_ignores);
         let credentials = scope.read(&entry.credentials);
         let cors_origins = scope.read(&entry.cors_origins);
         let backend: BackendOptions = scope.read(&entry.backend);
@@ -205,6 +208,7 @@ impl<'f> Checker<'f, '_> {
             audit,
             mcp,
             max_body,
+            approval_ignores,
             credentials,
             cors_origins,
             backend,

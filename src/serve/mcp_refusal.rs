@@ -2,20 +2,33 @@
 
 use std::time::Duration;
 
+use crate::domain::approval::Remark;
 use crate::gate::Refusal;
 use crate::gate::intent::McpReply;
 use crate::rules::Judged;
 
 /// The HTTP status and the body. `None` where the client, and not the model, has to act: it signs in or retries by
 /// the HTTP status.
-pub fn answer(refusal: Refusal, unmet: Option<&Judged>, reply: &McpReply) -> Option<(u16, String)> {
+pub fn answer(
+    refusal: Refusal,
+    unmet: Option<&Judged>,
+    remark: Option<&Remark>,
+    reply: &McpReply,
+) -> Option<(u16, String)> {
     let (status, error) = refusal.on_the_wire();
     let words = match unmet.map(|it| (it.refuses(), &it.condition.name, it.in_words())) {
         Some((true, rule, why)) => format!("the rule {rule} refused it (forbidden). Do not repeat it as it is. {why}"),
         Some((false, rule, why)) => format!("{} It was held by the rule {rule}. {why}", words(refusal, reply)?),
         None => words(refusal, reply)?,
     };
-    Some(reply.to.refuse(status, error, &format!("This call has not run: {words}")))
+    let remark = match remark {
+        Some(Remark::Reason(reason)) => format!(" Their reason: {reason}"),
+        Some(Remark::Differs(parts)) => {
+            format!(" An earlier approval did not fit, because these differed: {}.", parts.join(", "))
+        }
+        None => String::new(),
+    };
+    Some(reply.to.refuse(status, error, &format!("This call has not run: {words}{remark}")))
 }
 
 fn words(refusal: Refusal, reply: &McpReply) -> Option<String> {
@@ -50,7 +63,11 @@ fn words(refusal: Refusal, reply: &McpReply) -> Option<String> {
         Refusal::TooFast { retry_after } => {
             format!("you connect, ping or list too often (rate_limited). Try again in {} seconds.", seconds(retry_after))
         }
+        Refusal::TooManySessions => "you have too many sessions that were never closed (rate_limited). \
+             Tell the user. Sessions that are already open still work."
+            .to_owned(),
         Refusal::RouteNotFound
+        | Refusal::SessionNotFound
         | Refusal::AuthenticationRequired
         | Refusal::TooManyFailures { .. }
         | Refusal::AuthenticationUnavailable

@@ -93,6 +93,7 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     // Unready first, then GOAWAY, then the last audit writes.
     health.start_draining();
     signals.drain(stop, settings.drain).await;
+    gate.end_waits();
     go_away.cancel();
     drop(timeout(settings.gate.check_timeout + CLOSE_GRACE, grpc).await);
     gate.finish().await;

@@ -104,6 +104,10 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         let [rule, message] = [unmet.condition.name.clone(), unmet.in_words()].map(serde_json::Value::from);
         body += &format!(r#","rule":{rule},"message":{message}}}"#);
     }
+    if let Some(remark) = handling.remark.as_ref().and_then(|remark| serde_json::to_string(remark).ok()) {
+        body.pop();
+        body += &remark.replacen('{', ",", 1);
+    }
     let code = match http_status {
         400 => Code::InvalidArgument,
         401 => Code::Unauthenticated,
@@ -127,7 +131,10 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         headers.extend(page.headers);
         return deny(code, page.status, &headers, page.body, event_id);
     }
-    let for_mcp = handling.reply_to.as_ref().and_then(|reply| mcp_refusal::answer(refusal, unmet, reply));
+    let for_mcp = handling
+        .reply_to
+        .as_ref()
+        .and_then(|reply| mcp_refusal::answer(refusal, unmet, handling.remark.as_ref(), reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
 }

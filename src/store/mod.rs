@@ -12,6 +12,7 @@ pub mod pg;
 pub mod schema;
 pub mod seal_age;
 pub mod tally;
+pub mod waiting_calls;
 
 /// The server's message and hint. Its `DETAIL` is left out, because that can quote a row, and so
 /// a digest.

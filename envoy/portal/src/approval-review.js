@@ -105,7 +105,7 @@ function verdict(context, approval) {
   return el(
     "div",
     { class: "stack" },
-    notice("success", `Approved ${decision}It runs when its caller repeats the request.`),
+    notice("success", `Approved ${decision}It runs when its caller repeats the request, or at once if that is still open.`),
     el(
       "div",
       { class: "actions" },
@@ -129,7 +129,7 @@ function decide(context, { id, project, subject, tool, operation }, decision) {
   const name = tool ?? operation;
   const [action, done, intro] = {
     grant: ["Approve", "Approved", `${subject} may then send this exact request, once.`],
-    deny: ["Deny", "Denied", `${subject} is refused if it repeats this request.`],
+    deny: ["Deny", "Denied", `${subject} is refused if it repeats this request, and is told your reason.`],
     withdraw: ["Withdraw", "Withdrew the approval of", `${subject} then needs a new approval for this request.`],
   }[decision];
   openChange(context, {

@@ -11,7 +11,7 @@ import { code, muted, visible } from "./words.js";
 const LINES_AT_A_GLANCE = 12;
 
 /** @param {Review} approval */
-export function heldRequest({ method, host, target, headers, tool, body }) {
+export function heldRequest({ method, host, target, headers, tool, body, terms }) {
   const request = [`${method} ${host}${target}`, ...headers].map(visible).join("\n");
   const query = [...new URLSearchParams(target.split("?").slice(1).join("?"))];
   const fields = fieldsOf(body, tool);
@@ -23,6 +23,7 @@ export function heldRequest({ method, host, target, headers, tool, body }) {
   return el(
     "div",
     { class: "held" },
+    terms.length > 0 && part("Terms", terms.map((term) => el("p", {}, visible(term)))),
     part("Request", el("pre", {}, request)),
     query.length > 0 && part("Query", valueList(query)),
     body && part(tool ? "Arguments" : "Body", laidOut ?? exact),

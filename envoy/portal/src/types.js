@@ -123,7 +123,7 @@
  * @property {string | null} used_by
  */
 
-/** @typedef {Approval & { headers: string[], body: string, cannot_decide: string | null }} Review */
+/** @typedef {Approval & { headers: string[], body: string, terms: string[], cannot_decide: string | null }} Review */
 
 /**
  * @typedef {object} Key

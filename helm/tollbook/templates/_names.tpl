@@ -57,6 +57,11 @@ annotations:
 {{ add .Values.gate.checkTimeoutSeconds 2 }}s
 {{- end -}}
 
+{{/* Where bodies are sent, the gate may first keep a request open for an approval, for up to 4 minutes. */}}
+{{- define "tollbook.bodyTimeout" -}}
+{{ add .Values.gate.checkTimeoutSeconds 2 (include "tollbook.mayWait" . | empty | ternary 0 240) }}s
+{{- end -}}
+
 {{/* The drain, the last checks, their audit writes and the last spans, with time to spare. */}}
 {{- define "tollbook.graceSeconds" -}}
 {{ add .Values.gate.drainSeconds .Values.gate.checkTimeoutSeconds 10 }}

@@ -56,6 +56,19 @@
 {{- toYaml $routes -}}
 {{- end -}}
 
+{{/* Not empty if a request may wait for an approval, as answers to an MCP server do, or if the registry cannot be seen. */}}
+{{- define "tollbook.mayWait" -}}
+{{- $hasMcp := false -}}
+{{- range include "tollbook.routes" . | fromYamlArray }}{{ $hasMcp = or $hasMcp (hasKey . "mcp") }}{{ end -}}
+{{- range $text := include "tollbook.routeFiles" . | fromYaml -}}
+  {{- $permissions := (fromYaml $text).permissions -}}
+  {{- range kindIs "map" $permissions | ternary $permissions dict -}}
+    {{- if and (kindIs "map" .) (or .approval_wait (and $hasMcp .approval (ne (toString .approval) "never"))) }}yes{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- .Values.routesConfigMap | default "" -}}
+{{- end -}}
+
 {{/* Where clients ask for the metadata of the MCP server with this `resource`. */}}
 {{- define "tollbook.metadataPath" -}}
 /.well-known/oauth-protected-resource{{ (urlParse .).path | trimSuffix "/" }}

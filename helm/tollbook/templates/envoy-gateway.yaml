@@ -53,7 +53,7 @@ spec:
   {{- end }}
   extAuth:
     failOpen: false
-    timeout: {{ include "tollbook.proxyTimeout" $ }}
+    timeout: {{ include (empty .sendBodies | ternary "tollbook.proxyTimeout" "tollbook.bodyTimeout") $ }}
     statusOnError: 503
     {{- /* Otherwise a rule that matches on an identity header is picked by the client's forged copy. */}}
     recomputeRoute: {{ dig "recomputeRoute" true . }}

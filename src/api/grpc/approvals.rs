@@ -34,8 +34,8 @@ impl ApprovalService for AdminApi {
         let (client, asked) = open(request)?;
         let id = approval_id(&asked.approval_id)?;
         let found = self.read(client, async move |session| approvals::review(session, id, None).await);
-        let Review { approval, headers, body } = found.await?;
-        reply(proto::GetApprovalResponse { approval: Some(approval.into()), headers, body })
+        let Review { approval, headers, body, terms } = found.await?;
+        reply(proto::GetApprovalResponse { approval: Some(approval.into()), headers, body, terms })
     }
 
     async fn grant_approval(&self, request: Request<proto::DecideApprovalRequest>) -> Decision {

@@ -3,6 +3,7 @@
 //! A new field implements [`Field`], and takes one line in each of `file::RouteEntry`, `Route`,
 //! `Route::settings` and `validate`. `defaults:`, `routes list`, `routes diff` and `explain` then know it.
 
+pub mod approval_ignores;
 pub mod audit;
 pub mod backend;
 pub mod cors_origins;

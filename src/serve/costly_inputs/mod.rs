@@ -88,6 +88,8 @@ fn headers_and_the_credentials_in_them() {
         mapped_headers: vec!["x-user".to_owned()],
         route: Some(route.clone()),
         reply_to: None,
+        remark: None,
+        waiter: None,
     };
     let run = &|lines: &str| {
         let sent = headers(lines);

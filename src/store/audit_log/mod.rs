@@ -1,6 +1,7 @@
 //! Group commit of audit events. The statement that writes a row also confirms what its decision rests on.
 
 mod counters;
+mod held;
 mod statement;
 
 use std::sync::Arc;
@@ -17,11 +18,13 @@ use super::changes::{Changes, Watch};
 use super::metrics::StoreMetrics;
 use super::pg::database::{Database, Unavailable};
 use super::pg::statement::OnPrimary;
-use crate::domain::approval::HeldRequest;
+use crate::domain::approval::Remark;
 use crate::domain::audit::AuditEvent;
 use crate::domain::limit::Charge;
+use crate::domain::mcp_session::Obstacle;
 use crate::domain::quota::Quota;
 use crate::domain::reason::{Outcome, Reason};
+pub use held::{NeededApproval, SessionCondition};
 use statement::Commit;
 
 /// What must still be so for a row to be written.
@@ -37,6 +40,8 @@ pub struct Conditions {
     pub charge: Option<Box<Charge>>,
     /// The row says `allowed` only if it can use this approval up. If there is none, one is opened.
     pub approval: Option<Box<NeededApproval>>,
+    /// The MCP session must be the subject's.
+    pub session: Option<Box<SessionCondition>>,
     /// A held request then gets a row only if it is admitted or opens an approval.
     pub is_past_budget: bool,
 }
@@ -44,7 +49,11 @@ pub struct Conditions {
 impl Conditions {
     /// Whether the commit must have the subject to itself, on every gate.
     fn takes_a_turn(&self) -> bool {
-        self.is_limited || self.charge.is_some() || self.approval.is_some()
+        self.is_limited || self.charge.is_some() || self.approval.is_some() || self.changes_a_session()
+    }
+
+    fn changes_a_session(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.in_turn)
     }
 
     /// Roughly, in plain rows. It also bounds the bodies in one statement.
@@ -53,17 +62,11 @@ impl Conditions {
     }
 }
 
-#[derive(Debug)]
-pub struct NeededApproval {
-    pub request: HeldRequest,
-    /// Of an approval that this request opens.
-    pub lifetime: Duration,
-}
-
 pub struct Committed {
     pub recorded: Recorded,
     /// Of every limit on the event.
     pub quotas: Vec<Quota>,
+    pub remark: Option<Remark>,
 }
 
 /// What became of one event.
@@ -94,6 +97,8 @@ pub enum Recorded {
     Stale,
     /// Another commit had the subject's turn for too long, so there is no row.
     Busy,
+    /// Its MCP session stood in the way, so there is no row.
+    Obstructed(Obstacle),
 }
 
 /// Proof that a row with the outcome `allowed` has committed. Only the commit can make one, so no

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
 
 use super::counters::Counters;
-use super::{AllowReceipt, Committed, Conditions, NeededApproval, Recorded, Write};
-use crate::domain::approval::HeldRequest;
+use super::{AllowReceipt, Committed, Conditions, Recorded, Write, held};
 use crate::domain::audit::AuditEvent;
 use crate::domain::limit::Charge;
 use crate::domain::reason::{Outcome, Reason};
@@ -67,13 +65,17 @@ impl Statement for Commit {
         let mut statuses = statuses.into_iter();
         let mut retry_afters = row.try_get::<_, Option<Vec<Option<f64>>>>("retry_afters")?.into_iter().flatten();
         let answers = writes.iter().zip(are_unchanged).map(|(write, was_sent)| {
+            let status = was_sent.then(|| statuses.next()).flatten();
+            // A line break parts a status from its remark.
+            let (status, remark) = status.map(|it| it.split_once('\n').unwrap_or((it, ""))).unzip();
             let recorded = match was_sent {
-                true => read_status(&write.event, statuses.next(), retry_afters.next().flatten()).ok_or(Unavailable)?,
+                true => read_status(&write.event, status, retry_afters.next().flatten()).ok_or(Unavailable)?,
                 false => Recorded::Stale,
             };
-            let is_settled = !matches!(recorded, Recorded::Stale | Recorded::Busy);
+            let is_settled = !matches!(recorded, Recorded::Stale | Recorded::Busy | Recorded::Obstructed(_));
             let quotas = counters.as_ref().filter(|_| is_settled).map(|counters| counters.quotas_of(write));
-            Ok(Committed { recorded, quotas: quotas.unwrap_or_default() })
+            let remark = remark.filter(|it| !it.is_empty()).and_then(|it| serde_json::from_str(it).ok());
+            Ok(Committed { recorded, quotas: quotas.unwrap_or_default(), remark })
         });
         Ok(answers.collect())
     }
@@ -82,7 +84,7 @@ impl Statement for Commit {
 /// `None` for a status that is missing or unknown.
 fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64>) -> Option<Recorded> {
     let (event_id, status) = (event.id, status?);
-    let (status, approval_id) = status.split_once(':').unwrap_or((status, ""));
+    let (status, detail) = status.split_once(':').unwrap_or((status, ""));
     let written_with = |reason: Reason| match reason.outcome() {
         Outcome::Allowed => Recorded::Allowed(AllowReceipt { event_id, reason }),
         _ => Recorded::Refused { event_id, reason },
@@ -92,13 +94,14 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
         ("granted", None) => written_with(Reason::ApprovalGranted),
         ("denied", None) => written_with(Reason::ApprovalDenied),
         ("pending" | "opened", None) => {
-            Recorded::Held { event_id, approval_id: approval_id.parse().ok()?, is_new: status == "opened" }
+            Recorded::Held { event_id, approval_id: detail.parse().ok()?, is_new: status == "opened" }
         }
         ("unwritten_recorded", None) => Recorded::PastBudget { pending: None, reason: event.reason },
         ("unwritten_denied", None) => Recorded::PastBudget { pending: None, reason: Reason::ApprovalDenied },
         ("unwritten_pending", None) => {
-            Recorded::PastBudget { pending: Some(approval_id.parse().ok()?), reason: event.reason }
+            Recorded::PastBudget { pending: Some(detail.parse().ok()?), reason: event.reason }
         }
+        ("unwritten_session", None) => Recorded::Obstructed(detail.parse().ok()?),
         ("stale", None) => Recorded::Stale,
         ("busy", None) => Recorded::Busy,
         ("limit_recorded", Some(retry_after)) => Recorded::OverLimit { event_id: Some(event_id), retry_after },
@@ -111,7 +114,7 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
 fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map<String, Value>> {
     let mut fields = Map::new();
     let mut add = |name: &str, value: Value| drop(fields.insert(name.to_owned(), value));
-    if let Some(approval) = conditions.approval.as_deref().and_then(|needed| approval(event, needed)) {
+    if let Some(approval) = conditions.approval.as_deref().and_then(|needed| needed.asked(event)) {
         add("approval", approval);
     }
     if let Some(charge) = conditions.charge.as_deref() {
@@ -120,20 +123,13 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map
         add("amount", charge.asked().to_string().into());
         add("past_limit", json!({"rule": charge.rule}));
     }
+    if conditions.changes_a_session() {
+        add("session", true.into());
+    }
     if conditions.is_past_budget {
         add("past_budget", true.into());
     }
     Some(fields).filter(|fields| !fields.is_empty())
-}
-
-fn approval(event: &AuditEvent, NeededApproval { request, lifetime }: &NeededApproval) -> Option<Value> {
-    let digest = request.digest(&event.actor.as_ref()?.subject, event.project.as_ref()?, &event.operation);
-    let HeldRequest { method, host, target, headers, tool, body } = request;
-    Some(json!({
-        "digest": hex::encode(digest), "lifetime_seconds": lifetime.as_secs_f64(),
-        "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
-        "body": BASE64_STANDARD.encode(body),
-    }))
 }
 
 /// As PostgreSQL writes an array.
@@ -147,9 +143,13 @@ async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turn
         writes.iter().map(|write| field(&write.event, &write.conditions)).collect()
     }
     let (w, mut details) = (writes, column(writes, |e, _| e.details.to_json()));
+    let mut further = Map::new();
     if takes_turns {
-        details.push(Some(json!({"conditions": column(w, further_conditions), "patience": PATIENCE}).to_string()));
+        further.insert("conditions".to_owned(), json!(column(w, further_conditions)));
+        further.insert("patience".to_owned(), PATIENCE.into());
     }
+    further.extend(held::sessions(w).map(|sessions| ("sessions".to_owned(), sessions)));
+    details.extend((!further.is_empty()).then(|| Some(Value::Object(further).to_string())));
     query(
         &lease.connection,
         if takes_turns { record!("*, ql3.put_off_standby()") } else { record!("*") },

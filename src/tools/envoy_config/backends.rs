@@ -57,6 +57,7 @@ impl Backends {
             usage_backend: self.usage.as_ref().map(|backend| self.completed(backend, None)).transpose()?,
             body_rules: bodies::rules(registry.routes_of(None)),
             has_sessions: self.api.is_some() && registry.routes_of(None).any(|route| route.has_sessions()),
+            may_wait: registry.routes_of(None).any(|route| route.may_wait()),
             ..Mount::default()
         });
         let mut by_domain = BTreeMap::from([(ANY_HOST.to_owned(), Vec::<Arc<Mount>>::new())]);
@@ -170,6 +171,7 @@ impl Backends {
             usage_backend: None,
             body_rules: bodies::rules(registry.routes_of(Some(service))),
             has_sessions: registry.routes_of(Some(service)).any(|route| route.has_sessions()),
+            may_wait: registry.routes_of(Some(service)).any(|route| route.may_wait()),
         })
     }
 

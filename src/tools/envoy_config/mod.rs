@@ -3,6 +3,7 @@
 mod backend;
 mod backends;
 mod bodies;
+mod checks;
 mod live;
 mod mount;
 mod pages;
@@ -32,6 +33,7 @@ pub use self::site::Site;
 pub use self::tls::{GateTls, KeyPairFiles};
 pub use self::upstream::Upstream;
 use crate::config::oidc::OidcSettings;
+use crate::domain::approval::LONGEST_WAIT;
 
 const TEMPLATE: &str = include_str!("../../../envoy/envoy.yaml");
 
@@ -86,13 +88,20 @@ impl EnvoyConfig {
         clusters.extend(sign_in.map(SignIn::cluster).transpose()?);
         let mut seen = HashSet::new();
         clusters.retain(|cluster| seen.insert(cluster.to_string()));
-        let virtual_hosts = self.sites.iter().map(|site| site.virtual_hosts(directory, self.oidc.as_ref(), buffers));
+        let virtual_hosts = self.sites.iter().map(|site| {
+            let mut hosts = site.virtual_hosts(directory, self.oidc.as_ref(), buffers)?;
+            if site.mounts().any(|mount| mount.may_wait) {
+                checks::allow_for_waits(&mut hosts, &checks::service(&self.gates, LONGEST_WAIT + check_timeout));
+            }
+            Ok(hosts)
+        });
         let values = [
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
             ("listen", socket_address(self.listen)),
             ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
             ("trusted_hops", self.trusted_hops.into()),
-            ("check_timeout", format!("{}s", check_timeout.as_secs_f64().ceil()).into()),
+            ("check_timeout", checks::seconds(check_timeout).into()),
+            ("check_service", checks::service(&self.gates, check_timeout)),
             ("virtual_hosts", virtual_hosts.collect::<Result<Vec<_>>>()?.concat().into()),
             ("buffering", buffers.then(bodies::buffering).into()),
             ("secrets", sign_in.map(SignIn::secret).into_iter().collect::<Result<_>>()?),

@@ -21,6 +21,8 @@ pub(super) struct Mount {
     pub usage_backend: Option<Backend>,
     pub body_rules: Vec<BodyRule>,
     pub has_sessions: bool,
+    /// Whether the gate may keep some of its requests open for an approval.
+    pub may_wait: bool,
 }
 
 impl Mount {

@@ -1,6 +1,8 @@
 //! Approvals, and the rules for an MCP server's tools.
 
+mod answers;
 mod approvals;
+mod binding;
 mod bodies;
 mod diagnosis;
 mod mcp;
@@ -8,6 +10,9 @@ mod mcp_catalog;
 mod mcp_record;
 mod mcp_refusals;
 mod mcp_side_doors;
+mod session_client;
+mod sessions;
+mod waiting;
 mod webhook;
 
 use serde_json::Value;

@@ -173,6 +173,9 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         | Reason::Cancelled
         | Reason::AdminChange
         | Reason::ApprovalGranted
+        | Reason::McpSessionForeign
+        | Reason::McpSessionsExhausted
+        | Reason::AnswerRequiresApproval
         | Reason::ApprovalDenied => return None,
     })
 }

@@ -91,8 +91,11 @@ impl History {
             }
         }
         // Envoy makes the request id, so this finds a second INSERT under a new event id too.
-        let repeated = group(&self.rows, |row| row.request_id.clone()).into_iter().filter(|(_, rows)| rows.len() > 1);
-        violations.extend(repeated.map(|(request_id, _)| Violation::RecordedTwice { request_id }));
+        // A request that waits also has a row for each approval that it waited for.
+        let awaited = |row: &Row| row.approval().filter(|_| row.outcome == "approval_required").map(str::to_owned);
+        let by_request = group(&self.rows, |row| (row.request_id.clone(), awaited(row)));
+        let repeated = by_request.into_iter().filter(|(_, rows)| rows.len() > 1);
+        violations.extend(repeated.map(|((request_id, _), _)| Violation::RecordedTwice { request_id }));
         violations
     }
 

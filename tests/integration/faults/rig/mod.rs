@@ -2,6 +2,7 @@
 //! follower and a sealer at work.
 
 mod administrator;
+mod agents;
 mod callers;
 mod checker;
 mod commands;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::CheckRequest;
 use futures_util::future::join_all;
 
+pub use self::agents::{AgentViolation, Agents, Conduct};
 pub use self::callers::{Caller, NOISY_PROJECT, Standing};
 pub use self::checker::Violation;
 use self::commands::Commands;
@@ -43,7 +45,7 @@ pub const USAGE: &str = "/v1alpha1/usage";
 const STRANGERS_ROUTES: &str = "
   - { operation: file, method: GET, path: '/files/{*key}', access: console,
       path_allows: [encoded_slash, semicolon, empty_segment] }
-  - { operation: tools, path: /mcp, permission: run.read, project: default, mcp: { tools: { stop: run.stop } } }
+  - { operation: tools, path: /mcp, permission: run.read, project: default, mcp: { tools: { list: run.read, stop: run.stop, retry: run.retry } } }
 ";
 
 /// So many good requests must succeed in a row for service to count as back.
@@ -121,6 +123,10 @@ impl Rig {
         let issuer = Arc::new(TestIssuer::start_with(SigningKey::generate("ES256", "first")).await);
         let routes = include_str!("../../../../src/registry/built_in.yaml")
             .replace("run.stop: { role: operator }", "run.stop: { role: operator, approval: agents }")
+            .replace(
+                "run.retry: { role: operator }",
+                "run.retry: { role: operator, approval: agents, approval_wait: 80s }",
+            )
             + STRANGERS_ROUTES;
         let builder = builder.variables(&Variables(issuer.variables())).routes(&routes).replicas(2);
         let (stack, commands) = (builder.start_on(postgres).await, Arc::new(Commands::new(admin_url)));
@@ -225,7 +231,8 @@ impl Rig {
 
     pub async fn history_on(&self, primary: &Cluster) -> History {
         let (exchanges, deeds) = self.load.stop().await;
-        let forwarded = self.stack.backend.requests().iter().map(history::Forwarded::from).collect();
+        let seen = self.stack.backend.requests().into_iter().filter(|it| it.header(agents::CASE_HEADER).is_none());
+        let forwarded = seen.map(|it| history::Forwarded::from(&it)).collect();
         let sql = "SELECT to_jsonb(e) FROM ql3.security_audit_events e ORDER BY occurred_at, event_id";
         let rows = primary.superuser(DATABASE).await.unwrap().query(sql, &[]).await.unwrap();
         let rows: Vec<Row> = rows.iter().map(|row| serde_json::from_value(row.get(0)).unwrap()).collect();

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use super::callers::{Caller, Standing};
 use crate::support::*;
 
-/// Ties what the backend saw to what the client did.
-pub const NUMBER_HEADER: &str = "x-request-number";
+/// Ties what the backend saw to what the client did. No approval binds this header.
+pub const NUMBER_HEADER: &str = "x-correlation-id";
 
 /// Bounds the open files, while requests wait for a database that hangs.
 const MAX_OPEN_REQUESTS: u32 = 400;

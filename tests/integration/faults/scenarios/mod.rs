@@ -1,5 +1,6 @@
 //! Faults under load. Each ends in the same checker.
 
+mod agents;
 mod database;
 mod failover;
 mod gates;

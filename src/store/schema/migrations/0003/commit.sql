@@ -70,7 +70,7 @@ SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{put_off_standby, await_stand
 -- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
 -- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
 -- object with a field for each condition that is settled in the subject's turn, as a limit is. Its `patience` is how long
--- to wait for a turn, and its `watches` are for answer_used.
+-- to wait for a turn, its `watches` are for answer_used, and its `sessions` for settle_sessions.
 --
 -- `statuses` has one of these for each event, and then the lines of write_counters if there was a counter:
 --
@@ -85,6 +85,9 @@ SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{put_off_standby, await_stand
 --   pending:ID       it waits for this approval
 --   opened:ID        the same, and the approval is new
 --   unwritten_…      recorded, denied or pending, but with no row, since its conditions say `past_budget`
+--   unwritten_session:WHY  see settle_sessions
+--
+-- The status of an approval may be followed by a line with a remark for the caller.
 CREATE OR REPLACE FUNCTION ql3.record_events_v2(
     known_stamp bigint, has_durable_storage boolean,
     event_ids uuid[], request_ids text[], operation_ids text[], project_ids text[],
@@ -97,8 +100,8 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
-    further jsonb;
+    further CONSTANT jsonb := details_texts[events + 1];
+    takes_turns CONSTANT boolean := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
     conditions jsonb[];
     -- TYPE:ID, for each event.
     subjects text[];
@@ -124,7 +127,6 @@ BEGIN
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     statuses := array_fill('recorded'::text, ARRAY[events]);
     IF takes_turns THEN
-        further := details_texts[events + 1];
         conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
         subjects := ARRAY(SELECT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i);
         limited_projects := ARRAY(
@@ -157,6 +159,11 @@ BEGIN
                 rows_due := rows_due - 1;
             END IF;
         END LOOP;
+    END IF;
+
+    IF further ? 'sessions' THEN
+        SELECT * INTO statuses, details_texts, rows_due FROM ql3.settle_sessions(
+            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts, rows_due);
     END IF;
 
     IF takes_turns THEN
@@ -256,7 +263,7 @@ BEGIN
                         event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
                         project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
                     CONTINUE WHEN approval.state IS NULL;
-                    statuses[place] := approval.state || ':' || approval.id;
+                    statuses[place] := concat_ws(E'\n', approval.state || ':' || approval.id, approval.remark);
                     details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
                     CONTINUE WHEN approval.state IN ('pending', 'opened');
                     outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
@@ -282,7 +289,7 @@ BEGIN
                     just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
                 END IF;
                 IF statuses[place] ^@ 'granted:' THEN
-                    UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
+                    PERFORM ql3.use_approval(approval.id, approval.earlier_round, approval.in_session, event_ids[place], moment);
                 END IF;
             END LOOP;
             IF counters IS NOT NULL THEN
