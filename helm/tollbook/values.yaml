@@ -231,6 +231,7 @@ portal:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
   extraEnv: []
+  # extraVolumes and extraVolumeMounts: the files that an issuer with `applies_access` names
 
 adminApi:
   enabled: false

@@ -32,6 +32,8 @@ pub struct Issuer {
     pub allowed_groups: Vec<String>,
     /// Empty: every allowed group may write.
     pub write_groups: Vec<String>,
+    /// Its programs may plan and apply access files in the portal.
+    pub applies_access: bool,
     /// Further roots to trust for this issuer.
     pub ca_file: Option<PathBuf>,
     pub keys: KeySource,
@@ -55,6 +57,7 @@ impl Issuer {
             acts_for: None,
             allowed_groups: Vec::new(),
             write_groups: Vec::new(),
+            applies_access: false,
             ca_file: None,
             keys: KeySource::Discovery,
             bearer_file: None,

@@ -48,6 +48,7 @@ mapping!(IssuerEntry, "an issuer" {
     jwks_url: String,
     jwks_file: String,
     bearer_file: String,
+    applies_access: bool,
 });
 
 mapping!(RouteEntry, "a route" {

@@ -80,6 +80,10 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
     }
     let [audiences, allowed_groups, write_groups] = [&entry.audiences, &entry.allowed_groups, &entry.write_groups]
         .map(|field| items(field).iter().filter_map(|text| mistakes.check(text, filled)).collect::<Vec<_>>());
+    let applies_access = entry.applies_access.as_ref().filter(|flag| flag.value);
+    if let Some(flag) = applies_access.filter(|_| subject_type != Some(SubjectType::ApiApp)) {
+        mistakes.add(flag.referenced, "`applies_access` is for a CI system's jobs; add `subject_type: api_app`");
+    }
     let defaults = Issuer::new(&name?, &url?, audiences);
     Some(Issuer {
         tokens: tokens.unwrap_or(defaults.tokens),
@@ -93,6 +97,7 @@ fn issuer(entry: &IssuerEntry, at: Location, mistakes: &mut Mistakes) -> Option<
         write_groups,
         ca_file: ca_file.map(Into::into),
         keys: keys?,
+        applies_access: applies_access.is_some(),
         bearer_file: bearer_file.map(Into::into),
         ..defaults
     })

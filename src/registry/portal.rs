@@ -11,6 +11,7 @@ use crate::domain::Invalid;
 use crate::domain::access::CredentialKind;
 use crate::domain::access::{Permission, Role};
 use crate::domain::circle::{Administrators, Circle};
+use crate::domain::issuer::Issuer;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::requirement::{Needs, Subjects, Way};
 
@@ -89,6 +90,12 @@ pub enum Write {
     AddSubject,
     RevokeAllKeys,
     ApplyFile,
+}
+
+impl Endpoint {
+    pub fn takes_a_file(self) -> bool {
+        matches!(self, Self::Search(Search::PlanFile) | Self::Write(Write::ApplyFile))
+    }
 }
 
 impl From<Search> for Endpoint {
@@ -207,6 +214,11 @@ const ROWS: &[Row] = {
 };
 
 impl Registry {
+    /// The portal's routes and no others.
+    pub fn of_portal(administrators: &Administrators, issuers: Vec<Issuer>) -> Result<Self, Invalid> {
+        Self { issuers, ..Self::default() }.with_portal(administrators)
+    }
+
     /// The portal then has all of `/tollbook/` to itself, on checks that name no service.
     pub fn with_portal(mut self, administrators: &Administrators) -> Result<Self, Invalid> {
         if let Some(route) = self.routes.iter().find(|route| route.operation.as_str().starts_with(OPERATION_PREFIX)) {
@@ -215,7 +227,7 @@ impl Registry {
         }
         let mut table = Table::default();
         for row in ROWS {
-            let route = route(row, administrators)?;
+            let route = route(row, administrators, &self.issuers)?;
             let placed = table.insert(None, row.1, &route.path, self.indexed.len());
             placed.map_err(|_| Invalid(format!("the portal's route {} is there twice", route.operation)))?;
             self.push(Arc::new(route));
@@ -268,7 +280,11 @@ pub fn endpoint(route: &Route) -> Option<Endpoint> {
     ROWS.iter().find(|row| row.0 == name).map(|row| row.4)
 }
 
-fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administrators) -> Result<Route, Invalid> {
+fn route(
+    &(name, method, path, who, endpoint): &Row,
+    administrators: &Administrators,
+    issuers: &[Issuer],
+) -> Result<Route, Invalid> {
     let name = format!("{OPERATION_PREFIX}{name}");
     let (subjects, survives_archiving) = match endpoint {
         Endpoint::Write(Write::Approve) => (Subjects::OnlyUsers, false),
@@ -289,7 +305,13 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
     };
     // A further issuer's token was made for some API or MCP server, so it must not make keys here.
     let credentials = &[CredentialKind::ApiKey, CredentialKind::SignOn];
-    let ways: Vec<_> = needs.into_iter().map(|needs| Way { credentials, needs }).collect();
+    let mut ways: Vec<_> = needs.into_iter().map(|needs| Way::new(credentials, needs)).collect();
+    // Where its issuer says so, a CI job's token does for its own project's access file.
+    let of_jobs: Vec<_> = issuers.iter().filter(|it| it.applies_access).map(|it| it.name.clone()).collect();
+    if endpoint.takes_a_file() && who != Who::PortalAdmin && !of_jobs.is_empty() {
+        let by_role = ways.last().map(|way| Way::new(&[CredentialKind::Token], way.needs.clone()));
+        ways.extend(by_role.map(|way| Way { issuers: Some(of_jobs), ..way }));
+    }
     // A subject's id or a group's name may hold any of these.
     let in_subjects = [Allowance::EncodedSlash, Allowance::Semicolon, Allowance::EmptySegment];
     Ok(Route {

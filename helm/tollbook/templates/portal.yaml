@@ -27,6 +27,9 @@ spec:
           args: [portal]
           env:
             {{- include "tollbook.portalEnv" . | nindent 12 }}
+            {{- with include "tollbook.routesPath" . }}
+            - {name: TOLLBOOK_ROUTES, value: {{ . }}}
+            {{- end }}
             - {name: TOLLBOOK_DRAIN, value: {{ .Values.gate.drainSeconds }}s}
             {{- include "tollbook.logEnv" . | nindent 12 }}
             {{- with include "tollbook.oidcEnv" . }}{{ trim . | nindent 12 }}{{ end }}
@@ -42,8 +45,15 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          volumeMounts: {{- include "tollbook.secretMounts" $it | nindent 12 }}
-      volumes: {{- include "tollbook.secretVolumes" $it | nindent 8 }}
+          {{- /* It reads the registry for the issuers whose jobs apply access files, and those may name files. */}}
+          volumeMounts:
+            {{- include "tollbook.secretMounts" $it | nindent 12 }}
+            {{- if include "tollbook.routesPath" . }}{{ include "tollbook.routesMount" . | nindent 12 }}{{ end }}
+            {{- with $portal.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        {{- include "tollbook.secretVolumes" $it | nindent 8 }}
+        {{- if include "tollbook.routesPath" . }}{{ include "tollbook.routesVolume" (list . "gate") | nindent 8 }}{{ end }}
+        {{- with $portal.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
 apiVersion: v1
 kind: Service

@@ -40,7 +40,7 @@ impl Client {
         let route = match (fitting(true), fitting(false)) {
             (Some(in_project), _) if fields.contains_key("project") => in_project,
             (None, across) => across.ok_or_else(no_route)?,
-            (_, Some(across)) if across.who == Who::Anyone => across,
+            (_, Some(across)) if across.who == Who::Anyone || endpoint.takes_a_file() => across,
             (Some(in_project), across) => self.choose(in_project, across, &mut fields).await?,
         };
         fill(route, fields)
@@ -64,7 +64,7 @@ impl Client {
         let is_read = !matches!(in_project.endpoint, Endpoint::Write(_));
         match (across, thing, projects.as_slice()) {
             (Some(across), ..) if is_portal_admin => Ok(across),
-            (_, thing, [only]) if thing.is_some() || (is_read && in_project.method() == http::Method::GET) => {
+            (_, thing, [only]) if thing.is_some() || is_read => {
                 if thing.is_none() {
                     (self.note)(&format!("this covers project {only}, the one that you administer"));
                 }
@@ -79,7 +79,7 @@ impl Client {
                 portal::addresses(Search::OwnEvents.into()).next().ok_or_else(no_route)
             }
             // Its refusal says who may.
-            (Some(across), None, projects) if projects.is_empty() || across.method() != http::Method::GET => Ok(across),
+            (Some(across), None, []) => Ok(across),
             (_, None, projects) => {
                 let yours = projects.iter().take(PROJECTS_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
                 let yours = if yours.is_empty() { yours } else { format!("; you administer {yours}") };

@@ -4,6 +4,7 @@
 //! resolves the route and evaluates the request again. A change is evaluated once more, in its own transaction.
 
 mod call;
+mod callers;
 mod description;
 mod fields;
 mod files;

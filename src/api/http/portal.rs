@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::call::Call;
+use super::callers::Believed;
 use super::description::{Api, Operation};
 use super::fields::Fields;
 use super::handler::Reply;
@@ -24,16 +25,14 @@ use super::sending::{self, Content};
 use crate::admin::authority::Caller;
 use crate::api::turns::{Busy, Size, Turns};
 use crate::audit::Audit;
-use crate::authn::Authenticator;
 use crate::config::serve::ServeSettings;
-use crate::domain::circle::Administrators;
 use crate::domain::pepper::Peppers;
 use crate::domain::reason::Reason;
 use crate::domain::{Invalid, address_voucher};
 use crate::gate::evaluate::{Evaluated, evaluate};
 use crate::gate::{self, Request};
-use crate::registry::portal::{self as routes, Endpoint, Search, Write};
-use crate::registry::{Registry, RequestLine, Resolved, Unrouted};
+use crate::registry::portal::{self as routes, Endpoint};
+use crate::registry::{RequestLine, Resolved, Unrouted};
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::connect::{Connector, Target};
@@ -47,9 +46,8 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_VERIFYING: usize = 512;
 
 pub struct Portal {
-    routes: Registry,
+    believed: Arc<Believed>,
     api: Api,
-    authenticator: Arc<Authenticator>,
     pub lookup: FactLookup,
     pub connector: Arc<Connector>,
     peppers: Peppers,
@@ -62,19 +60,13 @@ pub struct Portal {
 
 impl Portal {
     /// Waits for no connection.
-    pub fn new(settings: &ServeSettings, administrators: &Administrators) -> anyhow::Result<Self> {
-        let authenticator = Arc::new(Authenticator::new(&settings.credentials, &[])?);
-        if let Some(oidc) = authenticator.oidc() {
-            oidc.keep_keys_fresh();
-        }
+    pub fn new(settings: &ServeSettings, believed: Arc<Believed>) -> anyhow::Result<Self> {
         let connector = || Connector::new(settings.database.clone(), Target::Primary);
         let database = Database::unchecked(connector()?)?.following_promotions();
-        let routes = Registry::default().with_portal(administrators)?;
         let turns = || Turns::new(Size { turns: 4, places: 512 }, Size { turns: 2, places: 32 });
         Ok(Self {
-            api: Api::new(&routes),
-            routes,
-            authenticator,
+            api: Api::new(&believed.now().routes),
+            believed,
             lookup: FactLookup::start(database, &StoreMetrics::register(&mut Default::default())),
             connector: Arc::new(connector()?),
             peppers: settings.credentials.peppers.clone(),
@@ -108,7 +100,7 @@ impl Portal {
         let call = Call {
             connector: self.connector.clone(),
             pepper: self.peppers.current().cloned(),
-            asking: Caller::Portal(request.clone(), self.authenticator.clone()),
+            asking: Caller::Portal(request.clone(), self.believed.now().authenticator.clone()),
             idempotency_key: head
                 .headers
                 .get("idempotency-key")
@@ -130,7 +122,7 @@ impl Portal {
     fn resolve(&self, head: &Parts) -> Reply<Request> {
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let line = RequestLine { method: head.method.as_str(), target, ..RequestLine::default() };
-        let resolved = self.routes.resolve(&line).map_err(|unrouted| match unrouted {
+        let resolved = self.believed.now().routes.resolve(&line).map_err(|unrouted| match unrouted {
             Unrouted::Invalid(why) => Invalid::new(why).into(),
             _ => Problem::no_route(),
         })?;
@@ -149,7 +141,8 @@ impl Portal {
 
     async fn admit(&self, request: &Request) -> Reply<Evaluated> {
         let _slot = self.verifying.try_acquire().map_err(|_| Busy)?;
-        let evaluated = timeout(VERIFY_TIMEOUT, evaluate(request, &self.authenticator, &mut &self.lookup)).await;
+        let callers = self.believed.now();
+        let evaluated = timeout(VERIFY_TIMEOUT, evaluate(request, &callers.authenticator, &mut &self.lookup)).await;
         let evaluated = evaluated.map_err(|_| Reason::Cancelled)?.map_err(|rejection| rejection.reason)?;
         if evaluated.decision.allows() { Ok(evaluated) } else { Err(evaluated.decision.reason().into()) }
     }
@@ -187,8 +180,7 @@ async fn read_body(endpoint: Endpoint, head: &Parts, body: Body) -> Result<Bytes
     if matches!(head.method, Method::GET | Method::HEAD) {
         return Ok(Bytes::new());
     }
-    let has_file = [Search::PlanFile.into(), Write::ApplyFile.into()].contains(&endpoint);
-    let most = if has_file { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
+    let most = if endpoint.takes_a_file() { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
     let body = timeout(BODY_TIMEOUT, to_bytes(body, most)).await.ok().and_then(Result::ok);
     body.ok_or_else(|| Invalid(format!("send a body of at most {} KiB, within 5 seconds", most / 1024)))
 }

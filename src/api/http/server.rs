@@ -1,4 +1,4 @@
-//! The portal's port and probes, its one background task, and stopping without failing a request.
+//! The portal's port and probes, its background tasks, and stopping without failing a request.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use http::{StatusCode, header};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::callers::Believed;
 use super::handler::Reply;
 use super::portal::Portal;
 use crate::admin::AdminError;
@@ -41,7 +42,10 @@ struct Serving {
 
 pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     let administrators = config::portal::administrators()?;
-    let portal = Arc::new(Portal::new(&settings, &administrators)?);
+    let settings = Arc::new(settings);
+    let believed = Arc::new(Believed::new(settings.clone(), administrators.clone())?);
+    believed.clone().follow_registry().await;
+    let portal = Arc::new(Portal::new(&settings, believed)?);
     if settings.credentials.oidc.is_none() && !administrators.is_empty() {
         let variable = config::portal::ADMIN_GROUPS;
         tracing::warn!("{variable} has no effect until TOLLBOOK_OIDC_ISSUER is set: an API key has no groups");

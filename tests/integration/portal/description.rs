@@ -47,7 +47,10 @@ async fn it_describes_what_is_answered_and_a_repeated_field_is_refused() {
     site.stack.get("/db/shop", &text(&issued["token"])).await;
     for (path, methods) in document["paths"].as_object().unwrap() {
         if methods.get("get").is_some() && !path.contains("{id}") && !path.ends_with("export") {
-            assert_described("get", path, &site.read(&site.root, &path[1..].replace("{project}", "shop")).await);
+            let subject = if path.contains("roles") { "user:sso:ada" } else { "api_app:till" };
+            let query = if path.ends_with("unused-keys") { "?unused_since=now" } else { "" };
+            let target = path[1..].replace("{project}", "shop").replace("{subject}", subject) + query;
+            assert_described("get", path, &site.read(&site.root, &target).await);
         }
     }
 
@@ -70,7 +73,7 @@ async fn it_describes_what_is_answered_and_a_repeated_field_is_refused() {
     // A token that was pasted into the wrong field is never sent back.
     let token = text(&issued["token"]);
     for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.contains('{')) {
-        for name in methods["get"]["parameters"].as_array().unwrap().iter().map(|it| text(&it["name"])) {
+        for name in methods["get"]["parameters"].as_array().into_iter().flatten().map(|it| text(&it["name"])) {
             let reply = site.get(&site.root, &format!("{}?{name}={token}", &path[1..])).await;
             assert!(!reply.body.contains(&token), "{path}: {name}");
         }

@@ -3,9 +3,11 @@
 mod access_files;
 mod approvals;
 mod authority;
+mod commands;
 mod counts;
 mod delegation;
 mod description;
+mod jobs;
 mod matrix;
 mod narrow_keys;
 mod neighbours;

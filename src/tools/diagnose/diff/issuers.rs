@@ -47,6 +47,7 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
             "audiences" => of_lists(&old.audiences, &new.audiences),
             "allowed_groups" => of_lists(&old.allowed_groups, &new.allowed_groups),
             "write_groups" => of_lists(&writers(old), &writers(new)),
+            "applies_access" => Effect::of(before == true, after == true),
             "bearer_file" => Effect::Neither,
             "acts_for" if before.is_null() => Effect::Narrows,
             "acts_for" if after.is_null() => Effect::Widens,
@@ -60,7 +61,7 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
 }
 
 /// With file names as the registry in `directory` spells them.
-fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 14] {
+fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 15] {
     // Every field is named, so that a new one cannot be forgotten.
     let Issuer {
         name: _,
@@ -78,6 +79,7 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 14] {
         ca_file,
         keys,
         bearer_file,
+        applies_access,
     } = issuer;
     let file = |path: &Path| path.strip_prefix(directory).unwrap_or(path).display().to_string();
     let keys = match keys {
@@ -98,6 +100,7 @@ fn fields(issuer: &Issuer, directory: &Path) -> [(&'static str, Value); 14] {
         ("allowed_groups", json!(allowed_groups)),
         ("write_groups", json!(write_groups)),
         ("ca_file", json!(ca_file.as_deref().map(file))),
+        ("applies_access", json!(applies_access)),
         ("keys", json!(keys)),
         ("bearer_file", json!(bearer_file.as_deref().map(file))),
     ]
