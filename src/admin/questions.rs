@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, KeyWithUse};
-use super::reviews::{self, AccessReview, ReportQuery, Review, UsageQuery};
+use super::portal_administrators::{self, PortalAdministrator};
+use super::reviews::{self, HeldGrant, ReportQuery, Review, UsageQuery};
 use super::when::{Future, Past};
 use super::{AdminError, session};
 use crate::audit::query::usage::Count;
@@ -80,12 +81,25 @@ pub struct AccessReport {
     pub since: Option<Past>,
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AccessReview {
+    #[serde(flatten)]
+    pub grants: Review<HeldGrant>,
+    pub portal_administrators: Vec<PortalAdministrator>,
+}
+
 impl AccessReport {
     pub async fn answer(&self, connector: &Connector) -> Result<AccessReview, AdminError> {
         let now = now(connector).await?;
         let at = self.at.map(|at| at.resolve(now));
         let [since, unused_since] = [self.since, self.unused_since].map(|when| Some(when?.resolve(at.unwrap_or(now))));
-        reviews::report(connector, ReportQuery { project: self.project.clone(), at, since, unused_since }).await
+        let query = ReportQuery { project: self.project.clone(), at, since, unused_since };
+        let mut grants = reviews::report(connector, query).await?;
+        let (mut portal_administrators, note) =
+            portal_administrators::during(connector, grants.period, self.project.as_ref()).await?;
+        portal_administrators.retain(|found| unused_since.is_none_or(|cutoff| found.last_used_at < Some(cutoff)));
+        grants.notes.extend(note);
+        Ok(AccessReview { grants, portal_administrators })
     }
 }
 

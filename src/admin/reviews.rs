@@ -70,10 +70,8 @@ pub struct HeldGrant {
     pub used_by: Vec<String>,
 }
 
-pub type AccessReview = Review<HeldGrant>;
-
 /// Who could do what at a moment.
-pub async fn report(connector: &Connector, query: ReportQuery) -> Result<AccessReview, AdminError> {
+pub async fn report(connector: &Connector, query: ReportQuery) -> Result<Review<HeldGrant>, AdminError> {
     let ReportQuery { project, at, since, unused_since } = query;
     let audit = Audit::open(connector, Purpose::Read).await?;
     let now = audit.now().await?;

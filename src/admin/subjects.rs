@@ -12,7 +12,7 @@ use super::api_request::ApiRequest;
 use super::change::{self, Change, Edit, Order, Outcome};
 use super::ledger::Entry;
 use super::session::Session;
-use super::{AdminError, Hint, people};
+use super::{AdminError, Hint, leaving, people};
 use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose};
 use crate::domain::facts::SubjectState;
@@ -145,6 +145,7 @@ impl Change for DisableSubject {
     async fn carry_out(self, order: Order<'_>) -> Result<Outcome<SubjectRecord>, AdminError> {
         let (connector, subject) = (order.connector, self.subject.clone());
         let mut outcome = change::commit(order, self).await?;
+        outcome.notes.extend(leaving::remind(connector, std::slice::from_ref(&subject)).await);
         if outcome.record.version == 1 {
             outcome.notes.extend(warn_of_strangers(connector, &[subject]).await);
         }

@@ -20,6 +20,7 @@ mod limit;
 mod login;
 mod manage;
 mod migrate;
+mod offboard;
 mod output;
 mod pepper;
 mod piped_token;

@@ -2,7 +2,7 @@
 
 use super::history::ShowOptions;
 use super::manage::{ChangeOptions, ListOptions, Wording, one_of};
-use super::{Failure, output};
+use super::{Failure, offboard, output};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::sign_out::SignOut;
@@ -49,6 +49,7 @@ Examples:
     /// their names and agents. Their keys go on working.
     #[command(after_help = "Example:\n  tollbook subject sign-out user:sso:ada")]
     SignOut(Target),
+    Offboard(offboard::Args),
     /// List subjects
     #[command(after_help = "Example:\n  tollbook subject list --type agent --state active")]
     List {
@@ -96,6 +97,7 @@ impl Args {
             Command::SignOut(Target { subject, options }) => {
                 options.run(SignOut { subject }, wording("Signed out", "is signed out")).await
             }
+            Command::Offboard(args) => args.run().await,
             Command::List { kind, state, list } => {
                 let page =
                     list.read(Read::Subjects, &subjects::Filter { kind, state, search: None }, subjects::list).await?;

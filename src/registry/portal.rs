@@ -44,6 +44,7 @@ pub enum Search {
     Report,
     UnusedKeys,
     PlanFile,
+    Leaver,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,6 +91,7 @@ pub enum Write {
     AddSubject,
     RevokeAllKeys,
     ApplyFile,
+    Offboard,
 }
 
 impl Endpoint {
@@ -207,6 +209,8 @@ const ROWS: &[Row] = {
         ("subject.get", Get, "/v1/subjects/{subject}", PortalAdmin, R(Read::Subject)),
         ("subject.add", Put, "/v1/subjects/{subject}", PortalAdmin, W(Write::AddSubject)),
         ("key.revoke_all", Post, "/v1/subjects/{subject}/revoke-keys", PortalAdmin, W(Write::RevokeAllKeys)),
+        ("subject.holdings", Get, "/v1/subjects/{subject}/holdings", PortalAdmin, S(Search::Leaver)),
+        ("subject.offboard", Post, "/v1/subjects/{subject}/offboard", PortalAdmin, W(Write::Offboard)),
         ("subject.disable", Post, "/v1/subjects/{subject}/disable", PortalAdmin, W(Write::Disable)),
         ("subject.enable", Post, "/v1/subjects/{subject}/enable", PortalAdmin, W(Write::Enable)),
         ("subject.sign_out", Post, "/v1/subjects/{subject}/sign-out", PortalAdmin, W(Write::SignOut)),

@@ -17,14 +17,8 @@ const stack = useFixture(async (made, cleanUp) => {
   const [demo, issuer] = await Promise.all([startDemo(cleanUp), startIssuer(cleanUp, { onlyWhatIsAsked: true })]);
   const settings = { ...issuer.settings, TOLLBOOK_OIDC_SCOPES: "openid,offline_access,groups" };
   const origin = await startPortalSignOn(cleanUp, demo, settings);
-  const placeholder = http.createServer();
-  const port = (await listen(cleanUp, placeholder)).split(":")[1];
-  placeholder.close();
-  issuer.serve([origin], ({ clients, features }) => {
-    clients[0].redirect_uris.push(`http://127.0.0.1:${port}/callback`);
-    features.revocation = { enabled: true };
-  });
-  Object.assign(made, operatorTools(demo), { issuer, origin, port, browser: await launchBrowser() });
+  issuer.serve([origin], ({ features }) => (features.revocation = { enabled: true }));
+  Object.assign(made, operatorTools(demo), { issuer, origin, browser: await launchBrowser() });
   cleanUp(() => made.browser.close());
 });
 
@@ -49,12 +43,18 @@ async function newUser(t) {
     file,
     run,
 
-    /** Starts the command, and goes where it sent the browser. */
+    /** Starts the command, registers its port with the provider, and goes where it sent the browser. */
     async begin() {
       const variables = { TOLLBOOK_CA_FILE: stack.issuer.settings.TOLLBOOK_OIDC_CA_FILE };
-      const ended = run(`login ${stack.origin}/tollbook/ --port ${stack.port}`, variables);
-      await page.goto(await until(() => existsSync(opened) && readFileSync(opened, "utf8")));
-      return { ended };
+      const ended = run(`login ${stack.origin}/tollbook/ --port 0`, variables);
+      const address = await until(() => existsSync(opened) && readFileSync(opened, "utf8"));
+      const callback = new URL(address).searchParams.get("redirect_uri");
+      stack.issuer.serve([stack.origin], ({ clients, features }) => {
+        clients[0].redirect_uris.push(callback);
+        features.revocation = { enabled: true };
+      });
+      await page.goto(address);
+      return { ended, callback };
     },
 
     async signInAs(name) {
@@ -77,8 +77,8 @@ test("a person signs in, works with their own rights, is renewed, and signs out"
   const { issuer, origin } = stack;
   stack.tollbook("role", "grant", "payments", "group:sso:engineers", "admin");
   const user = await newUser(t);
-  const { ended } = await user.begin();
-  const stray = await fetch(`http://127.0.0.1:${stack.port}/callback?code=x&state=wrong`);
+  const { ended, callback } = await user.begin();
+  const stray = await fetch(`${callback}?code=x&state=wrong`);
   assert.equal(stray.status, 400);
   await user.signInAs("linus");
   await user.page.getByText("You are signed in to Tollbook").waitFor();

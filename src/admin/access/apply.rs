@@ -9,7 +9,7 @@ use super::{AccessFile, Plan, ROWS_PER_STATEMENT};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Order, Outcome};
 use crate::admin::roles::{custom, eligibility};
-use crate::admin::{AdminError, limits, projects, roles, subjects};
+use crate::admin::{AdminError, leaving, limits, projects, roles, subjects};
 use crate::domain::Invalid;
 use crate::domain::facts::SubjectState;
 use crate::domain::identifier::ProjectId;
@@ -75,6 +75,8 @@ impl Change for ApplyFile {
         let connector = order.connector;
         let mut outcome = change::commit(order, self).await?;
         outcome.notes.extend(subjects::warn_of_strangers(connector, &outcome.record.strangers).await);
+        let disabled: Vec<Subject> = outcome.record.disable.iter().filter_map(|name| name.parse().ok()).collect();
+        outcome.notes.extend(leaving::remind(connector, &disabled).await);
         Ok(outcome)
     }
 }

@@ -98,8 +98,9 @@ fn fill(route: Address, mut fields: Fields) -> Result<Addressed, AdminError> {
         target = target.replace(&format!("{{{name}}}"), &utf8_percent_encode(&value, IN_A_SEGMENT).to_string());
     }
     if method == http::Method::GET {
+        // A filter that is off is left out, since the route may not have it.
         let mut query = form_urlencoded::Serializer::new(String::new());
-        for (name, value) in std::mem::take(&mut fields) {
+        for (name, value) in std::mem::take(&mut fields).into_iter().filter(|(_, value)| *value != false) {
             let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
             query.extend_pairs(values.iter().map(|value| (&name, text(value))));
         }

@@ -21,7 +21,7 @@ use crate::admin::questions::{AccessReport, KeySearch, LookBack, Usage};
 use crate::admin::reviews::Review;
 use crate::admin::session::Session;
 use crate::admin::when::Past;
-use crate::admin::{AdminError, roles};
+use crate::admin::{AdminError, leaving, roles};
 use crate::audit::archived;
 use crate::audit::event::{Event, Period};
 use crate::audit::export::feed::{Feed, Reach};
@@ -79,8 +79,17 @@ pub fn handler_of(search: Search) -> Handler {
                 Ok(asked.unused(&call.connector, &back).await?)
             })
         }
+        Search::Leaver => handler(
+            "All that a subject holds or has handed out",
+            |call, OfSubject { subject }, Nothing {}| async move { Ok(leaving::survey(&call.connector, &subject).await?) },
+        ),
         Search::PlanFile => handler("What applying an access file would change", files::plan),
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OfSubject {
+    subject: Subject,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

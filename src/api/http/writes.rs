@@ -11,6 +11,7 @@ use super::handler::{Handler, Reply, handler};
 use crate::admin::approvals::Decide;
 use crate::admin::change::{Change, Conditions, Effect, Order, Outcome};
 use crate::admin::keys::{IssueKey, KeyRecord, RevokeAllKeys, RevokeKey, RotateKey};
+use crate::admin::leaving::{Offboard, WithTokens};
 use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::custom::CreateRole;
@@ -50,6 +51,7 @@ pub fn handler_of(write: Write) -> Handler {
         Write::SignOut => handler("Refuse the tokens that a person has now", change::<SignOut>),
         Write::AddSubject => handler("Add a subject", change::<AddSubject>),
         Write::RevokeAllKeys => handler("Revoke all of a subject's keys", change::<RevokeAllKeys>),
+        Write::Offboard => handler("Disable a subject, and end what it holds and what it handed out", offboard),
         Write::ApplyFile => handler("Make the database match an access file, in one transaction", files::apply),
     }
 }
@@ -89,6 +91,11 @@ async fn hand_over<C: Change<Record = KeyRecord>>(
 ) -> Reply<KeyWithToken> {
     let Outcome { effect, record, notes, token } = carry_out(&call, command, conditions).await?;
     Ok(KeyWithToken { key: Changed { record, effect, notes }, token: token.map(|token| token.expose().to_owned()) })
+}
+
+async fn offboard(call: Arc<Call>, command: Offboard, conditions: Conditions) -> Reply<Changed<WithTokens>> {
+    let Changed { record, effect, notes } = change(call, command, conditions).await?;
+    Ok(Changed { record: record.into(), effect, notes })
 }
 
 async fn carry_out<C: Change>(call: &Call, command: C, mut conditions: Conditions) -> Reply<Outcome<C::Record>> {

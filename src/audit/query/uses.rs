@@ -12,6 +12,8 @@ use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Period;
 use crate::audit::horizon;
 use crate::domain::access::Role;
+use crate::domain::identifier::ProjectId;
+use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
 use crate::store::admin_error::AdminError;
@@ -93,6 +95,35 @@ pub async fn note(audit: &Audit) -> Result<bool, AdminError> {
     let horizon = audit.now().await?;
     horizon::wait_for_writers(audit).await?;
     audit.call("SELECT ql3.note_uses($1)", &[(&horizon, Type::TIMESTAMPTZ)]).await
+}
+
+/// When any of `subjects` last made a request.
+pub async fn last_seen(audit: &Audit, subjects: &[Subject]) -> Result<Option<Timestamp>, AdminError> {
+    let (types, ids): (Vec<_>, Vec<_>) = subjects.iter().map(|subject| (subject.kind().as_str(), subject.id())).unzip();
+    let sql = "SELECT max(occurred_at) FROM unnest($1, $2) asked (kind, id), LATERAL ( \
+                   SELECT occurred_at FROM ql3.security_audit_events WHERE subject_type = kind AND subject_id = id OFFSET 0) own";
+    let rows = audit.rows(Plan::Search, sql, &[(&types, Type::TEXT_ARRAY), (&ids, Type::TEXT_ARRAY)]).await?;
+    Ok(rows.first().map(|row| row.try_get(0)).transpose()?.flatten())
+}
+
+/// Who passed as an administrator of the portal, and when they last did.
+pub async fn of_administrators(
+    audit: &Audit,
+    period: Period,
+    project: Option<&ProjectId>,
+) -> Result<Vec<(String, Timestamp)>, AdminError> {
+    let sql = format!(
+        "SELECT {SUBJECT}, max(occurred_at) {IN_PERIOD} AND outcome = 'allowed' AND reasons = ARRAY[$3] \
+         AND ($4 IS NULL OR project_id = $4) GROUP BY 1 ORDER BY 1"
+    );
+    let (reason, project) = (Reason::PortalAdministrator.as_str(), project.map(ProjectId::as_str));
+    let parameters: Parameters<'_> = &[
+        (&period.since, Type::TIMESTAMPTZ),
+        (&period.until, Type::TIMESTAMPTZ),
+        (&reason, Type::TEXT),
+        (&project, Type::TEXT),
+    ];
+    audit.rows(Plan::Any, &sql, parameters).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
 /// Those of `subjects` that made no request.

@@ -1,11 +1,15 @@
 //! `tollbook access report`
 
+use serde_json::json;
+
 use crate::admin::api_request::ApiRequest;
-use crate::admin::questions::AccessReport;
+use crate::admin::portal_administrators::PortalAdministrator;
+use crate::admin::questions::{AccessReport, AccessReview};
+use crate::admin::reviews::Review;
 use crate::admin::when::Past;
-use crate::cli::Failure;
 use crate::cli::manage;
-use crate::cli::review::{Columns, FormatOptions};
+use crate::cli::review::{Columns, Format, FormatOptions};
+use crate::cli::{Failure, output};
 use crate::domain::identifier::ProjectId;
 use crate::registry::portal::Search;
 use crate::store::pg::connect::Target;
@@ -30,6 +34,8 @@ const COLUMNS: Columns<'_> = Columns {
 };
 
 /// List who could do what at a moment, who granted it, and when it was last used
+///
+/// The portal's administrators come last, with `*` as their project.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -57,6 +63,16 @@ impl Args {
         let asked = AccessReport { project: self.project, at: self.at, unused_since: self.unused, since: self.since };
         let request = ApiRequest::to(Search::Report, &asked);
         let review = manage::search(request, Target::Any, async |connector| asked.answer(connector).await).await?;
-        self.format.chosen().print("grants", &review, COLUMNS)
+        if self.format.chosen() == Format::Json {
+            review.grants.notes.iter().for_each(|note| output::say(format_args!("note: {note}")));
+            return Ok(output::json(&review)?);
+        }
+        let AccessReview { grants: Review { period, items, notes }, portal_administrators } = review;
+        let administrators = portal_administrators.into_iter().map(|found| {
+            let PortalAdministrator { subject, status, last_used_at } = found;
+            json!({"project_id": "*", "subject": subject, "role": "portal_administrator", "status": status, "last_used_at": last_used_at})
+        });
+        let items = items.iter().map(|grant| json!(grant)).chain(administrators).collect();
+        self.format.chosen().print("grants", &Review { period, items, notes }, COLUMNS)
     }
 }

@@ -14,7 +14,10 @@ impl Site {
     }
 
     pub(super) fn with_database(&self, words: &str) -> Invocation {
-        self.stack.postgres.tollbook(Role::Admin, &words.split(' ').collect::<Vec<_>>())
+        self.stack
+            .postgres
+            .tollbook(Role::Admin, &words.split(' ').collect::<Vec<_>>())
+            .env("TOLLBOOK_PORTAL_ADMIN_GROUPS", ADMINS)
     }
 
     async fn assert_same(&self, token: &str, words: &str) -> Output {
@@ -112,6 +115,22 @@ async fn commands_print_the_same_through_the_portal_and_have_only_their_callers_
     }
     let own = site.command(&nobody, "audit list").await;
     assert!(own.success().contains("tollbook.all.role.list") && !own.stdout.contains("till"), "{own:?}");
+
+    for (token, words, printed) in [
+        (root, "role create billing --json", r#""role": "billing""#),
+        (olga, "role grant shop api_app:till billing --json", r#""role": "billing""#),
+        (olga, "role revoke shop api_app:till billing --json", r#""state": "revoked""#),
+        (ada, "key issue api_app:till --project shop --role viewer --from 10.0.0.0/8 --json", "10.0.0.0/8"),
+        (ada, "key rotate till --grace 1h --json", r#""grace_until": "2"#),
+        (root, "limit set project:bank 5/d --json", "project:bank"),
+        (root, "subject sign-out user:sso:nobody --json", r#""signed_out_at": "2"#),
+    ] {
+        let answer = site.command(token, words).await.success();
+        assert!(answer.contains(printed), "{words}: {answer}");
+    }
+    for words in ["role list --custom", "limit show project:bank", "role show shop api_app:till", "key list --json"] {
+        site.assert_same(root, words).await.success();
+    }
 
     let again = || site.command(ada, "key issue api_app:once --project shop --idempotency-key k1");
     assert!(!again().await.success().is_empty());

@@ -8,6 +8,7 @@ mod counts;
 mod delegation;
 mod description;
 mod jobs;
+mod leaving;
 mod matrix;
 mod narrow_keys;
 mod neighbours;
