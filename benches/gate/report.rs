@@ -76,6 +76,8 @@ impl Results {
             ("Throughput, limits ÷ no limit", busy, Limited, Unlimited, THROUGHPUT),
             ("Throughput, MCP tool call ÷ no limit", busy, Mcp, Unlimited, THROUGHPUT),
             ("Throughput, MCP tool call in a session ÷ in none", busy, McpSession, Mcp, THROUGHPUT),
+            ("Throughput, a budget ÷ MCP tool call", busy, Budget, Mcp, THROUGHPUT),
+            ("Throughput, `used` ÷ MCP tool call", busy, Used, Mcp, THROUGHPUT),
             ("Throughput, 20 changes a second ÷ key", busy, KeyChurn, Key, THROUGHPUT),
             ("Throughput, large ÷ key", busy, KeyLarge, Key, THROUGHPUT),
             ("Throughput, distant ÷ key", busy, KeyDistant, Key, THROUGHPUT),

@@ -9,6 +9,7 @@ pub mod api_request;
 mod approval_terms;
 pub mod approvals;
 pub mod authority;
+pub mod budgets;
 pub mod change;
 mod delegation;
 pub mod expiry;

@@ -1,13 +1,16 @@
 //! Roles, permissions and kinds of credential: what a requirement is made of.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::approval::ApprovalRule;
 use super::identifier::PermissionName;
 use super::issuer::CONSOLE_ISSUER_NAME;
+use super::limit::Cap;
 pub use super::role::Role;
 use super::subject::{Subject, SubjectType};
+use super::watched::Watching;
 use crate::rules::{Conditions, Kind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +27,8 @@ pub struct Permission {
     pub conditions: Conditions,
     /// How long a held request is kept open for its approval.
     pub approval_wait: Option<Duration>,
+    pub limit: Option<Arc<Cap>>,
+    pub watching: Watching,
 }
 
 impl Permission {
@@ -37,6 +42,8 @@ impl Permission {
             approval: None,
             approval_wait: None,
             conditions: Conditions::default(),
+            limit: None,
+            watching: Watching::default(),
         }
     }
 
@@ -54,7 +61,17 @@ impl Permission {
 
     /// Whether everything that this lets through, `other` would let through as well.
     pub fn asks_as_much_as(&self, other: &Self) -> bool {
-        let Self { name, lowest_role, also, read_only, approval: _, approval_wait: _, conditions } = self;
+        let Self {
+            name,
+            lowest_role,
+            also,
+            read_only,
+            approval: _,
+            approval_wait: _,
+            conditions,
+            limit: _,
+            watching: _,
+        } = self;
         // From passing freely, through waiting for an approval, to being refused.
         let hurdle = |it: &Self, kind: SubjectType, may_be_waived: bool| match it.approval {
             Some(rule) => u8::from(rule.holds(kind) && !may_be_waived),
@@ -67,6 +84,8 @@ impl Permission {
                 && also.is_subset(&other.also)
                 && (other.read_only || !read_only)
                 && other.conditions.of(Kind::Require).next().is_none()
+                && other.limit.is_none()
+                && other.watching.get().is_none()
                 && kinds.into_iter().all(|kind| hurdle(self, kind, may_be_waived) >= hurdle(other, kind, false)))
     }
 

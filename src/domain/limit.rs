@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use jiff::tz::Offset;
 use jiff::{Timestamp, ToSpan};
@@ -84,9 +85,11 @@ impl Limit {
         &self.0
     }
 
-    /// The rate of each unit, as the database's counters have them.
-    pub fn by_unit(&self) -> impl Iterator<Item = Option<u64>> {
-        Unit::ALL.iter().map(|unit| self.0.iter().find(|rate| rate.unit == *unit).map(|rate| rate.requests))
+    /// The rate of each unit, as PostgreSQL writes an array.
+    pub fn as_array(&self) -> String {
+        let of_unit = |unit: &Unit| self.0.iter().find(|rate| rate.unit == *unit).map(|rate| rate.requests.to_string());
+        let rates: Vec<_> = Unit::ALL.iter().map(|unit| of_unit(unit).unwrap_or_else(|| "NULL".to_owned())).collect();
+        format!("{{{}}}", rates.join(","))
     }
 
     pub fn is_none(&self) -> bool {
@@ -157,28 +160,32 @@ impl Serialize for LimitHolder {
     }
 }
 
+/// A permission's `limit`, which each subject has to itself.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Cap {
+    /// Such as `refund.limit`.
+    pub rule: String,
+    /// The name of its counter. A count and a sum have one each, so that neither is read as the other.
+    pub budget: String,
+    pub rates: Limit,
+    /// Whether it adds up amounts. Otherwise it counts requests.
+    pub is_sum: bool,
+    /// What the registry has a caller told who is past it.
+    pub message: Option<String>,
+}
+
+impl Cap {
+    /// Ends the `budget` of a sum.
+    pub const OF_A_SUM: &str = "#amount";
+}
+
 /// What one request would take of its permission's limit.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Charge {
-    /// `NAME`, or `SERVICE/NAME` where its file has a service.
-    pub permission: String,
-    /// Such as `refund.limit`.
-    pub rule: String,
-    pub limit: Limit,
-    /// Finite and not negative, and meant as its shortest decimal form. `None` where uses are counted.
-    pub amount: Option<f64>,
+    pub cap: Arc<Cap>,
+    /// Finite and not negative, and meant as its shortest decimal form.
+    pub amount: f64,
 }
 
-/// It is never NaN.
+/// The amount is never NaN.
 impl Eq for Charge {}
-
-impl Charge {
-    /// The name of the subject's counter. A count and a sum have one each, so that neither is read as the other.
-    pub fn budget(&self) -> String {
-        [self.permission.as_str(), if self.amount.is_some() { "#amount" } else { "" }].concat()
-    }
-
-    pub fn asked(&self) -> f64 {
-        self.amount.unwrap_or(1.0)
-    }
-}

@@ -42,6 +42,7 @@ pub mod text;
 pub mod unrecorded;
 pub mod varying;
 mod vocabulary;
+pub mod watched;
 pub mod work;
 
 pub(crate) use vocabulary::vocabulary;

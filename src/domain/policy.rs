@@ -11,10 +11,11 @@ use super::facts::{Facts, ProjectState};
 use super::grant::{Grant, GrantState};
 use super::identifier::ProjectId;
 use super::identity::Identity;
+use super::limit::Charge;
 use super::reason::{Outcome, Reason};
 use super::requirement::{Needs, Requirement};
 use super::subject::SubjectType;
-use crate::rules::{Judged, Kind, Shown, Variables, Verdict};
+use crate::rules::{Condition, Judged, Kind, Shown, Variables, Verdict};
 
 /// What a request asks to do.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +50,7 @@ pub struct Decision {
     versions: Versions,
     until: Option<Timestamp>,
     conditions: Vec<Judged>,
+    charge: Option<Charge>,
 }
 
 impl Decision {
@@ -101,6 +103,11 @@ impl Decision {
         &self.conditions
     }
 
+    /// What an admission would take of its permission's limit. The commit settles that.
+    pub fn charge(&self) -> Option<&Charge> {
+        self.charge.as_ref()
+    }
+
     /// The condition that refused or held the request.
     pub fn unmet(&self) -> Option<&Judged> {
         let mut unmet = self.conditions.iter().filter(|it| it.verdict != Verdict::True);
@@ -125,6 +132,7 @@ impl Decision {
             versions: Versions::default(),
             until: None,
             conditions: Vec::new(),
+            charge: None,
         }
     }
 }
@@ -200,6 +208,7 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
         versions,
         until: None,
         conditions: Vec::new(),
+        charge: None,
     }
 }
 
@@ -207,9 +216,13 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
 fn by_conditions(mut decision: Decision, caller: &Identity, permission: &Permission, action: Action<'_>) -> Decision {
     let conditions = &permission.conditions;
     let is_held = decision.awaits_approval() && permission.asks_for_approval();
-    if conditions.is_empty() || action.barred.is_some() || !(decision.allows() || is_held) {
+    if (conditions.is_empty() && permission.limit.is_none())
+        || action.barred.is_some()
+        || !(decision.allows() || is_held)
+    {
         return decision;
     }
+    let mut amount = 1.0;
     let is_waived = match action.seen {
         Seen::Supposed { is_waived } => is_waived,
         Seen::Request(shown) => {
@@ -218,9 +231,12 @@ fn by_conditions(mut decision: Decision, caller: &Identity, permission: &Permiss
             let project = action.project.map_or("", ProjectId::as_str);
             let variables = Variables { shown, subject: &subject, role: &role, project };
             let evaluation = LazyCell::new(|| conditions.evaluation(variables));
-            let apply = conditions.all().iter().filter(|it| is_held || it.kind == Kind::Require);
-            decision.conditions =
-                apply.map(|it| Judged { condition: it.clone(), verdict: evaluation.verdict(&it.expression) }).collect();
+            let mut verdict = |it: &Condition| match it.kind {
+                Kind::Amount => evaluation.amount(&it.expression).map(|it| amount = it).err().unwrap_or(Verdict::True),
+                Kind::Require | Kind::ApprovalUnless => evaluation.verdict(&it.expression),
+            };
+            let apply = conditions.all().iter().filter(|it| is_held || it.kind != Kind::ApprovalUnless);
+            decision.conditions = apply.map(|it| Judged { condition: it.clone(), verdict: verdict(it) }).collect();
             decision.conditions.iter().all(|it| it.verdict == Verdict::True)
         }
     };
@@ -230,5 +246,7 @@ fn by_conditions(mut decision: Decision, caller: &Identity, permission: &Permiss
         None if is_held && is_waived && conditions.of(Kind::ApprovalUnless).next().is_some() => Reason::RoleGrant,
         None => decision.reason,
     };
+    let could_pass = decision.allows() || decision.awaits_approval();
+    decision.charge = permission.limit.clone().filter(|_| could_pass).map(|cap| Charge { cap, amount });
     decision
 }

@@ -1,8 +1,9 @@
 //! What a commit found left of the limits on one request.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::limit::Rate;
+use super::limit::{Cap, Rate};
 
 /// One rate of a limit, in the window that was open.
 #[derive(Debug, Clone)]
@@ -21,11 +22,7 @@ pub struct Quota {
 pub enum Counted {
     Subject,
     Project,
-    /// `rule` is such as `refund.limit`.
-    Permission {
-        rule: String,
-        is_sum: bool,
-    },
+    Permission(Arc<Cap>),
 }
 
 impl Quota {

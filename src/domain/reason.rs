@@ -130,7 +130,7 @@ reasons! {
         KeyOutsideProject = "key_outside_project":
             "the API key was issued for another project",
         LimitReached = "limit_reached":
-            "the subject had used up one of its limits",
+            "the request would have passed a limit on its subject, its project or its permission",
         ProjectArchived = "project_archived":
             "the project is archived and the permission is not read-only",
         PermissionMissing = "permission_missing":

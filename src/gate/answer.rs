@@ -44,7 +44,13 @@ impl Answer {
             }
             Ok(Recorded::PastBudget { pending: Some(approval_id), .. }) => Refusal::Held { approval_id }.into(),
             Ok(Recorded::PastBudget { pending: None, reason }) => Self::without_row(reason),
-            Ok(Recorded::Allowed(_) | Recorded::Stale | Recorded::Busy | Recorded::Obstructed(_))
+            Ok(
+                Recorded::Allowed(_)
+                | Recorded::Stale
+                | Recorded::Misjudged(_)
+                | Recorded::Busy
+                | Recorded::Obstructed(_),
+            )
             | Err(Unavailable) => Refusal::AuditUnavailable.into(),
         }
     }

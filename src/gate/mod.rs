@@ -23,7 +23,9 @@ mod sessions;
 mod shown;
 mod slots;
 mod unrecorded;
+mod used;
 mod waiting;
+mod watcher;
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -41,7 +43,10 @@ use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
 pub use request::{Call, Request};
 use slots::Slots;
+pub use used::Assumptions;
+use used::Guesses;
 use waiting::{Waiter, WaitingRoom};
+use watcher::Watcher;
 
 use crate::authn::Authenticator;
 use crate::config::serve::{GateSettings, Mode};
@@ -118,6 +123,8 @@ pub struct Gate {
     slots: Arc<Slots>,
     waiting: WaitingRoom,
     over_limit: OverLimit,
+    guesses: Arc<Guesses>,
+    watcher: Watcher,
     budgets: Budgets,
     unrouted_log: Throttle,
     body_log: Throttle,
@@ -147,6 +154,8 @@ impl Gate {
             metrics,
             slots: Arc::new(Slots::new(settings.max_in_flight)),
             over_limit: OverLimit::new(),
+            guesses: Arc::new(Guesses::new()),
+            watcher: Watcher::default(),
             budgets: Budgets::new(failures_per_source, failures_total),
             unrouted_log: Throttle::every(Duration::from_secs(1)),
             body_log: Throttle::every(Duration::from_millis(100)),
@@ -207,7 +216,10 @@ impl Gate {
         }
         call.body.is_buffered |= self.settings.bodies_buffered;
         let (enforced, check_timeout) = (handling.enforced, self.settings.check_timeout);
-        let request = Request::new(resolved, line, call);
+        let mut request = Request::new(resolved, line, call);
+        if request.line().is_some() && !rules.registry.watched().is_empty() {
+            request.assumptions = Some(Arc::new(Assumptions::guessing(self.guesses.clone())));
+        }
         let Some(slot) = self
             .slots
             .take(&request.offered, request.call.source)

@@ -29,7 +29,7 @@ impl Spender {
     pub fn of(write: &Write) -> Option<Self> {
         let Write { event, conditions } = write;
         let actor = event.actor.as_ref().filter(|_| write.may_spend())?;
-        let budget = conditions.charge.as_deref().map(Charge::budget);
+        let budget = conditions.charge.as_ref().map(|charge| charge.cap.budget.clone());
         Some(Self { subject: actor.subject.clone(), project: event.project.clone(), budget })
     }
 }
@@ -51,8 +51,8 @@ impl OverLimit {
     /// What the commit would say again. A smaller amount may still fit.
     pub fn recall(&self, spender: &Spender, charge: Option<&Charge>) -> Option<Committed> {
         let mut quotas = self.0.get(spender)?.to_vec();
-        for quota in quotas.iter_mut().filter(|quota| matches!(quota.of, Counted::Permission { .. })) {
-            quota.asked = charge?.asked();
+        for quota in quotas.iter_mut().filter(|quota| matches!(quota.of, Counted::Permission(_))) {
+            quota.asked = charge?.amount;
         }
         let retry_after = Some(Quota::exceeded(&quotas)?.resets_in()).filter(|wait| !wait.is_zero())?;
         Some(Committed { recorded: Recorded::OverLimit { event_id: None, retry_after }, quotas, remark: None })

@@ -28,7 +28,7 @@ impl Gate {
     async fn decide_and_record(&self, request: &Check) -> Result<Answer, Rejection> {
         // However often it is decided, a request takes one row from the budget.
         let (mut attempt, mut is_within_budget) = (0, None);
-        let mut obstacle = None;
+        let (mut obstacle, mut has_waited_for_watch) = (None, false);
         while attempt < MAX_ATTEMPTS {
             let mut source = CacheOrLookup {
                 gate: self,
@@ -69,15 +69,16 @@ impl Gate {
             }
             let is_past_budget = !allows
                 && !*is_within_budget.get_or_insert_with(|| self.spend_on_refusal(request, actor, &decision, &facts));
-            // Only the commit knows whether a held request has been approved.
-            if is_past_budget && approval.is_none() {
+            let uses = request.uses(&request.rules.registry, subject, &decision);
+            // Only the commit knows whether a held request has been approved, and what its subject has used.
+            if is_past_budget && approval.is_none() && uses.as_ref().is_none_or(|uses| uses.assumed.is_empty()) {
                 return Ok(Answer::without_row(decision.reason()));
             }
             // A refusal says what is left too, but not to someone with no role in the project.
             let is_limited = request.is_limited(&facts) && (allows || decision.grant().is_some());
-            let (until, charge) = (decision.until(), None);
+            let (until, charge) = (decision.until(), request.charge(&decision));
             let session = request.session_condition(&decision, approval.is_some(), obstacle);
-            let conditions = Conditions { cached, until, is_limited, charge, approval, session, is_past_budget };
+            let conditions = Conditions { cached, until, is_limited, charge, uses, approval, session, is_past_budget };
             let recorded = self.record(request, Box::new(Write { event, conditions }), &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
                 self.cache.insert(key, subject, &query, &facts, position);
@@ -91,6 +92,10 @@ impl Gate {
                 Ok(Recorded::Busy) if Instant::now() < request.decide_by() => attempt -= 1,
                 Ok(Recorded::Obstructed(met)) if Instant::now() < request.decide_by() => {
                     (attempt, obstacle) = (attempt - 1, Some(met));
+                }
+                Ok(Recorded::Misjudged(found)) if Instant::now() < request.decide_by() => {
+                    Box::pin(self.correct_guess(request, subject, &found, &mut has_waited_for_watch)).await;
+                    attempt -= 1;
                 }
                 other => return Ok(Answer::refusing(other)),
             }

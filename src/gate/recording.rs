@@ -21,7 +21,7 @@ impl Gate {
         let (started, event_id, reason) = (Instant::now(), write.event.id, write.event.reason);
         let (operation, needs_approval) = (request.operation(), write.conditions.approval.is_some());
         let spender = Spender::of(&write);
-        let recalled = spender.as_ref().and_then(|it| self.over_limit.recall(it, write.conditions.charge.as_deref()));
+        let recalled = spender.as_ref().and_then(|it| self.over_limit.recall(it, write.conditions.charge.as_ref()));
         let Committed { recorded, quotas, remark } = match recalled {
             Some(refused) => refused,
             None => {
@@ -47,6 +47,7 @@ impl Gate {
             Recorded::OverLimit { event_id: Some(_), .. } => Reason::LimitReached,
             Recorded::OverLimit { event_id: None, .. }
             | Recorded::PastBudget { .. }
+            | Recorded::Misjudged(_)
             | Recorded::Busy
             | Recorded::Obstructed(_) => {
                 return Ok(recorded);

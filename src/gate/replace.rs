@@ -38,6 +38,7 @@ impl Gate {
         if has_other_people {
             self.note_other_people();
         }
+        self.watcher.wake();
         // Freeing a large registry takes long enough to delay checks.
         tokio::task::spawn_blocking(move || drop(old));
         Ok(event_id)

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::intent::Intent;
+use super::used::Assumptions;
 use crate::domain::audit::RequestId;
 use crate::domain::carrier::Offered;
 use crate::domain::content::{Body, Content};
@@ -15,6 +16,7 @@ use crate::domain::facts::Facts;
 use crate::domain::headers::Headers;
 use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
+use crate::domain::limit::Charge;
 use crate::domain::policy::{self, Action, Decision, Seen};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
@@ -47,6 +49,8 @@ pub struct Request {
     pub resolved: Resolved,
     pub call: Call,
     pub offered: Offered,
+    /// The answers to `used`. With none, it is an error.
+    pub assumptions: Option<Arc<Assumptions>>,
     is_cross_site: bool,
     /// The method, host and target. They are kept only on a route whose bodies are read, or that has conditions.
     line: Option<Box<[String; 3]>>,
@@ -65,7 +69,7 @@ impl Request {
             true => call.body.limit_to(route.max_body.bytes()),
             false => call.body = Body::default(),
         }
-        Self { resolved, call, offered, is_cross_site, line, intent: OnceLock::new() }
+        Self { resolved, call, offered, assumptions: None, is_cross_site, line, intent: OnceLock::new() }
     }
 
     /// About the most that it holds until it is answered. The target and the body are copied for an approval.
@@ -112,6 +116,10 @@ impl Request {
         facts.is_limited && portal::endpoint(&self.resolved.route).is_none() && !self.is_handshake()
     }
 
+    pub fn charge(&self, decision: &Decision) -> Option<Charge> {
+        decision.charge().filter(|_| !self.is_handshake()).cloned()
+    }
+
     pub fn is_handshake(&self) -> bool {
         self.intent().is_some_and(Intent::is_handshake)
     }
@@ -129,7 +137,10 @@ impl Request {
         let caller = if self.resolved.route.mcp.is_some() { caller.at_mcp_server() } else { Cow::Borrowed(caller) };
         let conditions = requirement.permission().map(|it| &it.conditions).filter(|it| !it.is_empty());
         let claims = conditions.filter(|it| it.reads(Variable::Claims)).and_then(|_| self.claims_of(&caller));
-        let shown = conditions.map(|_| self.shown(claims.as_deref())).unwrap_or_default();
+        let mut shown = conditions.map(|_| self.shown(claims.as_deref())).unwrap_or_default();
+        let asks = conditions.is_some_and(|it| it.questions().next().is_some());
+        let lately = self.assumptions.as_ref().filter(|_| asks).map(|it| it.of(&caller.actor.subject));
+        shown.lately = lately.as_deref();
         let (project, seen) = (self.resolved.project.as_ref(), Seen::Request(&shown));
         let barred = self.is_cross_site.then_some(Reason::CrossSiteRequest).or(barred);
         policy::decide(&caller, Action { requirement, project, barred, seen }, facts)

@@ -16,7 +16,7 @@ impl Request {
     pub(super) fn shown<'a>(&'a self, claims: Option<&'a [u8]>) -> Shown<'a> {
         let query = self.line().and_then(|line| line.target.split_once('?')).map_or("", |(_, query)| query);
         let params = self.resolved.params().collect();
-        Shown { args: self.args(), params, query, claims, source_ip: self.call.source, now: None }
+        Shown { args: self.args(), params, query, claims, source_ip: self.call.source, lately: None, now: None }
     }
 
     fn args(&self) -> Args<'_> {

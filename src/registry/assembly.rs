@@ -9,7 +9,8 @@ use super::Registry;
 use super::catalogs::Catalogs;
 use super::file::{RegistryFile, items};
 use super::issuers::{self, MAX_ISSUERS};
-use super::mistake::Mistakes;
+use super::mistake::{Mistakes, References};
+use crate::domain::access::Permission;
 use crate::domain::identifier::OperationId;
 use crate::domain::subject::SubjectType;
 
@@ -21,6 +22,9 @@ pub(super) struct Assembly<'p> {
     pub routes: Vec<Place<'p>>,
     pub operations: HashMap<OperationId, Place<'p>>,
     pub catalogs: Catalogs,
+    pub by_full_name: HashMap<String, Vec<Permission>>,
+    /// The permissions that each file, which may have a service, names in `used`.
+    pub references: Vec<(&'p Path, Option<String>, References)>,
     issuer_files: Vec<&'p Path>,
 }
 

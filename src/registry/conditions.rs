@@ -66,13 +66,7 @@ fn condition(
         Written::List(_) => return mistakes.instead(written.referenced, "a condition is one expression, not a list"),
     };
     entry.report_unknown_fields(mistakes);
-    let message = entry.message.as_ref().and_then(|text| {
-        let message = text.value.split_whitespace().collect::<Vec<_>>().join(" ");
-        match (1..=MAX_MESSAGE_BYTES).contains(&message.len()) && !message.contains(char::is_control) {
-            true => Some(message),
-            false => mistakes.instead(text.referenced, format!("a message is 1 to {MAX_MESSAGE_BYTES} bytes of text")),
-        }
-    });
+    let message = entry.message.as_ref().and_then(|text| message(text, mistakes));
     let Some(rule) = &entry.rule else {
         let fix = "put an expression that has `: ` in quotes";
         return mistakes.instead(written.referenced, format!("this condition needs `rule`, its expression; {fix}"));
@@ -80,9 +74,26 @@ fn condition(
     Some((expression(rule, source, mistakes)?, message))
 }
 
+/// Words for a caller, on one line.
+pub fn message(text: &Text, mistakes: &mut Mistakes) -> Option<String> {
+    let message = text.value.split_whitespace().collect::<Vec<_>>().join(" ");
+    match (1..=MAX_MESSAGE_BYTES).contains(&message.len()) && !message.contains(char::is_control) {
+        true => Some(message),
+        false => mistakes.instead(text.referenced, format!("a message is 1 to {MAX_MESSAGE_BYTES} bytes of text")),
+    }
+}
+
 /// A mistake is placed where it is inside the expression, in the file whose text is `source`.
 pub fn expression(text: &Text, source: &str, mistakes: &mut Mistakes) -> Option<Expression> {
-    Expression::compile(&text.value).map_err(|it| mistakes.add_within(text, it.at, source, it.message)).ok()
+    let compiled =
+        Expression::compile(&text.value).map_err(|it| mistakes.add_within(text, it.at, source, it.message)).ok()?;
+    for (question, at) in compiled.questions() {
+        let name = crate::support::terminal::quoted(&question.permission);
+        let unknown =
+            format!("there is no permission {name}; another file's is SERVICE/NAME, or /NAME if it has no service");
+        mistakes.refer_to(&question.permission, |mistakes| mistakes.add_within(text, *at, source, unknown));
+    }
+    Some(compiled)
 }
 
 impl<'de> Deserialize<'de> for Written {

@@ -9,6 +9,7 @@ use super::fields::audit::AuditEntry;
 use super::fields::backend::BackendEntry;
 use super::fields::credentials::CarrierEntry;
 use super::fields::mcp::McpEntry;
+use super::limit::LimitEntry;
 use super::mapping::{Packed, WordOrList, mapping};
 pub use super::mapping::{Text, is_on, items};
 
@@ -30,6 +31,7 @@ mapping!(PermissionEntry, "a permission" {
     approval: String,
     approval_unless: conditions::Written,
     approval_wait: String,
+    limit: LimitEntry,
 });
 
 mapping!(IssuerEntry, "an issuer" {

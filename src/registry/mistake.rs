@@ -13,7 +13,18 @@ const MAX_REPORTED: usize = 200;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 #[derive(Debug, Default)]
-pub struct Mistakes(BTreeSet<Mistake>);
+pub struct Mistakes(BTreeSet<Mistake>, References);
+
+/// Names that a later file may declare, each with the mistake that it is if none does.
+#[derive(Debug, Default)]
+pub struct References(Vec<(String, Mistakes)>);
+
+impl References {
+    pub fn unless(self, is_known: impl Fn(&str) -> bool) -> Mistakes {
+        let unknown = self.0.into_iter().filter(|(name, _)| !is_known(name));
+        Mistakes(unknown.flat_map(|(_, mistakes)| mistakes.0).collect(), Self::default())
+    }
+}
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Mistake {
@@ -42,6 +53,17 @@ impl Mistakes {
     fn add_at(&mut self, (line, column): (u64, u64), message: impl Display) {
         let message = printable(&message.to_string(), MAX_MESSAGE_CHARS);
         self.0.insert(Mistake { line: line.max(1), column: column.max(1), message });
+    }
+
+    /// `otherwise` adds the mistakes that hold only if `name` turns out to be unknown.
+    pub fn refer_to(&mut self, name: &str, otherwise: impl FnOnce(&mut Self)) {
+        let mut mistakes = Self::default();
+        otherwise(&mut mistakes);
+        self.1.0.push((name.to_owned(), mistakes));
+    }
+
+    pub fn take_references(&mut self) -> References {
+        std::mem::take(&mut self.1)
     }
 
     /// Adds a mistake in place of giving a value.

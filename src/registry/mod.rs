@@ -12,6 +12,7 @@ pub mod fields;
 mod file;
 mod host;
 mod issuers;
+mod limit;
 pub mod mapping;
 mod matcher;
 mod method;
@@ -29,11 +30,12 @@ mod source;
 pub mod table;
 pub mod target;
 pub mod tree;
+pub mod used;
 pub mod validate;
 mod waits;
 pub mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -46,6 +48,7 @@ use crate::domain::access::Permission;
 use crate::domain::identifier::ProjectId;
 use crate::domain::issuer::Issuer;
 use crate::domain::requirement::{Access, Requirement};
+use crate::domain::watched::WatchedPermission;
 use fields::path_allows::{Allowance, PathAllows};
 use matcher::Matcher;
 use service::Services;
@@ -59,6 +62,8 @@ pub struct Registry {
     services: Services,
     portal: Option<table::Table>,
     permissions: Vec<Permission>,
+    watched: BTreeMap<String, Arc<WatchedPermission>>,
+    all_operations: Vec<String>,
     issuers: Vec<Issuer>,
     digest: String,
 }

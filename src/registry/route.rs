@@ -126,6 +126,8 @@ impl Route {
                 && !theirs.asks_for_approval()
                 && (theirs.is_open_to_agents() || !ours.is_open_to_agents())
                 && theirs.conditions.is_empty()
+                && theirs.limit.is_none()
+                && theirs.watching.get().is_none()
         };
         match (&self.access, &other.access) {
             (_, Access::Public) => true,

@@ -66,6 +66,10 @@ impl Files {
                 reports.push(mistakes.report(path));
             }
         }
+        // A file with a mistake may have lost the permission that another names.
+        if reports.is_empty() {
+            reports.extend(assembly.resolve_used().into_iter().map(|(path, mistakes)| mistakes.report(path)));
+        }
         reports.extend(assembly.ambiguous_id());
         if !reports.is_empty() {
             return Err(LoadError::Mistaken { report: reports.join("\n") });

@@ -18,7 +18,7 @@ use super::mapping::{Packed, WordOrList};
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
-use super::{Methods, ProjectSource, Registry, Route, conditions, defaults, host, query, yaml};
+use super::{Methods, ProjectSource, Registry, Route, conditions, defaults, host, limit, query, yaml};
 use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::OperationId;
@@ -36,7 +36,7 @@ impl Registry {
     pub fn parse(text: &str) -> Result<Self, Mistakes> {
         let mut assembly = Assembly::default();
         assembly.add(text, Path::new(""), true)?;
-        Ok(assembly.registry)
+        assembly.resolve_used().pop().map_or(Ok(assembly.registry), |(_, mistakes)| Err(mistakes))
     }
 
     pub(super) fn push(&mut self, route: Arc<Route>) {
@@ -68,10 +68,11 @@ impl<'p> Assembly<'p> {
         let routes: Vec<_> =
             items(&file.routes).iter().take(room).flat_map(|entry| checker.routes(entry)).map(Arc::new).collect();
 
-        let Checker { mistakes, permissions, .. } = checker;
+        let Checker { mut mistakes, permissions, service, .. } = checker;
         let permissions: Vec<_> = permissions.into_values().flatten().collect();
         self.registry.permissions.extend(permissions);
         routes.into_iter().for_each(|route| self.registry.push(route));
+        self.references.push((path, service, mistakes.take_references()));
         if mistakes.is_empty() { Ok(()) } else { Err(mistakes) }
     }
 }
@@ -115,7 +116,11 @@ impl<'f> Checker<'f, '_> {
         let read_only = is_on(&entry.read_only);
         let approval = entry.approval.as_ref().and_then(|rule| self.mistakes.parse(rule));
         let approval_wait = super::waits::check(entry, &mut self.mistakes);
-        let conditions = Conditions::new(conditions::check(&key.value, entry, self.text, &mut self.mistakes), []);
+        let named = (self.service.as_deref(), key.value.as_str());
+        let (cap, amount) =
+            entry.limit.as_ref().and_then(|it| limit::check(named, it, self.text, &mut self.mistakes)).unzip();
+        let mut conditions = conditions::check(&key.value, entry, self.text, &mut self.mistakes);
+        conditions.extend(amount.flatten());
         let permission = name.zip(role).map(|(name, lowest_role)| Permission {
             name,
             lowest_role,
@@ -123,8 +128,13 @@ impl<'f> Checker<'f, '_> {
             read_only,
             approval,
             approval_wait,
-            conditions,
+            conditions: Conditions::new(conditions),
+            limit: cap.map(Arc::new),
+            watching: Default::default(),
         });
+        if let Some(permission) = &permission {
+            self.assembly.name_permission(self.service.as_deref(), permission, key.referenced, &mut self.mistakes);
+        }
         // YAML takes `1` and `"1"` for different keys.
         if self.permissions.insert(&key.value, permission).is_some() {
             self.mistakes.add(key.referenced, format!("{} is declared twice; remove one", quoted(&key.value)));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::evaluation::{Evaluation, Variables, Verdict};
 use super::expression::Expression;
 use super::reads::{Reads, Variable};
+use super::used::Question;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -12,6 +13,8 @@ pub enum Kind {
     Require,
     /// The request is held unless this is true.
     ApprovalUnless,
+    /// The request is refused unless this is a number, and not negative. Its permission's limit adds it up.
+    Amount,
 }
 
 impl Kind {
@@ -19,6 +22,7 @@ impl Kind {
         match self {
             Self::Require => "require",
             Self::ApprovalUnless => "approval_unless",
+            Self::Amount => "limit.amount",
         }
     }
 }
@@ -44,15 +48,17 @@ struct Listed {
 }
 
 impl Conditions {
-    /// `others` are the permission's other expressions. They share an [`Evaluation`], so a body is parsed once.
-    pub fn new<'e>(conditions: Vec<Condition>, others: impl IntoIterator<Item = &'e Expression>) -> Self {
-        let (mut reads, mut is_needed) = (Reads::default(), !conditions.is_empty());
+    /// They share an [`Evaluation`], so a body is parsed once.
+    pub fn new(conditions: Vec<Condition>) -> Self {
+        let mut reads = Reads::default();
         conditions.iter().for_each(|condition| reads.add(&condition.expression.compiled().parsed));
-        for other in others {
-            reads.add(&other.compiled().parsed);
-            is_needed = true;
-        }
-        Self(is_needed.then(|| Arc::new(Listed { conditions: conditions.into_iter().map(Arc::new).collect(), reads })))
+        let conditions: Vec<_> = conditions.into_iter().map(Arc::new).collect();
+        Self((!conditions.is_empty()).then(|| Arc::new(Listed { conditions, reads })))
+    }
+
+    /// Each call of `used`.
+    pub fn questions(&self) -> impl Iterator<Item = &Question> {
+        self.all().iter().flat_map(|condition| condition.expression.questions()).map(|(question, _)| question)
     }
 
     /// Whether the permission has no expression at all.
@@ -103,7 +109,7 @@ impl Judged {
     pub fn refuses(&self) -> bool {
         match self.verdict {
             Verdict::True => false,
-            Verdict::False | Verdict::Error(_) => self.condition.kind == Kind::Require,
+            Verdict::False | Verdict::Error(_) => self.condition.kind != Kind::ApprovalUnless,
             Verdict::Ambiguous(_) => true,
         }
     }

@@ -6,19 +6,20 @@ use std::net::IpAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, SystemTime};
 
-use cel::common::types::{CelString, CelTimestamp, Kind};
+use cel::common::types::{CelBool, CelString, CelTimestamp, Kind};
 use cel::common::value::CowVal;
 use cel::context::VariableResolver;
 use cel::{Context, Deadline, ExecutionError};
 use chrono::{DateTime, Utc};
 
-use super::expression::{Compiled, Expression};
+use super::expression::Expression;
 use super::functions::{ENVIRONMENT, MAX_STEPS};
 use super::json::{self, Value, map_of, text};
 use super::operators::{OURS, WRONG_TYPE};
 use super::query;
 use super::reads::{Extent, Part, Reads, Variable};
 use super::unreadable::Unreadable;
+use super::used::{self, Lately};
 
 /// Steps are counted, but one step can search a whole body. This is for all of a request's rules together.
 const MAX_TIME: Duration = Duration::from_secs(1);
@@ -49,6 +50,8 @@ pub struct Shown<'v> {
     pub source_ip: Option<IpAddr>,
     /// `None` is the gate's clock.
     pub now: Option<SystemTime>,
+    /// With none, every `used` is an error.
+    pub lately: Option<&'v Lately>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -87,6 +90,7 @@ impl Verdict {
 /// One request's values, for the expressions whose reads it was made with.
 pub struct Evaluation<'v> {
     values: BTreeMap<Variable, Result<Value<'v>, Unreadable>>,
+    lately: Option<&'v Lately>,
     deadline: Deadline,
 }
 
@@ -94,7 +98,7 @@ impl<'v> Evaluation<'v> {
     pub(super) fn new(reads: &Reads, variables: Variables<'v>) -> Self {
         let values =
             reads.parts.iter().map(|(variable, part)| (*variable, value_of(*variable, part, reads, variables)));
-        Self { values: values.collect(), deadline: Deadline::after(MAX_TIME) }
+        Self { values: values.collect(), lately: variables.shown.lately, deadline: Deadline::after(MAX_TIME) }
     }
 
     pub fn verdict(&self, expression: &Expression) -> Verdict {
@@ -106,15 +110,15 @@ impl<'v> Evaluation<'v> {
         }
     }
 
-    /// Finite. Its shortest decimal form, which `to_string` gives, is the number that the request had.
-    #[allow(dead_code, reason = "a limit's amount is about to use it")]
-    pub fn number(&self, expression: &Expression) -> Result<f64, Verdict> {
-        match self.run(expression)? {
-            cel::Value::Float(number) if number.is_finite() => Ok(number),
-            cel::Value::Int(number) => Ok(number as f64),
-            cel::Value::UInt(number) => Ok(number as f64),
-            _ => Err(Verdict::Error("it is not a number".to_owned())),
-        }
+    /// Finite and not negative. Its shortest decimal form, which `to_string` gives, is the number that the request had.
+    pub fn amount(&self, expression: &Expression) -> Result<f64, Verdict> {
+        let number = match self.run(expression)? {
+            cel::Value::Float(number) if number.is_finite() => number,
+            cel::Value::Int(number) => number as f64,
+            cel::Value::UInt(number) => number as f64,
+            _ => return Err(Verdict::Error("the amount is not a number".to_owned())),
+        };
+        if number < 0.0 { Err(Verdict::Error("the amount is negative".to_owned())) } else { Ok(number.abs()) }
     }
 
     fn run(&self, expression: &Expression) -> Result<cel::Value, Verdict> {
@@ -124,7 +128,7 @@ impl<'v> Evaluation<'v> {
         if let Some(why) = unreadable().find(|why| why.is_ambiguous()) {
             return Err(Verdict::Ambiguous(why.to_string()));
         }
-        let scope = Scope { evaluation: self, compiled };
+        let scope = Scope { evaluation: self, expression };
         let mut context = Context::with_env(ENVIRONMENT.clone());
         context.set_variable_resolver(&scope);
         context.set_interrupt(&self.deadline);
@@ -132,6 +136,9 @@ impl<'v> Evaluation<'v> {
         let result = catch_unwind(AssertUnwindSafe(|| context.resolve(&compiled.runnable)));
         result.unwrap_or(Err(ExecutionError::MissingArgumentOrTarget)).map_err(|error| {
             Verdict::Error(match (&error, unreadable().next()) {
+                (ExecutionError::UndeclaredReference(name), _) if name.starts_with(used::VARIABLE) => {
+                    used::UNKNOWN.to_owned()
+                }
                 (ExecutionError::UndeclaredReference(_), Some(why)) => why.to_string(),
                 _ => in_words(&error, &compiled.reads),
             })
@@ -141,13 +148,17 @@ impl<'v> Evaluation<'v> {
 
 struct Scope<'s, 'v> {
     evaluation: &'s Evaluation<'v>,
-    compiled: &'s Compiled,
+    expression: &'s Expression,
 }
 
 impl VariableResolver for Scope<'_, '_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
-        if let Some((_, pattern)) = self.compiled.patterns.iter().find(|(known, _)| known == name) {
+        if let Some((_, pattern)) = self.expression.compiled().patterns.iter().find(|(known, _)| known == name) {
             return Some(CowVal::Borrowed(pattern));
+        }
+        if let Some(number) = name.strip_prefix(used::VARIABLE) {
+            let (question, _) = self.expression.questions().get(number.parse::<usize>().ok()?)?;
+            return Some(CowVal::owned(CelBool::from(self.evaluation.lately?.answer(question)?)));
         }
         Some(CowVal::Borrowed(self.evaluation.values.get(&Variable::named(name)?)?.as_deref().ok()?))
     }

@@ -11,6 +11,7 @@ use super::functions::{ENVIRONMENT, FUNCTIONS, Guard, OF_OPTIONALS, Pattern, rep
 use super::number::EXACT_WHOLE_NUMBERS;
 use super::operators::REPLACED;
 use super::reads::{Reads, Variable, text_of};
+use super::used::{self, Question};
 
 const MAX_BYTES: usize = 8 * 1024;
 const MAX_DEPTH: u16 = 24;
@@ -29,6 +30,7 @@ pub(super) struct Compiled {
     /// `runnable` has each as a variable of this name.
     pub patterns: Vec<(String, Pattern)>,
     pub reads: Reads,
+    questions: Vec<(Question, usize)>,
 }
 
 #[derive(Debug)]
@@ -50,7 +52,7 @@ impl Expression {
             Mistake { at: offset(source, line, column), message: format!("this is not CEL: {}", plainly(&why)) }
         })?;
         let (mut runnable, mut reads) = (parsed.clone(), Reads::default());
-        let mut compiler = Compiler { positions, locals: Vec::new(), patterns: Vec::new() };
+        let mut compiler = Compiler { positions, locals: Vec::new(), patterns: Vec::new(), questions: Vec::new() };
         compiler.node(&mut runnable, 0)?;
         reads.add(&parsed);
         Ok(Self(Arc::new(Compiled {
@@ -58,12 +60,18 @@ impl Expression {
             parsed,
             runnable,
             patterns: compiler.patterns,
+            questions: compiler.questions,
             reads,
         })))
     }
 
     pub fn source(&self) -> &str {
         &self.0.source
+    }
+
+    /// Each call of `used`, with the byte at which it names its permission.
+    pub fn questions(&self) -> &[(Question, usize)] {
+        &self.0.questions
     }
 
     /// The parts of the request that it reads, such as `args.amount`.
@@ -73,7 +81,7 @@ impl Expression {
             [] => vec![(*variable).to_owned()],
             members => members.iter().map(|(name, _)| format!("{variable}.{}", name.exact)).collect(),
         });
-        named.collect()
+        named.chain(self.questions().iter().map(|(it, _)| format!("earlier use of {}", it.permission))).collect()
     }
 
     pub(super) fn compiled(&self) -> &Compiled {
@@ -100,6 +108,7 @@ struct Compiler {
     /// The variables of the loops around the node at hand.
     locals: Vec<String>,
     patterns: Vec<(String, Pattern)>,
+    questions: Vec<(Question, usize)>,
 }
 
 impl Compiler {
@@ -111,6 +120,13 @@ impl Compiler {
         match &mut node.expr {
             Expr::Ident(name) => self.variable(id, name),
             Expr::Select(select) => self.node(&mut select.operand, deeper),
+            Expr::Call(call) if call.func_name == "used" => {
+                let question = Question::of(id, call).map_err(|(id, why)| self.mistake(id, why))?;
+                let at = self.mistake(call.args.first().map_or(id, |name| name.id), "").at;
+                node.expr = Expr::Ident(format!("{}{}", used::VARIABLE, self.questions.len()));
+                self.questions.push((question, at));
+                Ok(())
+            }
             Expr::Call(call) => self.call(id, call, deeper),
             Expr::List(list) => list.elements.iter_mut().try_for_each(|item| self.node(item, deeper)),
             Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
@@ -177,8 +193,9 @@ impl Compiler {
         let Some(guard) = listed.or(OF_OPTIONALS.contains(&name).then_some(Guard::None)) else {
             let names = FUNCTIONS.iter().flat_map(|(_, names)| *names).chain(&OF_OPTIONALS);
             let known = names.copied().collect::<Vec<_>>().join(", ");
-            let message =
-                format!("unknown function `{name}`; a rule has has, all, exists, exists_one, map, filter, {known}");
+            let message = format!(
+                "unknown function `{name}`; a rule has has, all, exists, exists_one, map, filter, used, {known}"
+            );
             return Err(self.mistake_at_name(id, name, message));
         };
         let shape = (call.target.is_some(), call.args.len() + usize::from(call.target.is_some()));

@@ -18,8 +18,10 @@ mod path;
 mod query;
 mod reads;
 mod unreadable;
+mod used;
 
 pub use conditions::{Condition, Conditions, Judged, Kind};
 pub use evaluation::{Args, Shown, Variables, Verdict};
 pub use expression::Expression;
 pub use reads::Variable;
+pub use used::{Lately, Question};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::rate_limit::PastCap;
 use crate::domain::approval::Remark;
 use crate::gate::Refusal;
 use crate::gate::intent::McpReply;
@@ -12,6 +13,7 @@ use crate::rules::Judged;
 pub fn answer(
     refusal: Refusal,
     unmet: Option<&Judged>,
+    past_cap: Option<PastCap<'_>>,
     remark: Option<&Remark>,
     reply: &McpReply,
 ) -> Option<(u16, String)> {
@@ -19,7 +21,16 @@ pub fn answer(
     let words = match unmet.map(|it| (it.refuses(), &it.condition.name, it.in_words())) {
         Some((true, rule, why)) => format!("the rule {rule} refused it (forbidden). Do not repeat it as it is. {why}"),
         Some((false, rule, why)) => format!("{} It was held by the rule {rule}. {why}", words(refusal, reply)?),
-        None => words(refusal, reply)?,
+        None => match (past_cap, refusal) {
+            (Some(PastCap { rule, message, can_ever_fit: true }), Refusal::LimitReached { retry_after }) => format!(
+                "the rule {rule} refused it (rate_limited). {message} The limit starts anew in {} seconds.",
+                retry_after.as_secs_f64().ceil()
+            ),
+            (Some(PastCap { rule, message, .. }), _) => {
+                format!("the rule {rule} refused it (rate_limited). Do not repeat it as it is. {message}")
+            }
+            (None, _) => words(refusal, reply)?,
+        },
     };
     let remark = match remark {
         Some(Remark::Reason(reason)) => format!(" Their reason: {reason}"),

@@ -119,6 +119,7 @@ fn assemble(settings: &Arc<ServeSettings>, hangups: Signal) -> anyhow::Result<Op
     tokio::spawn(Reloader::new(gate.clone(), source, RulesMetrics::register(&mut metrics)).run(hangups));
     tokio::spawn(gate.clone().report_tallies());
     tokio::spawn(gate.clone().keep_people_noted());
+    tokio::spawn(gate.clone().watch_permissions());
     backend_files::follow(gate.clone(), &mut metrics);
     webhook::start(settings.webhook.clone(), gate.clone(), database.clone(), &mut metrics)?;
     Ok(Ops { health: Health::new(database.clone(), settings.gate.mode), gate, database, store_metrics, metrics })

@@ -99,9 +99,12 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
         _ => {}
     }
     let unmet = handling.unmet.as_deref().filter(|_| refusal.can_be_a_rules());
-    if let Some(unmet) = unmet {
+    let past_cap = rate_limit::past_cap(&handling.quotas).filter(|_| matches!(refusal, Refusal::LimitReached { .. }));
+    let told = unmet.map(|it| [it.condition.name.clone(), it.in_words()]);
+    let told = told.or_else(|| past_cap.as_ref().map(|it| [it.rule.to_owned(), it.message.clone()]));
+    if let Some(told) = told.clone() {
         body.pop();
-        let [rule, message] = [unmet.condition.name.clone(), unmet.in_words()].map(serde_json::Value::from);
+        let [rule, message] = told.map(serde_json::Value::from);
         body += &format!(r#","rule":{rule},"message":{message}}}"#);
     }
     if let Some(remark) = handling.remark.as_ref().and_then(|remark| serde_json::to_string(remark).ok()) {
@@ -126,7 +129,7 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
             return deny(code, 200, &headers, String::new(), event_id);
         }
     }
-    let rule = unmet.map(|unmet| unmet.in_words());
+    let rule = told.map(|[_, message]| message);
     if let Some(page) = route.and_then(|route| refusal_page::for_refusal(refusal, rule, route, sent, event_id)) {
         headers.extend(page.headers);
         return deny(code, page.status, &headers, page.body, event_id);
@@ -134,7 +137,7 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
     let for_mcp = handling
         .reply_to
         .as_ref()
-        .and_then(|reply| mcp_refusal::answer(refusal, unmet, handling.remark.as_ref(), reply));
+        .and_then(|reply| mcp_refusal::answer(refusal, unmet, past_cap, handling.remark.as_ref(), reply));
     let (http_status, body) = for_mcp.unwrap_or((http_status, body));
     deny(code, http_status, &headers, body, event_id)
 }

@@ -15,7 +15,7 @@ pub fn headers(quotas: &[Quota]) -> impl Iterator<Item = (&'static str, String)>
         let (whose, dash, measure) = match &quota.of {
             Counted::Subject => ("", "", ""),
             Counted::Project => ("project", "-", ""),
-            Counted::Permission { rule, is_sum } => (rule.as_str(), "-", if *is_sum { r#";qu="amount""# } else { "" }),
+            Counted::Permission(cap) => (cap.rule.as_str(), "-", if cap.is_sum { r#";qu="amount""# } else { "" }),
         };
         let [most, left] = [quota.rate.requests, quota.left as u64].map(|count| count.min(LARGEST));
         let (window, resets_in) = (quota.window.as_secs(), quota.resets_in().as_secs_f64().ceil() as u64);
@@ -24,4 +24,25 @@ pub fn headers(quotas: &[Quota]) -> impl Iterator<Item = (&'static str, String)>
         let _ = write!(standings, r#"{comma}"{whose}{dash}{unit}";r={left};t={resets_in}"#);
     }
     [("ratelimit-policy", policies), ("ratelimit", standings)].into_iter().filter(|(_, list)| !list.is_empty())
+}
+
+/// Why a permission's limit refused a request.
+pub struct PastCap<'a> {
+    pub rule: &'a str,
+    pub message: String,
+    /// False for an amount that is more than a whole window allows.
+    pub can_ever_fit: bool,
+}
+
+pub fn past_cap(quotas: &[Quota]) -> Option<PastCap<'_>> {
+    let Quota { of: Counted::Permission(cap), rate, left, .. } = Quota::exceeded(quotas)? else { return None };
+    let too_small =
+        quotas.iter().find(|it| matches!(it.of, Counted::Permission(_)) && it.asked > it.rate.requests as f64);
+    let rule = &cap.rule;
+    let message = cap.message.clone().unwrap_or_else(|| match (cap.is_sum, too_small) {
+        (true, Some(whole)) => format!("The amount is more than the whole of the limit {rule}, {}.", whole.rate),
+        (true, None) => format!("The amount is more than is left of the limit {rule}: {} of {rate}.", left.max(0.0)),
+        (false, _) => format!("The limit {rule}, {rate}, is used up."),
+    });
+    Some(PastCap { rule, message, can_ever_fit: too_small.is_none() })
 }

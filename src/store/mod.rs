@@ -8,6 +8,7 @@ pub mod bootstrap;
 pub mod changes;
 pub mod lookup;
 pub mod metrics;
+pub mod permission_uses;
 pub mod pg;
 pub mod schema;
 pub mod seal_age;

@@ -145,6 +145,11 @@ test("the portal's administrator manages projects, limits and subjects everywher
   await ui.press("Save limit");
   await ui.shows(`Saved the limit of ${subject}`);
   assert.deepEqual([(await charges(token)).status, (await charges(token)).status], [200, 429]);
+  await ui.press("Set a limit");
+  await ui.type("Subject", "project:acme");
+  await ui.type("Per day", "5000");
+  await ui.press("Save limit");
+  await ui.shows("0 of 5,000 today");
   await ui.refresh();
   await ui.row(subject).getByText("1 of 1 this month").waitFor();
 

@@ -28,7 +28,7 @@ export function limitsTab(context) {
   const pages = pagedList(api, within(project, "limits"), (/** @type {Limit[]} */ limits) =>
     limits.length
       ? limitTable(context, limits)
-      : empty("No limits", "A subject with none may call as often as it likes."),
+      : empty("No limits", "With none, callers may call as often as they like."),
   );
   const add = button("Set a limit", () => setLimit(context), { kind: "primary", symbol: "plus" });
   const hint = `Windows are fixed, in UTC.${scope.isAdmin ? "" : " The portal's administrators set them."}`;
@@ -58,7 +58,7 @@ function limitTable(context, rows) {
     label: "Limits",
     rows,
     columns: [
-      { label: "Subject", cell: (limit) => subjectName(limit.subject) },
+      { label: "Subject or project", cell: (limit) => subjectName(limit.subject) },
       { label: "Used", cell: (limit) => el("ul", { class: "windows" }, limit.windows.map(windowUse)) },
       ...(context.scope.isAdmin ? [actionsColumn(buttons)] : []),
     ],
@@ -104,7 +104,8 @@ function usageTable({ items, notes, since }, project) {
  * @param {Limit} [limit]
  */
 function setLimit(context, limit) {
-  const who = input("");
+  const project = context.scope.current();
+  const who = input(project ? `project:${project}` : "");
   const controls = Object.entries(UNITS).map(([unit, name]) => {
     const current = limit?.windows.find((window) => window.unit === unit);
     const control = input(String(current?.requests ?? ""), { inputmode: "numeric" });
@@ -120,9 +121,9 @@ function setLimit(context, limit) {
   openChange(context, {
     title: limit ? `Limit of ${limit.subject}` : "Set a limit",
     intro:
-      "Past any of these, the subject gets 429 in every project until the window ends. Leave a field empty for no limit.",
+      "Past any of these, the answer is 429 until the window ends. A subject's limit holds in every project, and a project's for all its callers together. Leave a field empty for no limit.",
     fields: [
-      !limit && field("Subject", who, "Such as api_app:customer."),
+      !limit && field("Subject", who, "Such as api_app:customer, or project:acme for a whole project."),
       el(
         "div",
         { class: "rates" },
@@ -146,7 +147,7 @@ function setLimit(context, limit) {
 function removeLimit(context, { subject, version }) {
   openChange(context, {
     title: `Remove the limit of ${subject}?`,
-    intro: "It may then call as often as it likes.",
+    intro: "Its requests are then no longer counted.",
     action: "Remove limit",
     isDestructive: true,
     write: () => ({ method: "DELETE", path: ["limits", subject], body: { expected_version: version } }),

@@ -15,7 +15,7 @@ use super::problem::Problem;
 use crate::admin::keys::KeyWithUse;
 use crate::admin::noted_uses::RoleWithUse;
 use crate::admin::questions::KeySearch;
-use crate::admin::{approvals, keys, ledger, limits, noted_uses, projects, roles, subjects};
+use crate::admin::{approvals, budgets, keys, ledger, limits, noted_uses, projects, roles, subjects};
 use crate::domain::access::CredentialKind;
 use crate::domain::facts::ProjectState;
 use crate::domain::identifier::{KeyId, ProjectId};
@@ -130,6 +130,8 @@ struct Me {
     roles: Vec<roles::HeldRole>,
     /// The caller's own limit, and those of the projects in which it has a role.
     limits: Vec<limits::LimitRecord>,
+    /// The permissions' limits that the caller has drawn on, in windows that are still open.
+    budgets: Vec<budgets::Budget>,
 }
 
 async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
@@ -147,6 +149,7 @@ async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
         now: call.now,
         roles,
         limits,
+        budgets: budgets::drawn_on(session, &caller.actor.subject).await?,
     })
 }
 

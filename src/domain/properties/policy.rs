@@ -107,7 +107,7 @@ prop_compose! {
         project in fact((1..99, select(ProjectState::ALL)).prop_map(|(version, state)| Project { version, state })),
         grants in prop_oneof![9 => prop::collection::vec(grants(), 0..5).prop_map(Ok), 1 => Just(Err(Corrupt))],
     ) -> Case {
-        let permission = Permission { name: "p".parse().unwrap(), lowest_role, also: also.into_iter().collect(), read_only, approval, approval_wait: None, conditions: Default::default() };
+        let permission = Permission { name: "p".parse().unwrap(), lowest_role, also: also.into_iter().collect(), read_only, approval, approval_wait: None, conditions: Default::default(), limit: None, watching: Default::default() };
         Case { permission, credential, subject, groups, key_project, key_expires_at, project, grants }
     }
 }

@@ -22,6 +22,10 @@ use crate::support::terminal::quoted;
 const OTHER_TOOLS: &str = "*";
 /// Under `methods`, this gives the permission to answer the server's request of that name.
 const ROOTS: &str = "roots/list";
+/// The methods that can need the permission under `resources`, and under `prompts`.
+const RESOURCE_METHODS: &[&str] =
+    &["resources/read", "resources/subscribe", "resources/unsubscribe", "subscriptions/listen", "completion/complete"];
+const PROMPT_METHODS: &[&str] = &["prompts/get", "completion/complete"];
 const UNKNOWN_METHOD: &str = "unknown_method";
 
 mapping!(McpEntry, "`mcp`" {
@@ -133,6 +137,18 @@ impl McpRules {
     pub fn unnamed_argument(&self, message: &Message) -> Option<String> {
         let Ask::Tool(tool) = &message.ask else { return None };
         self.catalog()?.tool(tool)?.unnamed_among(message.arguments()?)
+    }
+
+    /// The operation of each call that needs a permission of its own, with that permission.
+    pub fn operations<'a>(&'a self, route: &'a OperationId) -> impl Iterator<Item = (OperationId, &'a Permission)> {
+        let tools = self.tools.iter().map(|(name, it)| (if name == OTHER_TOOLS { "tools/call" } else { name }, it));
+        let of_kind = |needs: &'a Option<Needs>, methods: &'static [&'static str]| {
+            let unlisted = methods.iter().filter(|method| !self.methods.contains_key(**method));
+            unlisted.filter_map(move |method| Some((*method, needs.as_ref()?)))
+        };
+        let kinds = of_kind(&self.resources, RESOURCE_METHODS).chain(of_kind(&self.prompts, PROMPT_METHODS));
+        let listed = self.methods.iter().map(|(name, it)| (name.as_str(), it));
+        tools.chain(kinds).chain(listed).filter_map(move |(name, needs)| Some((operation(route, name)?, &needs.0)))
     }
 
     /// A lenient server would take `Drop_Table ` for a listed tool, which needs more than `*` does.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Write;
-use crate::domain::limit::{Rate, Unit};
+use crate::domain::limit::{Charge, Rate, Unit};
 use crate::domain::quota::{Counted, Quota};
 
 pub struct Counters<'a> {
@@ -44,9 +44,12 @@ impl<'a> Counters<'a> {
                 quotas.extend(self.windows(&format!("project:{project}"), Counted::Project, 1.0));
             }
         }
-        if let Some(charge) = &conditions.charge {
-            let of = Counted::Permission { rule: charge.rule.clone(), is_sum: charge.amount.is_some() };
-            quotas.extend(self.windows(&format!("{subject}\t{}", charge.budget()), of, charge.asked()));
+        if let Some(Charge { cap, amount }) = &conditions.charge {
+            quotas.extend(self.windows(
+                &format!("{subject}\t{}", cap.budget),
+                Counted::Permission(cap.clone()),
+                *amount,
+            ));
         }
         quotas
     }

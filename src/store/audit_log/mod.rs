@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::batch::{Batcher, Claim, Share};
 use super::changes::{Changes, Watch};
 use super::metrics::StoreMetrics;
+use super::permission_uses::{Found, Uses};
 use super::pg::database::{Database, Unavailable};
 use super::pg::statement::OnPrimary;
 use crate::domain::approval::Remark;
@@ -37,7 +38,9 @@ pub struct Conditions {
     /// The subject's limit and the project's must have room for an admission, which takes some.
     pub is_limited: bool,
     /// The same for the permission's limit.
-    pub charge: Option<Box<Charge>>,
+    pub charge: Option<Charge>,
+    /// What `used` must still answer, and the use that an admission is.
+    pub uses: Option<Box<Uses>>,
     /// The row says `allowed` only if it can use this approval up. If there is none, one is opened.
     pub approval: Option<Box<NeededApproval>>,
     /// The MCP session must be the subject's.
@@ -49,7 +52,11 @@ pub struct Conditions {
 impl Conditions {
     /// Whether the commit must have the subject to itself, on every gate.
     fn takes_a_turn(&self) -> bool {
-        self.is_limited || self.charge.is_some() || self.approval.is_some() || self.changes_a_session()
+        self.is_limited
+            || self.charge.is_some()
+            || self.uses.is_some()
+            || self.approval.is_some()
+            || self.changes_a_session()
     }
 
     fn changes_a_session(&self) -> bool {
@@ -93,6 +100,8 @@ pub enum Recorded {
         pending: Option<Uuid>,
         reason: Reason,
     },
+    /// `used` has these answers, and not those that were assumed, so there is no row.
+    Misjudged(Vec<Found>),
     /// The facts have changed or the decision has lapsed, so there is no row.
     Stale,
     /// Another commit had the subject's turn for too long, so there is no row.

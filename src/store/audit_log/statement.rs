@@ -14,6 +14,7 @@ use crate::domain::audit::AuditEvent;
 use crate::domain::limit::Charge;
 use crate::domain::reason::{Outcome, Reason};
 use crate::store::changes::{Changes, Position};
+use crate::store::permission_uses::{self, Found};
 use crate::store::pg::database::{Lease, Unavailable};
 use crate::store::pg::statement::{Statement, query};
 
@@ -72,7 +73,10 @@ impl Statement for Commit {
                 true => read_status(&write.event, status, retry_afters.next().flatten()).ok_or(Unavailable)?,
                 false => Recorded::Stale,
             };
-            let is_settled = !matches!(recorded, Recorded::Stale | Recorded::Busy | Recorded::Obstructed(_));
+            let is_settled = !matches!(
+                recorded,
+                Recorded::Stale | Recorded::Busy | Recorded::Obstructed(_) | Recorded::Misjudged(_)
+            );
             let quotas = counters.as_ref().filter(|_| is_settled).map(|counters| counters.quotas_of(write));
             let remark = remark.filter(|it| !it.is_empty()).and_then(|it| serde_json::from_str(it).ok());
             Ok(Committed { recorded, quotas: quotas.unwrap_or_default(), remark })
@@ -102,6 +106,7 @@ fn read_status(event: &AuditEvent, status: Option<&str>, retry_after: Option<f64
             Recorded::PastBudget { pending: Some(detail.parse().ok()?), reason: event.reason }
         }
         ("unwritten_session", None) => Recorded::Obstructed(detail.parse().ok()?),
+        ("misjudged", None) => Recorded::Misjudged(Found::read(detail)),
         ("stale", None) => Recorded::Stale,
         ("busy", None) => Recorded::Busy,
         ("limit_recorded", Some(retry_after)) => Recorded::OverLimit { event_id: Some(event_id), retry_after },
@@ -117,12 +122,13 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map
     if let Some(approval) = conditions.approval.as_deref().and_then(|needed| needed.asked(event)) {
         add("approval", approval);
     }
-    if let Some(charge) = conditions.charge.as_deref() {
-        add("budget", charge.budget().into());
-        add("rates", rates(charge).into());
-        add("amount", charge.asked().to_string().into());
-        add("past_limit", json!({"rule": charge.rule}));
+    if let Some(Charge { cap, amount }) = &conditions.charge {
+        add("budget", cap.budget.as_str().into());
+        add("rates", cap.rates.as_array().into());
+        add("amount", amount.to_string().into());
+        add("rule", cap.rule.as_str().into());
     }
+    conditions.uses.iter().flat_map(|uses| uses.fields()).for_each(|(name, value)| add(name, value));
     if conditions.changes_a_session() {
         add("session", true.into());
     }
@@ -130,12 +136,6 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map
         add("past_budget", true.into());
     }
     Some(fields).filter(|fields| !fields.is_empty())
-}
-
-/// As PostgreSQL writes an array.
-fn rates(charge: &Charge) -> String {
-    let rates = charge.limit.by_unit().map(|rate| rate.map_or_else(|| "NULL".to_owned(), |most| most.to_string()));
-    format!("{{{}}}", rates.collect::<Vec<_>>().join(","))
 }
 
 async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turns: bool) -> Result<Vec<Row>, Error> {
@@ -147,6 +147,7 @@ async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turn
     if takes_turns {
         further.insert("conditions".to_owned(), json!(column(w, further_conditions)));
         further.insert("patience".to_owned(), PATIENCE.into());
+        further.extend(permission_uses::watches(w.iter().filter_map(|write| write.conditions.uses.as_deref())));
     }
     further.extend(held::sessions(w).map(|sessions| ("sessions".to_owned(), sessions)));
     details.extend((!further.is_empty()).then(|| Some(Value::Object(further).to_string())));

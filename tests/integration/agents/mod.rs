@@ -4,6 +4,7 @@ mod answers;
 mod approvals;
 mod binding;
 mod bodies;
+mod budgets;
 mod diagnosis;
 mod mcp;
 mod mcp_catalog;
@@ -12,6 +13,7 @@ mod mcp_refusals;
 mod mcp_side_doors;
 mod session_client;
 mod sessions;
+mod used;
 mod waiting;
 mod webhook;
 

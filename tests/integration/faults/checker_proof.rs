@@ -69,6 +69,11 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
         DELETE FROM ql3.project_role_bindings WHERE version > 1;
         DELETE FROM ql3.group_role_bindings WHERE version > 1;
         DELETE FROM ql3.limits;
+        DELETE FROM ql3.limit_usage;
+        DELETE FROM ql3.permission_uses;
+        INSERT INTO ql3.permission_uses VALUES ('user:sso:innocent', 'private.read', now(), gen_random_uuid());
+        INSERT INTO ql3.limit_usage (subject_type, subject_id, budget, counted_at, admitted)
+        VALUES ('user', 'sso:innocent', 'pay#amount', now(), '{10,10,10,10,10}');
         UPDATE ql3.identity_subjects SET state = 'active';
         UPDATE ql3.project_role_bindings SET expires_at = NULL;
         UPDATE ql3.group_role_bindings SET expires_at = NULL;
@@ -78,7 +83,14 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
     stack.grant("default", "user:sso:mover", "viewer").await;
     stack.admin(&["key", "revoke", "steady"]).await;
 
-    let earlier = load.exchanges(|it| !matches!(it.caller.standing, Standing::Changing(_)));
+    let innocent = |path: &str, standing| Caller {
+        path: path.into(),
+        ..Caller::in_group(&rig.issuer, "innocent", "readers", standing)
+    };
+    load.at_once(vec![innocent("/send", Standing::Sending), innocent("/pay/1.00", Standing::Paying)]).await;
+
+    // A read would be noted again.
+    let earlier = load.exchanges(|it| !matches!(it.caller.standing, Standing::Changing(_) | Standing::Reading));
     load.at_once(earlier.into_iter().map(|it| it.caller).chain([revoked]).collect()).await;
 
     let found = violations(&rig).await;
@@ -87,6 +99,10 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
         "AdmittedOnLostGroup",
         "AdmittedOnEndedGrant",
         "AdmittedPastLimit",
+        "SpentPastBudget",
+        "RefusedWithinBudget",
+        "UseMissed",
+        "UseMadeUp",
         "GoodCallerRefused",
         "CommandBelied",
         "ApprovalUsedTwice",

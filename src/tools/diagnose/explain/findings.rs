@@ -3,6 +3,7 @@
 use anyhow::anyhow;
 
 use super::{Asker, Case, Step, Supposed};
+use crate::admin::budgets::{self, Budget, BudgetWindow};
 use crate::admin::limits::{self, LimitRecord};
 use crate::admin::session;
 use crate::authn::{self, Authenticator, PresentedCredential};
@@ -13,6 +14,7 @@ use crate::domain::bearer::BearerPath;
 use crate::domain::facts::{Caller, FactQuery, Facts, ProjectState, StoredKey};
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::KeyId;
+use crate::domain::limit::Charge;
 use crate::domain::person::ActsFor;
 use crate::domain::policy::Decision;
 use crate::domain::reason::Reason;
@@ -22,6 +24,7 @@ use crate::gate::evaluate::{FactSource, evaluate};
 use crate::registry::Registry;
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
+use crate::store::permission_uses;
 use crate::store::pg::connect::{Connector, Target};
 use crate::store::pg::database::Database;
 use crate::tools::diagnose::ask;
@@ -38,11 +41,31 @@ pub(super) struct Findings<'a> {
     pub facts: Option<Facts>,
     /// The subject's limit and the project's, if the policy lets the request pass or wait.
     pub limits: Vec<LimitRecord>,
+    /// The same for the permission's.
+    pub budget: Option<(Charge, Budget)>,
     credential: String,
 }
 
 impl<'a> Findings<'a> {
+    /// Like the gate, it decides again once it knows what `used` answers.
     pub async fn gather(
+        settings: &ServeSettings,
+        registry: &Registry,
+        case: &Case<'_>,
+        asker: &'a Asker,
+    ) -> anyhow::Result<Self> {
+        let found = Self::gather_once(settings, registry, case, asker).await?;
+        let Some((subject, decision)) = found.subject.as_ref().zip(found.decision.as_ref()) else { return Ok(found) };
+        let Some(uses) = case.request.uses(registry, subject, decision).filter(|uses| !uses.assumed.is_empty()) else {
+            return Ok(found);
+        };
+        let database = Database::unchecked(Connector::new(settings.database.clone(), Target::Primary)?)?;
+        let answers = permission_uses::ask(&database, subject, &uses).await;
+        case.request.learn(subject, &answers.map_err(|_| anyhow!("the database did not say what {subject} has used"))?);
+        Self::gather_once(settings, registry, case, asker).await
+    }
+
+    async fn gather_once(
         settings: &ServeSettings,
         registry: &Registry,
         case: &Case<'_>,
@@ -61,6 +84,7 @@ impl<'a> Findings<'a> {
             key_id: None,
             facts: None,
             limits: Vec::new(),
+            budget: None,
             credential,
         };
         let mut path = None;
@@ -100,10 +124,25 @@ impl<'a> Findings<'a> {
             self.limits =
                 session::read(connector, async |session| limits::binding(session, subject, &project).await).await?;
         }
-        if self.limits.iter().any(|limit| limit.full_window().is_some()) {
+        if let Some((subject, charge)) =
+            self.subject.as_ref().zip(self.decision.as_ref().and_then(|it| request.charge(it)))
+        {
+            let budget =
+                session::read(connector, async |session| budgets::of_charge(session, subject, &charge).await).await?;
+            self.budget = budget.map(|budget| (charge, budget));
+        }
+        let could_pass = self.decision.as_ref().is_some_and(|it| it.allows() || it.awaits_approval());
+        if self.limits.iter().any(|limit| limit.full_window().is_some()) || (could_pass && self.full_budget().is_some())
+        {
             self.reason = Reason::LimitReached;
         }
         Ok(())
+    }
+
+    /// The rule, and the longest of its windows that has no room for the request.
+    pub fn full_budget(&self) -> Option<(&str, &BudgetWindow)> {
+        let (charge, budget) = self.budget.as_ref()?;
+        Some((&charge.cap.rule, budget.windows.iter().rfind(|window| !window.has_room_for(charge.amount))?))
     }
 
     async fn decide_for_supposed(
@@ -164,6 +203,7 @@ impl<'a> Findings<'a> {
             ("Person", self.describe_person()),
             ("Role", self.describe_role(case)),
             ("Limit", self.limits.iter().map(describe_limit).reduce(|one, next| format!("{one}; {next}"))),
+            ("Limit", self.budget.as_ref().map(describe_budget)),
         ];
         steps.into_iter().filter_map(|(name, found)| Some(Step { name, found: found? })).collect()
     }
@@ -275,6 +315,12 @@ fn is_read(asker: &Asker, case: &Case<'_>) -> bool {
         Asker::Bearer(_) => CredentialKind::ApiKey,
     };
     case.request.resolved.route.credentials.can_carry(kind)
+}
+
+fn describe_budget((Charge { cap, amount }, budget): &(Charge, Budget)) -> String {
+    let used: Vec<_> = budget.windows.iter().map(ToString::to_string).collect();
+    let asked = if cap.is_sum { format!("; this is for {amount}") } else { String::new() };
+    format!("{}: used {}{asked}", cap.rule, used.join(", "))
 }
 
 fn describe_limit(limit: &LimitRecord) -> String {

@@ -90,6 +90,7 @@ pub async fn explain(
 
     let (call, asker) = (body.call(&resolved.route, request), asker()?);
     let mut request = Request::new(resolved, request, call);
+    request.assumptions = Some(gate::Assumptions::given(Default::default()).into());
     request.offered = match &asker {
         Asker::Bearer(Some(bearer)) if bearer::is_presentable(bearer.expose()) => Offered::Token(bearer.clone()),
         Asker::Bearer(Some(_)) => Offered::Unreadable,

@@ -151,6 +151,13 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             "--project",
             case.project?.as_str(),
         ]),
+        Reason::LimitReached if findings.full_budget().is_some() => {
+            let (rule, window) = findings.full_budget()?;
+            Fix::new(format!(
+                "{} is left until {:.0}; to allow more, raise `{rule}` in the registry",
+                window.left, window.resets_at
+            ))
+        }
         Reason::LimitReached => {
             let full =
                 findings.limits.iter().filter_map(|limit| Some((limit.full_window()?.resets_at, &limit.subject)));

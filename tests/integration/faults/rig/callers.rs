@@ -4,7 +4,7 @@ use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 
-use super::{RUNS, short_or_long};
+use super::{RUNS, ruled, short_or_long};
 use crate::support::*;
 
 /// Only the noisy neighbours and their one good caller ask for it, and only through Envoy.
@@ -33,6 +33,11 @@ pub enum Standing {
     /// It has no role, or a wrong secret.
     Unwelcome,
     Limited,
+    /// Its permission limits the sum of its amounts.
+    Paying,
+    /// Once it has been admitted as `Reading`, it is refused as `Sending`.
+    Reading,
+    Sending,
     /// Each of its requests needs an approval.
     Held,
 }
@@ -100,6 +105,7 @@ pub async fn create(postgres: &Postgres) {
         .chain((0..grants).map(|grant| entry("api_app", &format!("temporary-{grant}"), "default", None)))
         .chain((0..=approvals).map(|agent| entry("agent", &format!("agent-{agent}"), "default", Some("operator"))))
         .chain(limits().map(|limit| entry("api_app", limit.name, "default", Some("viewer"))))
+        .chain(ruled::PLAN_PROGRAMS.map(|name| entry("api_app", name, ruled::PLAN_PROJECT, Some("viewer"))))
         .chain([
             entry("api_app", "no-role", "default", None),
             entry("api_app", "neighbour", NOISY_PROJECT, Some("viewer")),

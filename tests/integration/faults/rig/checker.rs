@@ -7,6 +7,7 @@ use super::administrator::Probe;
 use super::callers::{self, Standing};
 use super::history::{Forwarded, History, Row};
 use super::reports::{Counted, Total};
+use super::ruled;
 use super::traffic::{Exchange, Outcome};
 
 /// The promise is 128 MB, of which a release build's code takes up to 16.
@@ -29,6 +30,16 @@ pub enum Violation {
         admitted: usize,
         window: jiff::Timestamp,
     },
+    SpentPastBudget {
+        subject: String,
+        cents: u64,
+    },
+    /// Its subject's earlier rows leave room for it.
+    RefusedWithinBudget(Row),
+    /// A send was admitted after its subject's read.
+    UseMissed(Row),
+    /// A send was refused for a read that no row shows.
+    UseMadeUp(Row),
     /// With anything but success or 503.
     GoodCallerRefused(Exchange),
     /// With nothing wrong but another caller's traffic.
@@ -64,6 +75,8 @@ impl History {
             Self::recording,
             Self::access,
             Self::ends_and_limits,
+            Self::budgets,
+            Self::uses,
             Self::approvals,
             Self::exporting,
             Self::sealed,
@@ -135,7 +148,52 @@ impl History {
                 }
             }
         }
+        let on_plan = self.allowed_rows().filter(|row| row.project_id.as_deref() == Some(ruled::PLAN_PROJECT));
+        let seconds = group(on_plan, |row| row.occurred_at.as_second()).into_values();
+        violations.extend(seconds.filter(|rows| rows.len() > ruled::PLAN).map(|rows| Violation::AdmittedPastLimit {
+            subject: format!("project:{}", ruled::PLAN_PROJECT),
+            admitted: rows.len(),
+            window: rows[0].occurred_at,
+        }));
         violations
+    }
+
+    fn budgets(&self) -> Vec<Violation> {
+        let cents =
+            |row: &Row| row.details["params"]["amount"].as_str().unwrap().replace('.', "").parse::<u64>().unwrap();
+        let payments = self.rows.iter().filter(|row| row.operation_id == "pay" && row.subject().is_some());
+        let mut violations = Vec::new();
+        for ((subject, _), rows) in
+            group(payments, |row| (row.subject().unwrap(), row.occurred_at.as_second() / 86_400))
+        {
+            let admitted = || rows.iter().copied().filter(|row| row.outcome == "allowed");
+            let total = admitted().map(cents).sum();
+            if total > ruled::BUDGET {
+                violations.push(Violation::SpentPastBudget { subject, cents: total });
+            }
+            for refused in rows.iter().filter(|row| row.reasons == ["limit_reached"]) {
+                let spent: u64 = admitted().filter(|row| row.occurred_at <= refused.occurred_at).map(cents).sum();
+                if spent + cents(refused) <= ruled::BUDGET {
+                    violations.push(Violation::RefusedWithinBudget((*refused).clone()));
+                }
+            }
+        }
+        violations
+    }
+
+    /// Rows of one commit have the same date, and may have been settled in either order.
+    fn uses(&self) -> Vec<Violation> {
+        let reads = group(self.allowed_rows().filter(|row| row.operation_id == "private.read"), |row| row.subject());
+        let judge = |send: &Row| {
+            let first_read = reads.get(&send.subject()).map(|rows| rows[0].occurred_at);
+            if send.outcome == "allowed" && first_read.is_some_and(|read| read < send.occurred_at) {
+                return Some(Violation::UseMissed(send.clone()));
+            }
+            let was_held_against_it = send.details["conditions"]["require"][0] == "false";
+            (was_held_against_it && first_read.is_none_or(|read| read > send.occurred_at))
+                .then(|| Violation::UseMadeUp(send.clone()))
+        };
+        self.rows.iter().filter(|row| row.operation_id == "mail.send").filter_map(judge).collect()
     }
 
     fn approvals(&self) -> Vec<Violation> {

@@ -54,6 +54,7 @@ impl History {
         let Exchange { began, ended, .. } = *exchange;
         match exchange.caller.standing {
             Standing::Good | Standing::Limited | Standing::Held => Some(true),
+            Standing::Paying | Standing::Reading | Standing::Sending => Some(true),
             Standing::OutOfGroup | Standing::Unwelcome => Some(false),
             Standing::Changing(change) => {
                 let attempt = self.deeds.changes.get(&change);
@@ -72,7 +73,8 @@ impl History {
     /// The statuses other than 200 that a caller with a role may get when nothing is wrong.
     pub fn is_due_refusal(exchange: &Exchange) -> bool {
         match exchange.caller.standing {
-            Standing::Limited => exchange.status() == Some(429),
+            Standing::Limited | Standing::Paying => exchange.status() == Some(429),
+            Standing::Sending => exchange.status() == Some(403),
             Standing::Held => exchange.held_for().is_some(),
             _ => false,
         }

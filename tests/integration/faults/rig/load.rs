@@ -13,7 +13,7 @@ use super::administrator::{Administrator, Deeds};
 use super::callers::{self, Caller, ChangeKind, Standing};
 use super::commands::Commands;
 use super::traffic::{Exchange, Traffic};
-use super::{RUNS, USAGE, short_or_long};
+use super::{RUNS, USAGE, ruled, short_or_long};
 use crate::support::*;
 
 pub struct Load {
@@ -31,6 +31,9 @@ impl Load {
         for callers::Limit { name, requests, unit, .. } in callers::limits() {
             stack.admin(&["limit", "set", &format!("api_app:{name}"), &format!("{requests}/{unit}")]).await;
         }
+        stack
+            .admin(&["limit", "set", &format!("project:{}", ruled::PLAN_PROJECT), &format!("{}/s", ruled::PLAN)])
+            .await;
         let good_callers = Arc::new(Mutex::new(vec![
             Caller::good("api_app:steady", RUNS, &key),
             Caller::good("system:static-token", USAGE, STATIC_TOKEN),
@@ -47,6 +50,7 @@ impl Load {
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(call_steadily(administrator.clone(), good_callers.clone()));
+        tasks.spawn(race_steadily(administrator.clone()));
         tasks.spawn(administrator.clone().change_steadily());
         tasks.spawn(administrator.clone().grant_temporarily());
         tasks.spawn(administrator.clone().approve_steadily());
@@ -112,6 +116,8 @@ impl Load {
         };
         eventually("a grant has ended", async || is_tested(|it| matches!(it, Standing::Temporary(_)))).await;
         eventually("a limit is reached", async || is_tested(|it| it == Standing::Limited)).await;
+        eventually("a budget is spent", async || is_tested(|it| it == Standing::Paying)).await;
+        eventually("a use is held against a sender", async || is_tested(|it| it == Standing::Sending)).await;
         eventually("an approval is used up", async || is_tested(|it| it == Standing::Held)).await;
         let is_out = |it: &Exchange| it.caller.standing == Standing::OutOfGroup && it.is_refusal();
         eventually("a user who left the group is refused", async || self.any(is_out)).await;
@@ -167,6 +173,17 @@ async fn call_steadily(administrator: Arc<Administrator>, good_callers: Arc<Mute
             }
         };
         administrator.traffic.begin(caller, None).await;
+    }
+}
+
+async fn race_steadily(administrator: Arc<Administrator>) {
+    let mut pace = pace(short_or_long(1, 4));
+    pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    for round in 0.. {
+        pace.tick().await;
+        for caller in ruled::round(&administrator.issuer, round) {
+            administrator.traffic.begin(caller, None).await;
+        }
     }
 }
 

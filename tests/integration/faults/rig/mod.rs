@@ -12,6 +12,7 @@ mod link;
 mod load;
 mod pgbouncer;
 mod reports;
+mod ruled;
 mod sealer;
 mod standby;
 mod traffic;
@@ -127,7 +128,9 @@ impl Rig {
                 "run.retry: { role: operator }",
                 "run.retry: { role: operator, approval: agents, approval_wait: 80s }",
             )
-            + STRANGERS_ROUTES;
+            .replace("permissions:\n", ruled::PERMISSIONS)
+            + STRANGERS_ROUTES
+            + ruled::ROUTES;
         let builder = builder.variables(&Variables(issuer.variables())).routes(&routes).replicas(2);
         let (stack, commands) = (builder.start_on(postgres).await, Arc::new(Commands::new(admin_url)));
         let rig = Self {

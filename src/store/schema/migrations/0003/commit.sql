@@ -254,7 +254,7 @@ BEGIN
                     statuses[place] := 'limit_recorded';
                     details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
                         WHEN of_project THEN '{"limit": "project"}'
-                        WHEN of_budget THEN conditions[place] -> 'past_limit' ELSE '{}' END, '{}');
+                        WHEN of_budget THEN jsonb_build_object('rule', conditions[place] -> 'rule') ELSE '{}' END, '{}');
                     CONTINUE;
                 END IF;
 

@@ -30,15 +30,18 @@ CREATE FUNCTION ql3.watch_permission(watched text, operations text[]) RETURNS vo
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1s'
 AS $$
 BEGIN
-    DELETE FROM ql3.watched_operations WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM ql3.watched_operations WHERE until < clock_timestamp() FOR UPDATE SKIP LOCKED));
+    IF NOT EXISTS (SELECT unnest(operations) COLLATE "C" EXCEPT SELECT w.operation_id FROM ql3.watched_operations w
+                   WHERE w.permission = watched AND w.until >= now() + interval '8 minutes') THEN
+        RETURN;
+    END IF;
     INSERT INTO ql3.watched_operations AS w (operation_id, permission, until)
     SELECT DISTINCT unnest(operations) COLLATE "C", watched, now() + interval '10 minutes' ORDER BY 1
     ON CONFLICT (operation_id, permission) DO UPDATE
     -- One that could lapse before this commits begins anew.
     SET until = excluded.until,
-        known_since = CASE WHEN w.until > clock_timestamp() + interval '1 minute' THEN w.known_since ELSE 'infinity' END
-    WHERE w.until < now() + interval '8 minutes';
+        known_since = CASE WHEN w.until > clock_timestamp() + interval '1 minute' THEN w.known_since ELSE 'infinity' END;
+    DELETE FROM ql3.watched_operations WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM ql3.watched_operations WHERE until < now() FOR UPDATE SKIP LOCKED));
 END
 $$;
 
@@ -53,16 +56,22 @@ DECLARE
         SELECT s.covers_until FROM ql3.audit_seals s WHERE s.number = (SELECT max(r.last_seal) FROM ql3.audit_retirements r)));
     stretch_ends timestamptz;
     stretch_begins timestamptz;
+    locked integer;
     writers text[];
 BEGIN
-    SELECT max(w.known_since) INTO stretch_ends FROM (
-        SELECT w.known_since FROM ql3.watched_operations w WHERE w.permission = watched AND w.operation_id = ANY (operations)
-        ORDER BY w.operation_id FOR UPDATE) w;
-    IF stretch_ends IS NULL OR stretch_ends <= goal THEN
+    IF NOT EXISTS (SELECT FROM ql3.watched_operations w
+                   WHERE w.permission = watched AND w.operation_id = ANY (operations) AND w.known_since > goal) THEN
         RETURN true;
     END IF;
+    SELECT max(w.known_since), count(*) INTO stretch_ends, locked FROM (
+        SELECT w.known_since FROM ql3.watched_operations w WHERE w.permission = watched AND w.operation_id = ANY (operations)
+        FOR UPDATE SKIP LOCKED) w;
+    -- Another gate is reading, or just has.
+    IF locked < (SELECT count(DISTINCT o) FROM unnest(operations) o) OR stretch_ends <= goal THEN
+        RETURN false;
+    END IF;
     -- A commit that began before the watch has noted nothing, so its rows must be visible first.
-    FOR attempt IN 0..40 LOOP
+    FOR attempt IN 0..20 LOOP
         EXIT WHEN stretch_ends < 'infinity';
         writers := ARRAY(
             SELECT l.virtualtransaction FROM pg_locks l
@@ -70,7 +79,7 @@ BEGIN
               AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
               AND (writers IS NULL OR l.virtualtransaction = ANY (writers) OR l.pid IS NULL));
         EXIT WHEN writers = '{}';
-        IF attempt = 40 THEN
+        IF attempt = 20 THEN
             RETURN false;
         END IF;
         PERFORM pg_sleep(0.005);
@@ -81,15 +90,15 @@ BEGIN
         ORDER BY e.occurred_at DESC OFFSET rows_per_stretch LIMIT 1), goal);
     INSERT INTO ql3.permission_uses (subject, permission, used_at, event_id, is_certain)
     SELECT * FROM (
-        SELECT DISTINCT ON (1) e.subject_type || ':' || e.subject_id AS subject, watched, e.occurred_at, e.event_id,
+        SELECT DISTINCT ON (1) e.subject_type || ':' || e.subject_id AS subject, watched AS permission, e.occurred_at, e.event_id,
                e.operation_id IN (SELECT unnest(operations))
         FROM ql3.security_audit_events e
         WHERE e.occurred_at >= stretch_begins AND e.occurred_at < stretch_ends
           AND e.outcome = 'allowed' AND e.binding_version IS NOT NULL AND e.reasons <> '{admin_change}'
           AND (e.operation_id IN (SELECT unnest(operations)) OR e.operation_id NOT IN (SELECT unnest(registered)))
-        ORDER BY 1, 3 DESC, 5 DESC) found
+        ORDER BY 1, 3 DESC, 5 DESC) latest
     WHERE NOT EXISTS (SELECT FROM ql3.permission_uses u
-                      WHERE (u.subject, u.permission) = (found.subject, watched) AND u.used_at >= found.occurred_at)
+                      WHERE (u.subject, u.permission) = (latest.subject, watched) AND u.used_at >= latest.occurred_at)
     ON CONFLICT DO NOTHING;
     UPDATE ql3.watched_operations w SET known_since = stretch_begins
     WHERE w.permission = watched AND w.operation_id = ANY (operations) AND w.known_since > stretch_begins;
