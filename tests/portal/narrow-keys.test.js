@@ -2,13 +2,22 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { openAs, usePortal } from "./support.js";
+import { until } from "../console/support/resources.js";
+import { openPortal, usePortal } from "./support.js";
 
-const stack = usePortal();
+const stack = usePortal({ sso: true });
+
+async function signIn(t, user, fragment) {
+  const ui = await openPortal(t, stack, fragment);
+  await ui.signInAs(user);
+  await ui.page.getByRole("navigation").waitFor();
+  await ui.settled();
+  return ui;
+}
 
 test("a key is capped and bound as it is issued, and its old token outlives a rotation with a grace", async (t) => {
   const { subject } = stack.newProgram("api_app", "payments");
-  const ui = await openAs(t, stack, "ada", "#keys?project=payments");
+  const ui = await signIn(t, "ada", "#keys?project=payments");
   const saveToken = async () => {
     const token = await ui.page.locator(".token").textContent();
     await ui.press("I have saved it");
@@ -39,14 +48,19 @@ test("a key is capped and bound as it is issued, and its old token outlives a ro
   }
 });
 
-test("a portal administrator signs a person out", async (t) => {
-  const me = async () => (await stack.call(stack.tokenOf("grace"), "GET", "/tollbook/v1/me")).status;
-  const ui = await openAs(t, stack, "noor", "#access");
-  await ui.link("Subjects").click();
-  assert.equal(await me(), 200);
-  await ui.press("Sign a person out");
-  await ui.type("Person", "user:sso:grace");
-  await ui.confirm("Sign them out", "moved team");
-  await ui.shows(/Signed out user:sso:grace/);
-  assert.equal(await me(), 401);
+test("a person who is signed out is locked out of the page, and can sign in again", async (t) => {
+  const [grace, noor] = [await signIn(t, "grace", "#keys?project=payments"), await signIn(t, "noor", "#access")];
+  await noor.link("Subjects").click();
+  await noor.press("Sign a person out");
+  await noor.type("Person", "user:sso:grace");
+  await noor.confirm("Sign them out", "moved team");
+  await noor.shows(/Signed out user:sso:grace/);
+
+  await grace.page.evaluate(() => (location.hash = "#activity"));
+  await grace.alerts(/no longer accepts your credential.*signed out/);
+  // A token is dated to the second.
+  const { signed_out_at: moment } = JSON.parse(stack.tollbook("subject", "show", "user:sso:grace", "--json"));
+  await until(() => Date.now() > Date.parse(moment) + 1000);
+  await grace.press("Sign in with SSO");
+  await grace.page.getByRole("navigation").waitFor();
 });

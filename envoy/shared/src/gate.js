@@ -225,8 +225,10 @@ function explainLostAccess(reply, backend, { subject }) {
   if (!subject) {
     return `The gate no longer accepts your credential. The token was probably replaced or revoked, or its subject disabled.${eventAdvice(reply)}`;
   }
-  const cause = isForbidden(reply) ? "were probably removed from a group" : "have probably been disabled";
-  return `The gate no longer accepts your credential. You (${subject}) ${cause}, which a new sign-in will not undo.${eventAdvice(reply)}`;
+  const cause = isForbidden(reply)
+    ? "were probably removed from a group, which a new sign-in will not undo"
+    : "have been signed out or disabled. If you cannot sign in again, ask an administrator";
+  return `The gate no longer accepts your credential. You (${subject}) ${cause}.${eventAdvice(reply)}`;
 }
 
 /**

@@ -69,8 +69,9 @@ impl Steps {
         let granted: BTreeSet<&Subject> = granted.filter_map(|grant| grant.grantee.subject()).collect();
         let asked: Vec<&Subject> = granted.iter().copied().chain(&file.disabled).collect();
         let stored = subjects::among(session, &asked).await?;
-        let states: HashMap<_, _> = stored.into_iter().map(|found| (found.subject, found.state)).collect();
-        let state = |subject: &Subject| states.get(&subject.to_string()).copied();
+        let stored: HashMap<_, _> = stored.iter().map(|found| (found.subject.as_str(), found)).collect();
+        let record = |subject: &Subject| stored.get(subject.to_string().as_str()).copied();
+        let state = |subject: &Subject| record(subject).map(|found| found.state);
 
         for subject in file.disabled.iter().filter(|subject| state(subject) != Some(SubjectState::Disabled)) {
             self.disable.push(subject.clone());
@@ -79,7 +80,7 @@ impl Steps {
             }
         }
         for subject in granted.into_iter().filter(|subject| !file.disabled.contains(*subject)) {
-            if state(subject) == Some(SubjectState::Disabled) {
+            if record(subject).is_some_and(|it| it.state == SubjectState::Disabled || it.disabled_as.is_some()) {
                 self.notes.push(format!("{subject} is disabled and stays so: a file never enables a subject"));
             }
         }

@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::AccessFile;
 use super::steps::Steps;
 use crate::admin::change::Edit;
-use crate::admin::people;
-use crate::admin::{AdminError, delegation};
+use crate::admin::{AdminError, delegation, people};
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
-use crate::domain::subject::{Subject, SubjectType};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
@@ -67,8 +65,7 @@ pub(super) async fn check_delegation(edit: &mut Edit, steps: &Steps) -> Result<(
         return Ok(());
     }
     let own = people::names(&edit.session, edit.actor()).await?;
-    let is_own = |name: &Subject| name == edit.actor() || (name.kind() == SubjectType::User && own.contains(name));
-    if steps.disable.iter().any(is_own) {
+    if own.iter().any(|name| name.kind() == edit.actor().kind() && steps.disable.contains(name)) {
         return Err(AdminError::Forbidden("the file would disable you, and you could not undo that".into()));
     }
     for next in &steps.grants {

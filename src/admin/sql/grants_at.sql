@@ -1,15 +1,18 @@
 -- The grants that held at $1, in project $2 or in all.
 --
 -- Subjects and projects keep no versions. Their state at $1 is what the next change after it found,
--- or else what it is now.
+-- or else what it is now. A person's names are those that they have now.
 SELECT g.project_id, g.grantee_type || ':' || g.grantee_id AS subject, g.role, g.expires_at, g.version, g.eligible_as,
        g.created_at AS granted_at, made.actor AS granted_by, made.on_behalf_of, made.reason,
-       CASE WHEN 'disabled' = coalesce(
-                (SELECT coalesce(l.before->>'state', 'active') FROM ql3.change_ledger l
-                 WHERE l.subject = g.grantee_type || ':' || g.grantee_id AND l.action ^@ 'subject.' AND l.changed_at > $1
-                 ORDER BY l.change_id LIMIT 1),
-                (SELECT s.state FROM ql3.identity_subjects s
-                 WHERE (s.subject_type, s.subject_id) = (g.grantee_type, g.grantee_id)))
+       CASE WHEN EXISTS (
+                SELECT FROM (SELECT g.grantee_type, g.grantee_id UNION ALL
+                             SELECT * FROM ql3.names_of(g.grantee_type, g.grantee_id)
+                             WHERE strpos(g.grantee_id, ':') > 0 AND subject_type = 'user') name (type, id)
+                WHERE 'disabled' = coalesce(
+                    (SELECT coalesce(l.before->>'state', 'active') FROM ql3.change_ledger l
+                     WHERE l.subject = name.type || ':' || name.id AND l.action ^@ 'subject.' AND l.changed_at > $1
+                     ORDER BY l.change_id LIMIT 1),
+                    (SELECT s.state FROM ql3.identity_subjects s WHERE (s.subject_type, s.subject_id) = (name.type, name.id))))
             THEN 'subject_disabled' ELSE 'active'
        END AS status,
        coalesce(later.state, p.state) AS project_state

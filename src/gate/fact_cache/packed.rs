@@ -49,7 +49,7 @@ struct PackedKey<'a> {
 /// The digest, the pepper's fingerprint and the end.
 type PackedFormer = ([u8; 32], [u8; 8], Time);
 
-/// Only what a decision reads of a caller who was let in.
+/// Only what a decision reads of a caller who was let in. For most, that is nothing.
 #[derive(Serialize, Deserialize)]
 struct PackedPerson<'a> {
     signed_out_at: Option<Time>,
@@ -79,7 +79,7 @@ impl<'a> PackedFacts<'a> {
                 None => None,
             },
             subject: subject.ok()?,
-            person: person.as_deref().map(PackedPerson::pack),
+            person: person.as_deref().and_then(PackedPerson::pack),
             is_limited: *is_limited,
             project: project.ok()?.map(|Project { version, state }| (version, state)),
             grants: grants.as_ref().ok()?.iter().map(PackedGrant::pack).collect(),
@@ -175,10 +175,11 @@ impl<'a> PackedKey<'a> {
 impl<'a> PackedPerson<'a> {
     fn pack(
         PersonFacts { disabled_as: _, signed_out_at, acts_for, entries: _, is_linked: _ }: &'a PersonFacts,
-    ) -> Self {
+    ) -> Option<Self> {
         let pack =
             |ActsFor { person, grants }: &'a ActsFor| (person.id(), grants.iter().map(PackedGrant::pack).collect());
-        Self { signed_out_at: signed_out_at.map(Time), acts_for: acts_for.as_ref().map(pack) }
+        (signed_out_at.is_some() || acts_for.is_some())
+            .then(|| Self { signed_out_at: signed_out_at.map(Time), acts_for: acts_for.as_ref().map(pack) })
     }
 
     fn unpack(self) -> Option<PersonFacts> {

@@ -5,9 +5,9 @@ use crate::chart::service_account_tokens::entries;
 
 const API: &str = "https://api.example.com";
 
-/// The entries as they stand, but for where their keys are. Kubernetes has a test of its own.
+/// The entries as they stand, but for where their keys are. Kubernetes and `acts_for` have tests of their own.
 fn issuers(keys_file: &str) -> String {
-    let entries = entries().filter(|entry| !entry.contains("name: k8s"));
+    let entries = entries().filter(|entry| !entry.contains("name: k8s") && !entry.contains("acts_for"));
     let lines = entries.flat_map(|entry| entry.lines().skip(1)).filter(|line| !line.contains("jwks_url"));
     let text: String = lines.map(|line| format!("{line}\n")).collect();
     format!("issuers:\n{}", text.replace("    audiences:", &format!("    jwks_file: {keys_file}\n    audiences:")))

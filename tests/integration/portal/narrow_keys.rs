@@ -68,6 +68,7 @@ async fn a_narrow_key_stays_narrow_through_rotation_import_and_the_portal() {
     let explain =
         |more| tollbook(&["explain", "GET", "/db/shop"]).args(more).variables(&stack.variables).stdin(rotated.clone());
     assert!(explain(&[]).await.stdout.contains("key_address_refused"));
+    explain(&["--source-ip", INSIDE]).await.success();
     let older = "SELECT subject_version FROM ql3.look_up_facts_v2('{narrow}', NULL, NULL, '{shop}', NULL)";
     assert_eq!(stack.postgres.value::<i32>(older, &[]).await, 0, "a gate of the last release would not honour it");
     for (bad, code) in [(["--from", "203.0.113.9/24"], 2), (["--from", ""], 2), (["--role", "veiwer"], 2)] {
@@ -172,6 +173,17 @@ async fn an_old_secret_works_through_its_grace_and_no_forwarding_header_is_belie
     let file = stack.files.write("keys.csv", "credential_id,subject,token,expires_at\nold,api_app:till,sk_1,never\n");
     let admin = |args: &[&str]| stack.postgres.tollbook(Role::Admin, args).env("TOLLBOOK_IMPORTED_KEY_PATTERN", "^sk_");
     admin(&["key", "import", &file]).await.success();
+    let file = "credential_id,subject,token,expires_at,project\ntheirs,api_app:customer,sk_2,never,shop\n";
+    admin(&["key", "import", &stack.files.write("customers.csv", file)]).await.success();
+    let through_portal = |args: &[&str]| {
+        let url = format!("http://{}", stack.envoy.address);
+        tollbook(args).env("TOLLBOOK_URL", url).env("TOLLBOOK_API_TOKEN", &site.olga)
+    };
+    assert!(
+        through_portal(&["key", "rotate", "theirs", "--grace", "1h"]).await.stderr.contains("old token works until")
+    );
+    let issue = ["key", "issue", "api_app:customer", "--project", "shop", "--role", "viewer", "--from", OFFICE];
+    assert!(through_portal(&issue).await.stderr.contains("at most viewer, only from 203.0.113.0/24"));
     admin(&["key", "rotate", "old", "--grace", "1h ago"]).await.failure(2);
     let pepper = tollbook(&["pepper", "generate"]).await.success();
     admin(&["key", "rotate", "old", "--grace", "1h"]).env("TOLLBOOK_PEPPER", &pepper).await.success();

@@ -94,6 +94,9 @@ async fn a_lock_out_or_a_sign_out_under_one_name_holds_for_the_whole_person() {
         assert_eq!(site.direct("GET", "/tollbook/v1/me").bearer_auth(&sso).reply().await.status, 401);
         assert_eq!(site.read(&site.root, "keys/adas").await["status"], "subject_disabled");
         assert!(stack.admin(&["subject", "show", "user:web:ada"]).await.contains(&format!("disabled as {disabled}")));
+        let report: Value = serde_json::from_str(&stack.admin(&["access", "report", "--json"]).await).unwrap();
+        let shut_out = report["items"].as_array().unwrap().iter().filter(|it| it["status"] == "subject_disabled");
+        assert_eq!(shut_out.count(), 4, "{report}");
         let refused = stack.postgres.tollbook(Role::Admin, &["key", "issue", "user:web:ada"]).await;
         assert!(refused.failure(3).contains(&format!("{disabled} is disabled")));
         let told = tollbook(&["explain", "GET", "/db/shop"]).variables(&stack.variables).stdin(web.clone()).await;

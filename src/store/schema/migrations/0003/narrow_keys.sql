@@ -34,6 +34,23 @@ DROP TRIGGER require_entry ON ql3.api_credentials;
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.api_credentials DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
     EXECUTE FUNCTION ql3.require_ledger_entry('key', 'state', 'not_before', 'expires_at', 'pepper_fingerprint', 'grace_until');
 
+-- The project that created a program, by its first key, issued or imported, or by a role that was granted in the portal.
+-- A program stops being the project's once an operator gives it a key that works anywhere else.
+CREATE OR REPLACE FUNCTION ql3.project_of_program(for_type text, for_id text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$
+    WITH earliest AS (
+        SELECT * FROM ql3.change_ledger WHERE subject = for_type || ':' || for_id
+        ORDER BY subject, change_id LIMIT 2)
+    SELECT made.project_id FROM earliest added JOIN earliest made USING (request_id)
+    WHERE for_type IN ('api_app', 'mcp_client', 'agent') AND added.action = 'subject.add'
+      -- An id with a colon may be one that an issuer's tokens name.
+      AND (made.action IN ('key.issue', 'key.import')
+           OR (made.action = 'role.grant' AND made.authentication_id = 'admin:portal' AND strpos(for_id, ':') = 0))
+      AND NOT EXISTS (SELECT FROM ql3.api_credentials k WHERE k.subject_type = for_type AND k.subject_id = for_id
+                      AND k.project_id IS DISTINCT FROM made.project_id)
+$$;
+
 -- The version before a key's latest, while its secret still works: until the grace or either version ends.
 CREATE FUNCTION ql3.former_secret(key text, latest integer)
 RETURNS TABLE (secret_digest text, pepper_fingerprint text, ends_at timestamptz)
