@@ -49,7 +49,8 @@ BEGIN
                    WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
                    ORDER BY g.group_id, g.version DESC) g)
            END,
-           CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp() THEN ql3.key_terms(k.credential_id, k.version) END,
+           CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
+                THEN ql3.key_terms(k.credential_id, k.version) END,
            who.facts
     FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists, person_ids)
         WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, person_id, place)
@@ -65,10 +66,12 @@ BEGIN
           AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
     -- OFFSET keeps it to one call, however often its result is used.
     CROSS JOIN LATERAL (
-        SELECT CASE WHEN s.signed_out_at IS NOT NULL OR (strpos(coalesce(k.subject_id, asked.subject_id), ':') > 0
-                         AND coalesce(k.subject_type, asked.subject_type) IN ('user', 'mcp_client', 'agent'))
-                    THEN ql3.person_facts(coalesce(k.subject_type, asked.subject_type), coalesce(k.subject_id, asked.subject_id),
-                                          asked.person_id) END AS facts OFFSET 0) who
+        SELECT CASE WHEN s.signed_out_at IS NOT NULL THEN ql3.person_facts(caller.type, caller.id, asked.person_id)
+                    WHEN strpos(caller.id, ':') > 0 AND caller.type IN ('user', 'mcp_client', 'agent')
+                    THEN coalesce((SELECT ql3.lone_person_facts()) -> (caller.type || ':' || split_part(caller.id, ':', 1)),
+                                  ql3.person_facts(caller.type, caller.id, asked.person_id)) END AS facts
+        FROM (SELECT coalesce(k.subject_type, asked.subject_type), coalesce(k.subject_id, asked.subject_id)) caller (type, id)
+        OFFSET 0) who
     LEFT JOIN LATERAL (
         SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true

@@ -125,9 +125,21 @@ BEGIN
 END
 $$;
 
+-- The same for the subjects who can have no other name, by TYPE:ENTRY. The lookup reads this once for a whole batch.
+CREATE FUNCTION ql3.lone_person_facts() RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(e.subject_type || ':' || e.name, jsonb_build_object('entries', ARRAY[e], 'is_linked', true))
+            FROM ql3.issuer_entries e
+            WHERE NOT e.has_person_claim AND e.acts_for IS NULL
+              AND NOT EXISTS (SELECT FROM ql3.issuer_entries other WHERE other.url = e.url AND other.name <> e.name));
+END
+$$;
+
 SELECT ql3.declare_rights('{admin}', 'UPDATE', '{identity_subjects.signed_out_at}');
 SELECT ql3.declare_rights('{runtime,admin,auditor}', 'SELECT', '{issuer_entries, person_links}');
 SELECT ql3.declare_rights('{runtime,admin,auditor}', 'EXECUTE', '{people_behind, names_of, lock_out_of}');
 SELECT ql3.declare_rights('{admin,auditor}', 'EXECUTE', '{is_shut_out}');
-SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{person_facts}');
+SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{person_facts, lone_person_facts}');
 SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{note_people}');
