@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::api_request::ApiRequest;
 use super::change::{Change, Edit};
 use super::ledger::Entry;
+use super::roles::requests::{self, RoleRequest};
 use super::session::Session;
 use super::{AdminError, delegation, people};
 use crate::domain::approval::ApprovalState;
@@ -55,6 +56,8 @@ pub struct Approval {
     #[schemars(with = "Option<Moment>")]
     pub withdrawn_at: Option<Timestamp>,
     pub withdrawal_reason: Option<String>,
+    /// Where it asks for a role for a shift.
+    pub role_request: Option<RoleRequest>,
 }
 
 impl Approval {
@@ -96,7 +99,7 @@ pub async fn own(session: &Session, id: Uuid, caller: &Identity) -> Result<OwnAp
     (subject == caller.actor.subject.to_string()).then_some(own).ok_or_else(|| not_found(id))
 }
 
-fn not_found(id: Uuid) -> AdminError {
+pub fn not_found(id: Uuid) -> AdminError {
     AdminError::NotFound(format!("there is no approval {id}; they are kept for 7 days at most"))
 }
 
@@ -119,6 +122,11 @@ pub struct Filter {
     /// Only in these projects.
     #[serde(skip)]
     pub among: Option<Vec<String>>,
+    /// Beyond those projects, the requests for a role that these people or groups decide.
+    #[serde(skip)]
+    pub or_decided_by: Vec<String>,
+    #[serde(skip)]
+    pub only_role_requests: bool,
     pub subject: Option<Subject>,
     pub state: Option<ApprovalState>,
 }
@@ -128,13 +136,17 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
     let before: Option<Uuid> = page.position(|text| text.parse().ok())?;
     let sql = format!(
         "SELECT * FROM ({APPROVALS}) a WHERE ($1::text IS NULL OR project = $1) AND ($2::text IS NULL OR subject = $2) \
-         AND ($3::text IS NULL OR state = $3) AND ($4::uuid IS NULL OR id < $4) AND ($6::text[] IS NULL OR project = ANY($6)) \
+         AND ($3::text IS NULL OR state = $3) AND ($4::uuid IS NULL OR id < $4) \
+         AND ($6::text[] IS NULL OR project = ANY($6) OR role_request ->> 'approvers' = ANY($7)) \
+         AND (NOT $8 OR role_request IS NOT NULL) \
          ORDER BY id DESC LIMIT $5"
     );
     let (project, state) = (filter.project.as_ref().map(ProjectId::as_str), filter.state.map(ApprovalState::as_str));
     let subject = filter.subject.as_ref().map(Subject::to_string);
-    let found =
-        session.records(&sql, &[&project, &subject, &state, &before, &page.rows_to_fetch(), &filter.among]).await?;
+    let (Filter { among, or_decided_by, only_role_requests, .. }, rows) = (filter, page.rows_to_fetch());
+    let found = session
+        .records(&sql, &[&project, &subject, &state, &before, &rows, among, or_decided_by, only_role_requests])
+        .await?;
     Ok(page.of(found, |approval: &Approval| approval.id.to_string()))
 }
 
@@ -182,11 +194,14 @@ pub struct Decided {
     pub decided_by: Option<String>,
     #[schemars(with = "Moment")]
     pub expires_at: Timestamp,
+    pub role_request: Option<RoleRequest>,
 }
 
 impl From<Approval> for Decided {
-    fn from(Approval { id, state, subject, project, operation, decided_by, expires_at, .. }: Approval) -> Self {
-        Self { id, state, subject, project, operation, decided_by, expires_at }
+    fn from(
+        Approval { id, state, subject, project, operation, decided_by, expires_at, role_request, .. }: Approval,
+    ) -> Self {
+        Self { id, state, subject, project, operation, decided_by, expires_at, role_request }
     }
 }
 
@@ -204,6 +219,7 @@ impl Change for Decide {
     async fn make(self, edit: &mut Edit) -> Result<Decided, AdminError> {
         let Self { id, project, grants } = self;
         let found = get(&edit.session, id, project.as_ref()).await?;
+        requests::check_approver(edit, &found)?;
         let (action, state) =
             if grants { ("approval.grant", ApprovalState::Granted) } else { ("approval.deny", ApprovalState::Denied) };
         match found.state {
@@ -224,8 +240,13 @@ impl Change for Decide {
         let (approver, reason) = (edit.person().to_string(), edit.reason().map(str::to_owned));
         let sql = "INSERT INTO ql3.approval_decisions (approval_id, state, decided_by, reason) VALUES ($1, $2, $3, $4)";
         edit.session.execute(sql, &[&id, &state.as_str(), &approver, &reason]).await?;
+        let shift = found.role_request.clone().filter(|_| grants);
         edit.entries.push(found.entry(action, json!({"state": state, "decided_by": approver})));
-        Ok(get(&edit.session, id, None).await?.into())
+        let decided = get(&edit.session, id, None).await?;
+        if let Some(request) = shift {
+            requests::begin_shift(edit, &decided, request).await?;
+        }
+        Ok(decided.into())
     }
 }
 

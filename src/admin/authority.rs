@@ -39,6 +39,7 @@ pub enum Caller {
 pub(super) struct Delegate {
     identity: Identity,
     held: Option<Terms>,
+    is_administrator: bool,
 }
 
 impl Delegate {
@@ -46,7 +47,12 @@ impl Delegate {
         &self.identity
     }
 
-    /// Their role in the project. `None` for an administrator of the portal, whom nothing outranks.
+    pub fn is_administrator(&self) -> bool {
+        self.is_administrator
+    }
+
+    /// Their role in the project. `None` for an administrator of the portal, whom nothing outranks, and on the few
+    /// routes that take anyone who is signed in, where the command itself says who may.
     pub fn held(&self) -> Option<Terms> {
         self.held
     }
@@ -85,7 +91,12 @@ impl Caller {
                 }
                 let identity = principal.identity().clone();
                 let held = decision.grant().map(|grant| Terms { role: grant.role, expires_at: grant.expires_at });
-                Ok((identity.actor.subject.clone(), "admin:portal", Some(Delegate { identity, held })))
+                let is_administrator = decision.reason() == Reason::PortalAdministrator;
+                Ok((
+                    identity.actor.subject.clone(),
+                    "admin:portal",
+                    Some(Delegate { identity, held, is_administrator }),
+                ))
             }
         }
     }

@@ -63,13 +63,16 @@ pub(super) fn check_new_role(edit: &Edit, role: Role) -> Result<(), AdminError> 
     }
 }
 
-/// An eligibility has no end, so it is handed out like a role that has none.
+/// An eligibility has no end, so asking and approving are each handed out like a role that has none.
 pub(super) async fn check_eligibility(edit: &Edit, line: &Eligibility) -> Result<(), AdminError> {
     if let Some(end) = own_end_before(edit, None) {
         let why = format!("an eligibility would outlast your own access, which ends at {end:.0}; ask another owner");
         return Err(AdminError::Forbidden(why));
     }
-    check_grantee(edit, &line.project_id, &line.subject, Terms { role: line.offer.role, expires_at: None }).await
+    for grantee in [&line.subject, &line.offer.approvers] {
+        check_grantee(edit, &line.project_id, grantee, Terms { role: line.offer.role, expires_at: None }).await?;
+    }
+    Ok(())
 }
 
 /// Nobody raises or prolongs their own role, whether directly, under another name or through any chain of programs.

@@ -24,6 +24,9 @@ use crate::domain::text::written_as_text;
 const ROWS_PER_STATEMENT: usize = 1_000;
 const MAX_REASON_BYTES: usize = 500;
 
+/// An approval has the id of the audit row that opened it, so the row of such an entry takes its `approval_id`.
+pub(super) const OPENS_APPROVAL: &str = "approval.request";
+
 /// What one change did to one thing.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -139,7 +142,9 @@ pub(super) struct Author {
 /// Every row that the transaction has changed so far must have its entry among these or earlier ones.
 pub(super) async fn write(session: &Session, author: &Author, entries: &[Entry]) -> Result<(), AdminError> {
     for entries in entries.chunks(ROWS_PER_STATEMENT) {
-        let event_ids: Vec<Uuid> = entries.iter().map(|_| Uuid::now_v7()).collect();
+        let opened =
+            |entry: &Entry| entry.approval_id.as_ref().filter(|_| entry.action == OPENS_APPROVAL)?.parse().ok();
+        let event_ids: Vec<Uuid> = entries.iter().map(|entry| opened(entry).unwrap_or_else(Uuid::now_v7)).collect();
         session
             .execute(
                 include_str!("sql/write_ledger.sql"),

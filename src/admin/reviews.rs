@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, KeyRecord, KeyWithUse};
-use super::roles::GrantStatus;
+use super::roles::{GrantStatus, eligibility};
 use super::{AdminError, projects, session};
 use crate::audit::event::Period;
 use crate::audit::filter::Filter;
@@ -79,13 +79,15 @@ pub async fn report(connector: &Connector, query: ReportQuery) -> Result<Review<
     let period = searched(since, unused_since, at)?;
     let mut notes = retired_note(&audit, unused_since.or(since)).await?;
     notes.extend((at > now).then(|| format!("{at:.0} is yet to come, so this is what will hold if nothing changes")));
-    let mut items: Vec<HeldGrant> = session::read(connector, async move |session| {
+    let (mut items, eligible): (Vec<HeldGrant>, _) = session::read(connector, async move |session| {
         if let Some(project) = &project {
             projects::get(session, project).await?;
         }
-        session.records(include_str!("sql/grants_at.sql"), &[&at, &project.as_ref().map(ProjectId::as_str)]).await
+        let (sql, id) = (include_str!("sql/grants_at.sql"), project.as_ref().map(ProjectId::as_str));
+        Ok((session.records(sql, &[&at, &id]).await?, eligibility::notes_at(session, at, project.as_ref()).await?))
     })
     .await?;
+    notes.extend(eligible);
 
     let grants = items.iter().map(|grant| (grant.project_id.as_str(), grant.subject.as_str())).collect();
     let uses = uses::of_grants(&audit, period, grants, false).await?;

@@ -40,6 +40,7 @@ impl Change for Withdraw {
         let now = approvals::get(&edit.session, id, None).await?;
         let why_not = match now.state {
             ApprovalState::Pending => "has not been granted; deny it instead",
+            ApprovalState::Used if now.role_request.is_some() => "has begun a shift; end that with `role revoke`",
             ApprovalState::Used => "has been used, so its request has run",
             _ => return Ok(now.into()),
         };

@@ -81,7 +81,7 @@ impl Args {
     pub async fn run(self) -> Result<(), Failure> {
         match self.command {
             Command::List { project, subject, state, all, list } => {
-                let filter = Filter { project, among: None, subject, state: (!all).then_some(state) };
+                let filter = Filter { project, subject, state: (!all).then_some(state), ..Filter::default() };
                 let page = list.read(Read::Approvals, &filter, approvals::list).await?;
                 list.print("approvals", &page, |found| {
                     output::table(
@@ -106,11 +106,17 @@ impl Args {
     }
 }
 
-fn wording(Decided { id, state, subject, operation, expires_at, .. }: &Decided) -> Wording {
+fn wording(Decided { id, state, subject, project, operation, expires_at, role_request, .. }: &Decided) -> Wording {
     let until = output::time(*expires_at);
-    let changed = match state {
-        ApprovalState::Denied => format!("Denied. That {operation} request of {subject} is refused until {until}."),
-        ApprovalState::Withdrawn => format!("Withdrawn. That {operation} request of {subject} needs a new approval."),
+    let changed = match (state, role_request.as_ref().map(|request| request.role)) {
+        (ApprovalState::Denied, Some(role)) => format!("Denied. {subject} does not get the role {role}."),
+        (_, Some(role)) => format!("Granted. {subject} has the role {role} in project {project}."),
+        (ApprovalState::Denied, _) => {
+            format!("Denied. That {operation} request of {subject} is refused until {until}.")
+        }
+        (ApprovalState::Withdrawn, _) => {
+            format!("Withdrawn. That {operation} request of {subject} needs a new approval.")
+        }
         _ => format!("Granted. {subject} may send that {operation} request once, until {until}."),
     };
     Wording { changed, unchanged: format!("Approval {id} is already {state}.") }

@@ -137,6 +137,9 @@ fn describe(entry: &Entry) -> String {
             let replaced = replaced.map(|old| format!(" (was {old})")).unwrap_or_default();
             format!("{whom} as {} in {project}{replaced}", terms(&entry.after))
         }
+        ("approval", "request") => {
+            format!("{whom} asks for {} in {project}", output::or_dash(entry.after["role"].as_str()))
+        }
         ("limit", "set") => format!("{whom} to {}", limits::from_ledger(&entry.after)),
         ("project", _) => project,
         _ => match entry.credential_id.as_ref().or(entry.approval_id.as_ref()) {

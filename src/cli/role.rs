@@ -4,11 +4,14 @@ use serde_json::json;
 
 use super::history::ShowOptions;
 use super::manage::{self, ChangeOptions, ListOptions, Wording};
-use super::{Failure, output};
+use super::{Failure, destination, output};
 use crate::admin::api_request::ApiRequest;
+use crate::admin::approvals::Decided;
 use crate::admin::expiry::Expiry;
 use crate::admin::ledger;
 use crate::admin::roles::custom::{self, CreateRole, CustomRole};
+use crate::admin::roles::eligibility::{self, Eligibility, Length, Offer};
+use crate::admin::roles::requests::{NEEDS_SIGN_IN, RequestRole};
 use crate::admin::roles::{self, BindingRecord, GrantRole, Grants, RevokeRole};
 use crate::admin::session::Session;
 use crate::admin::when::expiry;
@@ -18,7 +21,7 @@ use crate::domain::identifier::ProjectId;
 use crate::domain::page::Page;
 use crate::registry::portal::Read;
 
-/// Create, grant, revoke and list roles
+/// Create, grant, request, revoke and list roles
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -59,6 +62,25 @@ Examples:
         #[command(flatten)]
         options: ChangeOptions,
     },
+    /// Ask for a role for a shift, where an access file makes you eligible
+    ///
+    /// It needs `tollbook login`. It prints the approval's id, and the shift starts when another person grants that.
+    #[command(
+        mut_arg("reason", |arg| arg.required(true).help("Why, in one line, for the approvers and the audit")),
+        mut_arg("expected_version", |arg| arg.hide(true)),
+        after_help = "Example:\n  tollbook role request payments admin --for 2h --reason INC-4711"
+    )]
+    Request {
+        /// The project's id
+        project: ProjectId,
+        /// The role that you need
+        role: Role,
+        /// For how long, such as 30m or 2h [default: the longest that you may have]
+        #[arg(long = "for", value_name = "DURATION")]
+        length: Option<Length>,
+        #[command(flatten)]
+        options: ChangeOptions,
+    },
     /// Take a subject's or a group's roles in a project away
     #[command(after_help = "\
 Examples:
@@ -90,6 +112,9 @@ Examples:
         /// List the custom roles that there are, and no grants
         #[arg(long, conflicts_with_all = ["project", "subject", "all", "after", "limit"])]
         custom: bool,
+        /// List who may ask for a role for a shift, and no grants
+        #[arg(long, conflicts_with_all = ["custom", "all", "after", "limit"])]
+        eligible: bool,
         #[command(flatten)]
         list: ListOptions,
     },
@@ -135,12 +160,22 @@ impl Args {
                 };
                 options.run(GrantRole { project, grantee, role, expiry: expires }, wording).await
             }
+            Command::Request { project, role, length, options } => {
+                request(RequestRole { project, role, length }, options).await
+            }
             Command::Revoke { binding: Binding { project, grantee }, role, options } => {
                 let wording = |BindingRecord { project_id, subject, role, .. }: &BindingRecord| Wording {
                     changed: format!("Revoked the role {role} of {subject} in project {project_id}."),
                     unchanged: format!("The role of {subject} in project {project_id} is already revoked."),
                 };
                 options.run(RevokeRole { project, grantee, role }, wording).await
+            }
+            Command::List { eligible: true, project, subject, list, .. } => {
+                let filter = eligibility::Filter { project, subject };
+                let request = ApiRequest::to(Read::Eligibilities, &filter);
+                let page = manage::ask(request, async |session| eligibility::page(session, &filter).await).await?;
+                let heading = ["PROJECT", "SUBJECT", "ROLE", "FOR", "APPROVERS"];
+                list.print("eligibilities", &page, |lines| output::table(heading, lines.iter().map(eligibility_cells)))
             }
             Command::List { custom: true, list, .. } => {
                 let all = async |session: &Session| Ok(Page { items: custom::all(session).await?, next: None });
@@ -169,6 +204,27 @@ impl Args {
             }
         }
     }
+}
+
+async fn request(request: RequestRole, options: ChangeOptions) -> Result<(), Failure> {
+    if destination::portal().is_none() {
+        return Err(Failure::Usage(NEEDS_SIGN_IN.to_owned()));
+    }
+    let role = request.role;
+    let outcome = options.apply(request).await?;
+    let Decided { id, project, expires_at, role_request, .. } = &outcome.record;
+    let approvers = output::or_dash(role_request.as_ref().and_then(|request| request.approvers.as_ref()));
+    let next =
+        format!("{approvers} can approve it until {}, with: tollbook approval grant {id}", output::time(*expires_at));
+    let changed = format!("Asked for the role {role} in project {project}. {next}");
+    let unchanged = format!("Your request for the role {role} in project {project} is still waiting for {approvers}.");
+    options.report(&outcome, Wording { changed, unchanged })?;
+    Ok(if options.json { Ok(()) } else { output::line(id) }?)
+}
+
+fn eligibility_cells(Eligibility { project_id, subject, offer }: &Eligibility) -> [String; 5] {
+    let Offer { role, length, approvers } = offer;
+    [project_id.to_string(), subject.to_string(), role.to_string(), length.to_string(), approvers.to_string()]
 }
 
 fn cells(binding: &BindingRecord) -> [String; 7] {

@@ -18,6 +18,8 @@ use crate::domain::requirement::{Needs, Subjects, Way};
 pub const ROOT: &str = "/tollbook";
 /// Every operation of the portal begins with this.
 pub const OPERATION_PREFIX: &str = "tollbook.";
+/// With the role after it, the operation of an approval for a shift.
+pub const ROLE_REQUEST_PREFIX: &str = "tollbook.role.request:";
 
 /// What answers a route. Each kind of work has connections of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +59,7 @@ pub enum Read {
     Key,
     Roles,
     CustomRoles,
+    Eligibilities,
     History,
     Limits,
     Projects,
@@ -78,6 +81,7 @@ pub enum Write {
     RotateKey,
     RevokeKey,
     CreateRole,
+    RequestRole,
     GrantRole,
     RevokeRole,
     SetLimit,
@@ -122,6 +126,9 @@ impl From<Write> for Endpoint {
 pub enum Who {
     Public,
     Anyone,
+    /// Passes anyone who is signed in. The handler then asks that the approval is a request for a role that
+    /// concerns them, or that they administer the portal.
+    Approver,
     Admin,
     Owner,
     PortalAdmin,
@@ -134,7 +141,7 @@ type Row = (&'static str, Method, &'static str, Who, Endpoint);
 const ROWS: &[Row] = {
     use Endpoint::{Description, Page, Read as R, Search as S, Write as W};
     use Method::{Delete, Get, Post, Put};
-    use Who::{Admin, Anyone, Owner, PortalAdmin, Public};
+    use Who::{Admin, Anyone, Approver, Owner, PortalAdmin, Public};
     &[
         ("redirect", Get, "", Public, Page),
         ("shell", Get, "/", Public, Page),
@@ -150,6 +157,10 @@ const ROWS: &[Row] = {
         ("role.custom", Get, "/v1/custom-roles", Anyone, R(Read::CustomRoles)),
         ("inbox", Get, "/v1/approvals", Anyone, R(Read::Approvals)),
         ("approval.own", Get, "/v1/approvals/{id}", Anyone, R(Read::OwnApproval)),
+        ("role.request", Post, "/v1/projects/{project}/role-requests", Anyone, W(Write::RequestRole)),
+        ("shift.get", Get, "/v1/approvals/{id}/review", Approver, R(Read::Approval)),
+        ("shift.grant", Post, "/v1/approvals/{id}/grant", Approver, W(Write::Approve)),
+        ("shift.deny", Post, "/v1/approvals/{id}/deny", Approver, W(Write::Deny)),
 
         ("approval.list", Get, "/v1/projects/{project}/approvals", Admin, R(Read::Approvals)),
         ("approval.get", Get, "/v1/projects/{project}/approvals/{id}", Admin, R(Read::Approval)),
@@ -169,6 +180,7 @@ const ROWS: &[Row] = {
         ("key.rotate", Post, "/v1/projects/{project}/keys/{id}/rotate", Admin, W(Write::RotateKey)),
         ("key.revoke", Post, "/v1/projects/{project}/keys/{id}/revoke", Admin, W(Write::RevokeKey)),
         ("role.list", Get, "/v1/projects/{project}/roles", Admin, R(Read::Roles)),
+        ("role.eligible", Get, "/v1/projects/{project}/eligibilities", Admin, R(Read::Eligibilities)),
         ("role.grant", Put, "/v1/projects/{project}/roles/{subject}", Owner, W(Write::GrantRole)),
         ("role.revoke", Delete, "/v1/projects/{project}/roles/{subject}", Owner, W(Write::RevokeRole)),
         ("role.get", Get, "/v1/projects/{project}/roles/{subject}", Admin, R(Read::Role)),
@@ -196,6 +208,7 @@ const ROWS: &[Row] = {
         ("all.key.get", Get, "/v1/keys/{id}", PortalAdmin, R(Read::Key)),
         ("all.key.revoke", Post, "/v1/keys/{id}/revoke", PortalAdmin, W(Write::RevokeKey)),
         ("all.role.list", Get, "/v1/roles", PortalAdmin, R(Read::Roles)),
+        ("all.role.eligible", Get, "/v1/eligibilities", PortalAdmin, R(Read::Eligibilities)),
         ("role.create", Put, "/v1/custom-roles/{role}", PortalAdmin, W(Write::CreateRole)),
         ("all.limit.list", Get, "/v1/limits", PortalAdmin, R(Read::Limits)),
         ("limit.get", Get, "/v1/limits/{subject}", PortalAdmin, R(Read::Limit)),
@@ -291,7 +304,7 @@ fn route(
 ) -> Result<Route, Invalid> {
     let name = format!("{OPERATION_PREFIX}{name}");
     let (subjects, survives_archiving) = match endpoint {
-        Endpoint::Write(Write::Approve) => (Subjects::OnlyUsers, false),
+        Endpoint::Write(Write::Approve | Write::RequestRole) => (Subjects::OnlyUsers, false),
         Endpoint::Write(Write::Deny | Write::Withdraw) => (Subjects::OnlyUsers, true),
         // An archived project can still be read, so it must be possible to take access away.
         Endpoint::Write(write) => (Subjects::NoAgent, matches!(write, Write::RevokeKey | Write::RevokeRole)),
@@ -302,7 +315,7 @@ fn route(
     let administrator = Needs::Group(Circle::PortalAdministrators(administrators.clone()));
     let needs = match who {
         Who::Public => vec![],
-        Who::Anyone => vec![administrator, Needs::Nothing],
+        Who::Anyone | Who::Approver => vec![administrator, Needs::Nothing],
         Who::Admin => vec![administrator, role(Role::Admin)],
         Who::Owner => vec![administrator, role(Role::Owner)],
         Who::PortalAdmin => vec![administrator],

@@ -19,6 +19,7 @@ use uuid::Uuid;
 
 use crate::config::approvals::WebhookSettings;
 use crate::gate::Gate;
+use crate::registry::portal::ROLE_REQUEST_PREFIX;
 use crate::store::approval_notices::{self, Notice};
 use crate::store::pg::database::Database;
 use crate::support::terminal;
@@ -109,8 +110,12 @@ impl Webhook {
             None => format!("Review it with `tollbook approval show {id}`"),
         };
         let who = escape_for_slack(&terminal::safe(subject)).replace('`', "'");
+        let what = match operation.strip_prefix(ROLE_REQUEST_PREFIX) {
+            Some(role) => format!("for the role `{role}`"),
+            None => format!("to run `{operation}`"),
+        };
         json!({
-            "text": format!("`{who}` asks to run `{operation}` in project `{project}`. {next}"),
+            "text": format!("`{who}` asks {what} in project `{project}`. {next}"),
             "type": "approval.requested",
             "data": {
                 "id": id, "subject": subject, "project": project, "operation": operation,

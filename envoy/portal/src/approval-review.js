@@ -10,6 +10,7 @@ import { openChange } from "./change.js";
 import { eventList } from "./events.js";
 import { createFeed, LIVE_SECONDS, livePanel } from "./feed.js";
 import { facts, link } from "./parts.js";
+import { shiftReview } from "./shifts.js";
 import { keyOfCredential } from "./tokens.js";
 import { code, DAY_MS, momentText, stateBadge, subjectName, visible } from "./words.js";
 
@@ -24,7 +25,7 @@ const NOT_FOUND = "There is no such approval in a project that you administer. A
  * @param {string} id
  */
 export function review(context, id) {
-  const { api, signal } = context;
+  const { api, scope, signal } = context;
   const before = el("div", { class: "slot" });
   let project = "";
 
@@ -32,8 +33,10 @@ export function review(context, id) {
   async function read() {
     try {
       // A link holds only the id, which is also that of the audit row that names the project.
-      project ||= (await api.get(["events", id])).project_id ?? "-";
-      return await api.get(within(project, "approvals", id));
+      project ||= (scope.managesAny && (await api.get(["events", id]).catch(unlessLasting))?.project_id) || "-";
+      // A request for a role is also open to its approvers, who need no role in the project.
+      const isManaged = project !== "-" && scope.manages(project);
+      return await api.get(isManaged ? within(project, "approvals", id) : ["approvals", id, "review"]);
     } catch (error) {
       throw isLasting(error) ? Object.assign(/** @type {Error} */ (error), { message: NOT_FOUND }) : error;
     }
@@ -41,11 +44,17 @@ export function review(context, id) {
 
   const feed = createFeed(signal, read, ({ state }) => state !== "pending" && state !== "granted");
   const panel = livePanel(feed, LIVE_SECONDS, (approval) => {
+    if (approval.role_request) return shiftReview(context, approval, approval.role_request);
     if (!before.hasChildNodes()) fill(before, justBefore(context, approval));
     // The buttons come last, so that nobody reaches them without passing every argument.
     return [summary(approval), heldRequest(approval), el("div", { class: "verdict" }, verdict(context, approval))];
   });
   return [el("section", { class: "card review", "aria-label": "Approval" }, panel), before];
+}
+
+/** @param {unknown} error */
+function unlessLasting(error) {
+  if (!isLasting(error)) throw error;
 }
 
 /** @param {Review} approval */
@@ -105,7 +114,10 @@ function verdict(context, approval) {
   return el(
     "div",
     { class: "stack" },
-    notice("success", `Approved ${decision}It runs when its caller repeats the request, or at once if that is still open.`),
+    notice(
+      "success",
+      `Approved ${decision}It runs when its caller repeats the request, or at once if that is still open.`,
+    ),
     el(
       "div",
       { class: "actions" },

@@ -7,7 +7,8 @@ import { timeAgo } from "../../shared/src/times.js";
 import { review } from "./approval-review.js";
 import { createFeed, LIVE_SECONDS, livePanel, SLOW_SECONDS } from "./feed.js";
 import { backLink } from "./parts.js";
-import { code, stateBadge, subjectName } from "./words.js";
+import { approvalBadge } from "./shifts.js";
+import { code, roleName, subjectName } from "./words.js";
 
 /** @import { Context, View } from "./main.js" */
 /** @import { Approval, Listing } from "./types.js" */
@@ -68,13 +69,14 @@ function past({ api, signal }) {
  * @param {Approval[]} approvals
  */
 function entries(label, approvals) {
-  const items = approvals.map(({ id, state, tool, operation, subject, project, requested_at: requestedAt }) => {
+  const items = approvals.map((approval) => {
+    const { id, state, tool, operation, subject, project, requested_at: requestedAt, role_request: shift } = approval;
     const href = linkTo("approvals", { project: choice("project"), id });
     const anchor = el(
       "a",
       { href, "aria-current": id === choice("id") && "true" },
-      el("strong", {}, code(tool ?? operation)),
-      state === "pending" ? el("span", { class: "hint" }, timeAgo(requestedAt)) : stateBadge(state),
+      el("strong", {}, shift ? ["The role ", roleName(shift.role)] : code(tool ?? operation)),
+      state === "pending" ? el("span", { class: "hint" }, timeAgo(requestedAt)) : approvalBadge(approval),
       subjectName(subject),
       el("span", { class: "hint" }, project),
     );

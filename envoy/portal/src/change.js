@@ -20,6 +20,7 @@ import { momentText, visible } from "./words.js";
  * @property {Child[]} [fields]
  * @property {string} action The button's label.
  * @property {boolean} [isDestructive]
+ * @property {boolean} [needsReason]
  * @property {() => Write} write May throw an `InputError`.
  * @property {(result: any) => string} done
  * @property {(result: any) => void} [after]
@@ -31,13 +32,17 @@ const STALE = "Nothing was changed: someone else changed this since the page rea
  * @param {Context} context
  * @param {ChangeDialog} change
  */
-export function openChange({ api, dialogs }, { title, intro, fields = [], action, isDestructive, write, done, after }) {
+export function openChange(
+  { api, dialogs },
+  { title, intro, fields = [], action, isDestructive, needsReason, write, done, after },
+) {
   const dialog = dialogs.create("narrow");
   const idempotencyKey = randomText();
   const reason = input("", { maxlength: 500, spellcheck: "true" });
 
   async function submit() {
     const { body, ...target } = write();
+    if (needsReason) required(reason, "Say why, for whoever decides.");
     let result;
     await dialog.write(visible(title), async () => {
       const request = { ...target, body: { ...body, reason: reason.value.trim() || undefined } };
@@ -56,7 +61,7 @@ export function openChange({ api, dialogs }, { title, intro, fields = [], action
     [
       intro && el("p", {}, intro),
       ...fields,
-      field("Reason", reason, "Optional. It is kept in the audit, with your name."),
+      field("Reason", reason, `${needsReason ? "" : "Optional. "}It is kept in the audit, with your name.`),
     ],
     [button("Cancel", dialog.close), confirmButton(action, isDestructive ? "destructive" : "primary")],
     submit,

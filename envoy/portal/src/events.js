@@ -146,6 +146,7 @@ function explained({ scope }, event) {
     ["Project", project],
     ["Credential", key ? linked("keys", { key }, code(key)) : event.authentication_id && code(event.authentication_id)],
     ["Time", momentText(event.occurred_at)],
+    ["Custom role", details.role],
     ["Through group", details.group && subjectName(`group:${details.group}`)],
     ["Address", details.source_ip && linked("activity", { source_ip: details.source_ip }, code(details.source_ip))],
     ["Parameters", named(details.params)],

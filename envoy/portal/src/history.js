@@ -19,6 +19,10 @@ const WORDS = {
     return `Made ${holder} ${after.role}${was}${after.expires_at ? `, until ${momentText(after.expires_at)}` : ""}`;
   },
   "role.revoke": ({ after }, holder) => `Took the role ${after.role} from ${holder}`,
+  "role.create": ({ after }) => `Created the role ${after.role}`,
+  "role.eligible": ({ after }, holder) => `Let ${holder} ask for ${after.role}, approved by ${after.approvers}`,
+  "role.ineligible": ({ after }, holder) => `Stopped letting ${holder} ask for ${after.role}`,
+  "approval.request": ({ after }, holder) => `${holder} asked for the role ${after.role}`,
   "key.issue": ({ credential_id: key }, holder) => `Issued key ${key} to ${holder}`,
   "key.import": ({ credential_id: key }, holder) => `Imported key ${key} for ${holder}`,
   "key.rotate": ({ credential_id: key }, holder) => `Rotated key ${key} of ${holder}`,

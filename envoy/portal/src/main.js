@@ -31,19 +31,26 @@ const MY_ACCESS = {
 
 /**
  * @param {Services} services
+ * @returns {ViewEntry<Services>}
+ */
+function inboxView({ inbox }) {
+  return {
+    id: "approvals",
+    title: "Approvals",
+    lead: "Requests that wait for a person. An approval lets exactly one through.",
+    symbol: "inbox",
+    marker: inboxMarker(inbox),
+    open: approvalsView,
+  };
+}
+
+/**
+ * @param {Services} services
  * @returns {ViewEntry<Services>[]}
  */
-function managersViews({ scope, inbox }) {
+function managersViews({ scope }) {
   const tools = scope.picker;
   return [
-    {
-      id: "approvals",
-      title: "Approvals",
-      lead: "Requests that wait for a person. An approval lets exactly one through.",
-      symbol: "inbox",
-      marker: inboxMarker(inbox),
-      open: approvalsView,
-    },
     {
       id: "activity",
       title: "Activity",
@@ -93,7 +100,10 @@ startPage({
     const api = createApi(gate);
     const scope = await loadScope(api);
     const services = { api, scope, inbox: createInbox(api, signal) };
-    const views = scope.managesAny ? [...managersViews(services), MY_ACCESS] : [MY_ACCESS];
+    const approvers = scope.me.decides_role_requests ? [inboxView(services)] : [];
+    const views = scope.managesAny
+      ? [inboxView(services), ...managersViews(services), MY_ACCESS]
+      : [MY_ACCESS, ...approvers];
     return { views, services, subject: scope.me.subject, sharedChoices: ["project"] };
   },
 });

@@ -3,12 +3,12 @@
 import { viewInAddress } from "../../shared/src/address.js";
 import { notice } from "../../shared/src/controls.js";
 import { el } from "../../shared/src/dom.js";
-import { card, empty, whenLoaded } from "../../shared/src/panels.js";
+import { card, empty, remark, whenLoaded } from "../../shared/src/panels.js";
 import { dataTable } from "../../shared/src/table.js";
 import { chosenEvent, eventFinder, eventTable } from "./events.js";
 import { pagedList } from "./paged.js";
-import { roleName } from "./roles.js";
-import { expiry, muted, stateBadge, subjectName, visible } from "./words.js";
+import { ownShifts } from "./shifts.js";
+import { expiry, muted, roleName, stateBadge, subjectName, visible } from "./words.js";
 
 /** @import { View } from "./main.js" */
 /** @import { AuditEvent, Me } from "./types.js" */
@@ -21,14 +21,18 @@ export function meView(context) {
   );
   const hint = "A refusal comes with an x-tollbook-event-id header. Paste it here for the reason.";
   const finder = card({ title: "Why was I refused?", hint, aside: eventFinder() });
-  const isTurnedAway = !scope.managesAny && !["", "me"].includes(viewInAddress());
-  return () => [
+  const offered = ["", "me", scope.me.decides_role_requests && "approvals"];
+  const isTurnedAway = !scope.managesAny && !offered.includes(viewInAddress());
+  /** @param {Promise<Me>} me */
+  const draw = (me) => [
     isTurnedAway && notice("info", "That link is for a project's admins and owners, and you are neither."),
     finder,
     chosenEvent(context),
-    card({ title: "Roles", hint: standing(scope.me) }, whenLoaded(api.get(["me"]), roleTable)),
+    card({ title: "Roles", hint: standing(scope.me) }, whenLoaded(me, roleTable)),
+    remark(me, (found) => ownShifts(context, found)),
     card({ title: "Your requests", hint: "The last 7 days, newest first." }, requests({ since: "7d" })),
   ];
+  return () => draw(api.get(["me"]));
 }
 
 /** @param {Me} me */

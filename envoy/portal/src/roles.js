@@ -4,17 +4,18 @@ import { choice, replaceChoices } from "../../shared/src/address.js";
 import { button } from "../../shared/src/controls.js";
 import { el, fill } from "../../shared/src/dom.js";
 import { checkbox, field, input, InputError, select } from "../../shared/src/forms.js";
-import { empty } from "../../shared/src/panels.js";
+import { card, empty, remark } from "../../shared/src/panels.js";
 import { dataTable } from "../../shared/src/table.js";
 import { within } from "./api.js";
 import { expiryField, openChange, projectField, required } from "./change.js";
 import { pagedList } from "./paged.js";
 import { actionsColumn, link, projectColumn, searchBox } from "./parts.js";
-import { expiry, lagOfLastUse, lastUse, stateBadge, subjectName, visible } from "./words.js";
+import { eligibilityTable } from "./shifts.js";
+import { expiry, lagOfLastUse, lastUse, muted, roleName, stateBadge, subjectName, visible } from "./words.js";
 
 /** @import { Tab } from "./access-view.js" */
 /** @import { Context } from "./main.js" */
-/** @import { Grant, Listing } from "./types.js" */
+/** @import { Eligibility, Grant, Listing } from "./types.js" */
 
 /** @type {[string, string][]} */
 const ROLES = [
@@ -55,14 +56,22 @@ export function rolesTab(context) {
       load();
       const limit =
         !mayGrant && el("p", { class: "hint" }, `Only an owner of ${visible(project)} can change its roles.`);
-      return [el("div", { class: "card bare" }, list), limit];
+      return [el("div", { class: "card bare" }, list), limit, eligibilities(context, project)];
     },
   };
 }
 
-/** @param {string} role */
-export function roleName(role) {
-  return el("span", { class: `role ${role}` }, role);
+/**
+ * @param {Context} context
+ * @param {string} project
+ */
+function eligibilities({ api }, project) {
+  const heading = { title: "Eligible for a shift", hint: "The project's access file says who may ask for a role." };
+  return remark(
+    api.get(within(project, "eligibilities")),
+    (/** @type {Listing<Eligibility>} */ { items }) =>
+      items.length > 0 && card(heading, eligibilityTable(items, project)),
+  );
 }
 
 /**
@@ -73,12 +82,16 @@ export function roleName(role) {
 function roleTable(context, rows, project) {
   /** @param {Grant} grant */
   function buttons(grant) {
-    const which = visible(`${grant.subject} in ${grant.project_id}`);
+    const isOneOfSeveral = rows.some(
+      (it) => it !== grant && it.subject === grant.subject && it.project_id === grant.project_id,
+    );
+    const which = visible(`${grant.subject}${isOneOfSeveral ? ` as ${grant.role}` : ""} in ${grant.project_id}`);
     const hasEnded = grant.status === "revoked" || grant.status === "expired";
     const change = hasEnded ? "Renew" : "Change";
     return [
       button(change, () => grantRole(context, grant), { kind: "small", name: `${change} ${which}` }),
-      !hasEnded && button("Revoke", () => revokeRole(context, grant), { kind: "small", name: `Revoke ${which}` }),
+      !hasEnded &&
+        button("Revoke", () => revokeRole(context, grant, isOneOfSeveral), { kind: "small", name: `Revoke ${which}` }),
     ];
   }
 
@@ -96,7 +109,15 @@ function roleTable(context, rows, project) {
       ...projectColumn(project),
       {
         label: "Role",
-        cell: ({ role, status }) => el("span", {}, roleName(role), " ", status !== "active" && stateBadge(status)),
+        cell: ({ role, status, eligible_as: shift }) =>
+          el(
+            "span",
+            {},
+            roleName(role),
+            " ",
+            shift && muted("for a shift "),
+            status !== "active" && stateBadge(status),
+          ),
       },
       { label: "Last used", cell: (grant) => lastUse(grant.last_used_at) },
       { label: "Expires", cell: (grant) => expiry(grant.expires_at) },
@@ -111,7 +132,13 @@ function roleTable(context, rows, project) {
  */
 function grantRole(context, held) {
   const project = held ? { fields: [], read: () => held.project_id } : projectField(context.scope);
-  const [who, role] = [input(held?.subject ?? ""), select(ROLES, held?.role ?? "viewer")];
+  // A custom role stands beside the others, so it cannot be changed into one.
+  const isCustom = held && !ROLES.some(([name]) => name === held.role);
+  const [who, role] = [
+    input(held?.subject ?? ""),
+    select(isCustom ? [[held.role, held.role]] : ROLES, held?.role ?? "viewer"),
+  ];
+  if (!held) offerCustomRoles(context, role);
   // A role that ran out was meant to be short, so its renewal is too unless the user says otherwise.
   const endsAt = held?.expires_at && (Date.parse(held.expires_at) > Date.now() ? held.expires_at : "7d");
   const ends = expiryField(endsAt ?? "never");
@@ -139,16 +166,41 @@ function grantRole(context, held) {
 
 /**
  * @param {Context} context
- * @param {Grant} grant
+ * @param {HTMLSelectElement} menu
  */
-function revokeRole(context, { subject, role, project_id: project, version }) {
+async function offerCustomRoles({ api }, menu) {
+  /** @type {Listing<{ role: string }> | undefined} */
+  const custom = await api.get(["custom-roles"]).catch(() => undefined);
+  if (!custom) menu.append(el("option", { disabled: true }, "Custom roles are unavailable"));
+  else menu.append(...custom.items.map(({ role }) => el("option", { value: role }, role)));
+}
+
+/**
+ * @param {Context} context
+ * @param {Grant} grant
+ * @param {boolean} isOneOfSeveral
+ */
+function revokeRole(context, { subject, role, project_id: project, version }, isOneOfSeveral) {
   const own = subject === context.scope.me.subject ? " That is you, and you may not be able to undo it." : "";
+  const which = select(
+    [
+      ["", "All of its roles here"],
+      [role, `Only ${role}`],
+    ],
+    "",
+  );
+  const loss = isOneOfSeveral ? "loses what you choose" : `stops being ${role}`;
   openChange(context, {
     title: `Revoke the role of ${subject}?`,
-    intro: visible(`${subject} stops being ${role} in ${project} from the next request on.${own}`),
+    intro: visible(`${subject} ${loss} in ${project} from the next request on.${own}`),
+    fields: [isOneOfSeveral && field("Roles to end", which)],
     action: "Revoke role",
     isDestructive: true,
-    write: () => ({ method: "DELETE", path: within(project, "roles", subject), body: { expected_version: version } }),
+    write: () => ({
+      method: "DELETE",
+      path: within(project, "roles", subject),
+      body: { role: which.value || undefined, expected_version: version },
+    }),
     done: () => `Revoked the role of ${subject} in ${project}.`,
   });
 }

@@ -1,6 +1,8 @@
 // What the portal's API answers, as far as the page reads it. /tollbook/v1/openapi.json describes all of it.
 
-/** @typedef {"viewer" | "operator" | "admin" | "owner"} RoleName */
+/** @typedef {string} RoleName `viewer`, `operator`, `admin`, `owner`, or a custom role. */
+/** @typedef {{ project_id: string, subject: string, role: RoleName, for: string, approvers: string }} Eligibility */
+/** @typedef {{ role: RoleName, for: string, reason: string, eligible_as: string }} RoleRequest */
 
 /**
  * @template Item
@@ -14,6 +16,9 @@
  * @property {string | null} key_project
  * @property {boolean} is_portal_admin
  * @property {OwnRole[]} roles
+ * @property {Eligibility[]} eligible
+ * @property {Approval[]} role_requests
+ * @property {boolean} decides_role_requests
  */
 
 /**
@@ -51,6 +56,7 @@
  * @property {Record<string, string>} [claims]
  * @property {{ subject: string, key?: string }} [refused]
  * @property {string} [group]
+ * @property {RoleName} [role]
  * @property {{ id: string, approver?: string }} [approval]
  * @property {Change} [change]
  */
@@ -121,6 +127,7 @@
  * @property {string | null} withdrawal_reason
  * @property {string | null} reason
  * @property {string | null} used_by
+ * @property {RoleRequest | null} role_request
  */
 
 /** @typedef {Approval & { headers: string[], body: string, terms: string[], cannot_decide: string | null }} Review */
@@ -146,6 +153,7 @@
  * @property {string} project_id
  * @property {string} subject
  * @property {RoleName} role
+ * @property {string | null} eligible_as
  * @property {string} status
  * @property {string | null} expires_at
  * @property {number} version

@@ -62,6 +62,11 @@ export function stateBadge(state) {
   return badge(...(STATES[state] ?? [state]));
 }
 
+/** @param {string} role */
+export function roleName(role) {
+  return el("span", { class: "role", "data-role": role }, role);
+}
+
 /**
  * A subject or a group, written as the commands take it.
  * @param {string | null | undefined} subject

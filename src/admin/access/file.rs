@@ -24,6 +24,8 @@ use crate::registry::mistake::Mistakes;
 use crate::registry::yaml;
 
 pub const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
+/// They are listed whole.
+const MAX_ELIGIBLE: usize = 200;
 
 // Lists whose emptiness takes access away are optional inside, so that a blank is not read as `[]`.
 mapping!(FileEntry, "an access file" {
@@ -189,7 +191,11 @@ impl AccessFile {
         if let Some(Spanned { value: None, referenced, .. }) = &project.eligible {
             mistakes.add(*referenced, "list who is eligible; to end every eligibility, write `eligible: []`");
         }
-        for entry in project.eligible.iter().flat_map(|list| list.value.iter().flatten()) {
+        let entries = project.eligible.as_ref().and_then(|list| list.value.as_deref()).unwrap_or_default();
+        if let Some(excess) = entries.get(MAX_ELIGIBLE) {
+            mistakes.add(excess.referenced, format!("a project has at most {MAX_ELIGIBLE} of these; name a group"));
+        }
+        for entry in entries {
             let (Some((to, offer)), Some(id)) = (eligibility(entry, mistakes), id) else { continue };
             let role = offer.role;
             self.note_use(role, entry.referenced);

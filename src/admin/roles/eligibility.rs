@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
+use crate::domain::page::Page;
 use crate::domain::text::written_as_text;
 
 const LONGEST_SHIFT: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -93,7 +94,7 @@ pub(in crate::admin) async fn all_in(session: &Session, projects: &[&str]) -> Re
     session.records(&format!("{VERSIONS} WHERE project_id = ANY($1) ORDER BY 1, 2, 3"), &[&projects]).await
 }
 
-/// The live ones, at most 1,000: in `project` if there is one, and of `grantees` if there are any.
+/// The live ones: in `project` if there is one, and of `grantees` if there are any.
 pub async fn list(
     session: &Session,
     project: Option<&ProjectId>,
@@ -101,9 +102,36 @@ pub async fn list(
 ) -> Result<Vec<Eligibility>, AdminError> {
     let sql = format!(
         "{VERSIONS} WHERE is_live AND ($1::text IS NULL OR project_id = $1) AND ($2::text[] IS NULL OR subject = ANY($2)) \
-         ORDER BY 1, 2, 3 LIMIT 1000"
+         ORDER BY 1, 2, 3"
     );
     session.records(&sql, &[&project.map(ProjectId::as_str), &grantees]).await
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Filter {
+    pub project: Option<ProjectId>,
+    pub subject: Option<Grantee>,
+}
+
+pub async fn page(session: &Session, Filter { project, subject }: &Filter) -> Result<Page<Eligibility>, AdminError> {
+    let grantees = subject.as_ref().map(|grantee| vec![grantee.to_string()]);
+    Ok(Page { items: list(session, project.as_ref(), grantees.as_deref()).await?, next: None })
+}
+
+/// For a review: each line that held at a moment, in words.
+pub(in crate::admin) async fn notes_at(
+    session: &Session,
+    at: Timestamp,
+    project: Option<&ProjectId>,
+) -> Result<Vec<String>, AdminError> {
+    let sql = "SELECT *, seconds || 's' AS \"for\" FROM ( \
+                   SELECT DISTINCT ON (1, 2, 3) project_id, coalesce(subject, 'group:' || group_id) AS subject, role, \
+                          state, seconds, approvers \
+                   FROM ql3.eligibilities WHERE created_at <= $1 AND ($2::text IS NULL OR project_id = $2) \
+                   ORDER BY 1, 2, 3, version DESC) latest \
+               WHERE state = 'eligible' ORDER BY 1, 2, 3";
+    let lines: Vec<Eligibility> = session.records(sql, &[&at, &project.map(ProjectId::as_str)]).await?;
+    Ok(lines.iter().map(|line| format!("in project {}, {} {}", line.project_id, line.subject, line.offer)).collect())
 }
 
 pub struct NextVersion {

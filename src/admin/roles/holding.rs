@@ -26,6 +26,12 @@ pub struct Held {
     pub eligible_as: Option<String>,
 }
 
+/// How a role came to be granted on request.
+pub struct Shift {
+    pub eligible_as: String,
+    pub approval: Uuid,
+}
+
 pub struct Holding {
     project: ProjectId,
     grantee: Grantee,
@@ -70,6 +76,12 @@ impl Holding {
         let before = replaced.or_else(|| self.grants.iter().rfind(|held| is_outdated(held)).cloned());
         self.grants.retain(|held| !is_outdated(held));
         self.append(before, terms, GrantState::Active, None, None);
+    }
+
+    /// A shift takes nothing away but an earlier shift in the same role.
+    pub fn begin_shift(&mut self, terms: Terms, Shift { eligible_as, approval }: Shift) {
+        let before = self.live(|held| held.eligible_as.is_some() && held.terms.role == terms.role).pop();
+        self.append(before, terms, GrantState::Active, Some(eligible_as), Some(approval));
     }
 
     pub fn revoke(&mut self, held: Held) {

@@ -4,6 +4,7 @@ mod changes;
 pub mod custom;
 pub mod eligibility;
 mod holding;
+pub mod requests;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;

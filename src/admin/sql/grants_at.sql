@@ -3,7 +3,11 @@
 -- Subjects and projects keep no versions. Their state at $1 is what the next change after it found,
 -- or else what it is now. A person's names are those that they have now.
 SELECT g.project_id, g.grantee_type || ':' || g.grantee_id AS subject, g.role, g.expires_at, g.version, g.eligible_as,
-       g.created_at AS granted_at, made.actor AS granted_by, made.on_behalf_of, made.reason,
+       g.created_at AS granted_at, made.actor AS granted_by, made.on_behalf_of,
+       -- A shift's reason is its request's.
+       coalesce((SELECT l.reason FROM ql3.change_ledger l
+                 WHERE coalesce(l.credential_id, l.approval_id, l.project_id, '') = made.after ->> 'approval_id'
+                   AND l.action = 'approval.request' LIMIT 1), made.reason) AS reason,
        CASE WHEN EXISTS (
                 SELECT FROM (SELECT g.grantee_type, g.grantee_id UNION ALL
                              SELECT * FROM ql3.names_of(g.grantee_type, g.grantee_id)

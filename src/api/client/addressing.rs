@@ -63,7 +63,9 @@ impl Client {
         let Scope { is_portal_admin, projects } = answers::parse(&self.send(&asking, None).await?)?;
         let is_read = !matches!(in_project.endpoint, Endpoint::Write(_));
         match (across, thing, projects.as_slice()) {
-            (Some(across), ..) if is_portal_admin => Ok(across),
+            // A request for a role is decided by people who may administer no project.
+            (Some(across), _, []) if across.who == Who::Approver => Ok(across),
+            (Some(across), ..) if is_portal_admin && across.who != Who::Approver => Ok(across),
             (_, thing, [only]) if thing.is_some() || is_read => {
                 if thing.is_none() {
                     (self.note)(&format!("this covers project {only}, the one that you administer"));

@@ -19,10 +19,10 @@ impl ApprovalService for AdminApi {
     ) -> Reply<proto::ListApprovalsResponse> {
         let (client, asked) = open(request)?;
         let filter = Filter {
-            among: None,
             project: optional("project_id", &asked.project_id)?,
             subject: optional("subject", &asked.subject)?,
             state: optional("state", &asked.state)?,
+            ..Filter::default()
         };
         let page = requests::page(asked.page_size, asked.page_token);
         let found = self.read(client, async move |session| approvals::list(session, &filter, &page).await);

@@ -15,6 +15,7 @@ use super::problem::Problem;
 use crate::admin::keys::KeyWithUse;
 use crate::admin::noted_uses::RoleWithUse;
 use crate::admin::questions::KeySearch;
+use crate::admin::roles::{eligibility, requests};
 use crate::admin::{approvals, budgets, keys, ledger, limits, noted_uses, projects, roles, subjects};
 use crate::domain::access::CredentialKind;
 use crate::domain::facts::ProjectState;
@@ -30,7 +31,7 @@ const TOLERABLE_LAG: SignedDuration = SignedDuration::from_mins(10);
 pub fn handler_of(read: Read) -> Handler {
     match read {
         Read::Me => handler("The caller, their roles, and what is left of their limits", me),
-        Read::Approvals => handler("Approvals in the projects that the caller administers, newest first", approvals),
+        Read::Approvals => handler("The approvals that the caller may decide, newest first", approvals),
         Read::Approval => handler("An approval, with exactly what would run", approval),
         Read::OwnApproval => handler("The state of the caller's own approval", own_approval),
         Read::Keys => handler("Keys, by id", keys),
@@ -38,6 +39,9 @@ pub fn handler_of(read: Read) -> Handler {
         Read::Roles => handler("Who has which role", roles),
         Read::CustomRoles => handler("The names of the custom roles", |call, Nothing {}, Nothing {}| async move {
             Ok(Page { items: roles::custom::all(call.session().await?).await?, next: None })
+        }),
+        Read::Eligibilities => handler("Who may ask for a role for a shift", |call, filter, Nothing {}| async move {
+            Ok(eligibility::page(call.session().await?, &filter).await?)
         }),
         Read::History => handler("Changes, newest first", |call, filter, page| async move {
             Ok(ledger::history(call.session().await?, &filter, &page).await?)
@@ -128,6 +132,8 @@ struct Me {
     #[schemars(with = "Moment")]
     now: Timestamp,
     roles: Vec<roles::HeldRole>,
+    #[serde(flatten)]
+    shifts: requests::Shifts,
     /// The caller's own limit, and those of the projects in which it has a role.
     limits: Vec<limits::LimitRecord>,
     /// The permissions' limits that the caller has drawn on, in windows that are still open.
@@ -148,6 +154,7 @@ async fn me(call: Arc<Call>, _: Nothing, _: Nothing) -> Reply<Me> {
         can_decide: kind == SubjectType::User,
         now: call.now,
         roles,
+        shifts: requests::shifts_of(session, caller).await?,
         limits,
         budgets: budgets::drawn_on(session, &caller.actor.subject).await?,
     })
@@ -161,6 +168,7 @@ async fn approvals(
     let session = call.session().await?;
     if !call.is_administrator && !call.is_in_project {
         filter.among = Some(call.administered().await?);
+        filter.or_decided_by = requests::names_of(&call.caller);
     }
     Ok(approvals::list(session, &filter, &page).await?)
 }
@@ -176,16 +184,22 @@ struct ApprovalToDecide {
     #[serde(flatten)]
     review: approvals::Review,
     /// Why the caller may not decide it.
-    cannot_decide: Option<&'static str>,
+    cannot_decide: Option<String>,
 }
 
 async fn approval(call: Arc<Call>, One { id, project }: One<Uuid>, _: Nothing) -> Reply<ApprovalToDecide> {
     let (session, subject) = (call.session().await?, &call.caller.actor.subject);
     let review = approvals::review(session, id, project.as_ref()).await?;
-    let cannot_decide = match subject.kind() {
+    if !call.is_administrator && !call.is_in_project && !requests::concerns(&review.approval, &call.caller) {
+        return Err(approvals::not_found(id).into());
+    }
+    let conflict = match subject.kind() {
         SubjectType::User => approvals::conflict_of_interest(session, subject, &review.approval).await?,
         _ => Some("only a user decides an approval"),
     };
+    let not_theirs =
+        review.approval.role_request.as_ref().filter(|it| !call.is_administrator && !it.is_decided_by(&call.caller));
+    let cannot_decide = conflict.map(str::to_owned).or_else(|| not_theirs.map(requests::RoleRequest::who_decides));
     Ok(ApprovalToDecide { review, cannot_decide })
 }
 

@@ -15,6 +15,7 @@ use crate::admin::leaving::{Offboard, WithTokens};
 use crate::admin::limits::SetLimit;
 use crate::admin::projects::{CreateProject, SetProjectState};
 use crate::admin::roles::custom::CreateRole;
+use crate::admin::roles::requests::RequestRole;
 use crate::admin::roles::{GrantRole, RevokeRole};
 use crate::admin::sign_out::SignOut;
 use crate::admin::subjects::{AddSubject, DisableSubject, EnableSubject};
@@ -35,6 +36,7 @@ pub fn handler_of(write: Write) -> Handler {
         }
         Write::RevokeKey => handler("Revoke a key", change::<RevokeKey>),
         Write::CreateRole => handler("Make a custom role", change::<CreateRole>),
+        Write::RequestRole => handler("Ask for a role for a shift, with a reason", change::<RequestRole>),
         Write::GrantRole => handler("Grant a role", change::<GrantRole>),
         Write::RevokeRole => handler("Revoke one role, or all", change::<RevokeRole>),
         Write::SetLimit => handler("Replace a subject's or a project's limit", change::<SetLimit>),

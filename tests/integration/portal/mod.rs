@@ -16,6 +16,7 @@ mod people;
 mod plans;
 mod reading;
 mod running;
+mod shifts;
 
 use std::net::SocketAddr;
 

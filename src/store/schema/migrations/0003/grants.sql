@@ -124,6 +124,7 @@ END
 $$;
 
 SELECT ql3.declare_rights('{runtime,admin,auditor}', 'SELECT', '{current_grants, custom_roles}');
-SELECT ql3.declare_rights('{admin,auditor}', 'SELECT', '{current_eligibilities}');
-SELECT ql3.declare_rights('{admin}', 'INSERT', '{custom_roles.role, eligibilities}');
+SELECT ql3.declare_rights('{admin,auditor}', 'SELECT', '{eligibilities, current_eligibilities}');
+SELECT ql3.declare_rights('{admin}', 'INSERT', ARRAY(SELECT 'eligibilities.' || unnest('{
+    project_id, subject, group_id, role, version, state, seconds, approvers}'::text[])) || '{custom_roles.role}');
 SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{kept_grants}');
