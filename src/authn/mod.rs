@@ -199,7 +199,13 @@ impl Authenticator {
             Presented::Key(key) => (self.keys.verify(|pepper| key.digest(pepper), facts, source)?, None),
             Presented::ImportedKey(hash, _) => (self.keys.verify(|pepper| hash.digest(pepper), facts, source)?, None),
             Presented::Token(token) => (
-                Identity::of_token(token.actor().clone(), token.groups().clone(), token.standing(), token.typing()),
+                Identity::of_token(
+                    token.actor().clone(),
+                    token.kind(),
+                    token.groups().clone(),
+                    token.standing(),
+                    token.typing(),
+                ),
                 Some(token.clone()),
             ),
             Presented::Identified(identity) => (identity.clone(), None),

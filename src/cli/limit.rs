@@ -6,6 +6,7 @@ use super::{Failure, output};
 use crate::admin::api_request::ApiRequest;
 use crate::admin::ledger;
 use crate::admin::limits::{self, LimitRecord, SetLimit, Window};
+use crate::domain::identifier::ProjectId;
 use crate::domain::limit::{Limit, LimitHolder, Rate};
 use crate::registry::portal::Read;
 
@@ -53,6 +54,9 @@ enum Command {
         /// Only the limit of this subject, or of project:ID
         #[arg(long, value_name = "TYPE:ID")]
         subject: Option<LimitHolder>,
+        /// Only the limits of this project and of its own programs
+        #[arg(long, value_name = "ID")]
+        project: Option<ProjectId>,
         #[command(flatten)]
         list: ListOptions,
     },
@@ -85,8 +89,8 @@ impl Args {
                 };
                 options.run(SetLimit { subject, limit: Limit::default() }, wording).await
             }
-            Command::List { subject, list } => {
-                let page = list.read(Read::Limits, &limits::Filter { subject, project: None }, limits::list).await?;
+            Command::List { subject, project, list } => {
+                let page = list.read(Read::Limits, &limits::Filter { subject, project }, limits::list).await?;
                 list.print("limits", &page, |limits| {
                     output::table(["SUBJECT", "LIMIT", "USED", "RESETS"], limits.iter().flat_map(rows))
                 })

@@ -103,6 +103,8 @@ pub enum CredentialKind {
     SignOn,
     /// A token of an issuer that the registry lists. It was made for some API or MCP server.
     Token,
+    /// A token of an issuer with `applies_access`. It is for its project's access file, and opens nothing else.
+    Job,
     /// A workload that the proxy knows by mutual TLS.
     Peer,
     StaticToken,
@@ -111,7 +113,7 @@ pub enum CredentialKind {
 
 impl CredentialKind {
     pub const ALL: &[Self] =
-        &[Self::ApiKey, Self::SignOn, Self::Token, Self::Peer, Self::StaticToken, Self::PolicyWriteToken];
+        &[Self::ApiKey, Self::SignOn, Self::Token, Self::Job, Self::Peer, Self::StaticToken, Self::PolicyWriteToken];
 
     /// Tokens name their subjects `ISSUER:ID`.
     pub fn of_token_for(subject: &Subject) -> Self {
@@ -119,6 +121,6 @@ impl CredentialKind {
     }
 
     pub fn is_token(self) -> bool {
-        matches!(self, Self::SignOn | Self::Token)
+        matches!(self, Self::SignOn | Self::Token | Self::Job)
     }
 }

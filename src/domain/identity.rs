@@ -50,8 +50,13 @@ impl Identity {
         }
     }
 
-    pub fn of_token(actor: Actor, groups: Groups, standing: Standing, typing: Typing) -> Self {
-        let credential = CredentialKind::of_token_for(&actor.subject);
+    pub fn of_token(
+        actor: Actor,
+        credential: CredentialKind,
+        groups: Groups,
+        standing: Standing,
+        typing: Typing,
+    ) -> Self {
         Self { groups, standing, typing, ..Self::new(actor, credential) }
     }
 

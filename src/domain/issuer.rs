@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::Invalid;
+use super::access::CredentialKind;
 use super::identity::Typing;
 use super::subject::SubjectType;
 
@@ -32,7 +33,7 @@ pub struct Issuer {
     pub allowed_groups: Vec<String>,
     /// Empty: every allowed group may write.
     pub write_groups: Vec<String>,
-    /// Its programs may plan and apply access files in the portal.
+    /// Its tokens are for planning and applying access files in the portal, and for nothing else.
     pub applies_access: bool,
     /// Further roots to trust for this issuer.
     pub ca_file: Option<PathBuf>,
@@ -61,6 +62,14 @@ impl Issuer {
             ca_file: None,
             keys: KeySource::Discovery,
             bearer_file: None,
+        }
+    }
+
+    pub fn credential_kind(&self) -> CredentialKind {
+        match self.name.as_str() {
+            CONSOLE_ISSUER_NAME => CredentialKind::SignOn,
+            _ if self.applies_access => CredentialKind::Job,
+            _ => CredentialKind::Token,
         }
     }
 

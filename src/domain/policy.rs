@@ -142,7 +142,7 @@ pub fn decide(caller: &Identity, action: Action<'_>, facts: &Facts) -> Decision 
     let Requirement { subjects, ways, .. } = action.requirement;
     let is_taken = subjects.include(caller.actor.subject.kind());
     let mut decision = Decision::without_grant(Reason::CredentialKindRefused);
-    for way in ways.iter().filter(|way| is_taken && way.takes(caller)) {
+    for way in ways.iter().filter(|way| is_taken && way.credentials.contains(&caller.credential)) {
         decision = match &way.needs {
             Needs::Permission(permission) => {
                 by_conditions(by_role(caller, permission, action.project, facts), caller, permission, action)

@@ -6,7 +6,6 @@
 use super::access::{CredentialKind, Permission};
 use super::approval::ApprovalRule;
 use super::circle::Circle;
-use super::identity::Identity;
 use super::subject::SubjectType;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,19 +33,6 @@ pub struct Requirement {
 pub struct Way {
     pub credentials: &'static [CredentialKind],
     pub needs: Needs,
-    /// Where set, only the subjects of these issuers.
-    pub issuers: Option<Vec<String>>,
-}
-
-impl Way {
-    pub fn new(credentials: &'static [CredentialKind], needs: Needs) -> Self {
-        Self { credentials, needs, issuers: None }
-    }
-
-    pub fn takes(&self, caller: &Identity) -> bool {
-        let is_its = |name: &String| caller.actor.subject.id().split(':').next() == Some(name);
-        self.credentials.contains(&caller.credential) && self.issuers.as_ref().is_none_or(|it| it.iter().any(is_its))
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,7 +66,7 @@ impl Requirement {
 
     pub fn of_permission(permission: Permission) -> Self {
         use CredentialKind::{ApiKey, Peer, SignOn, Token};
-        let way = Way::new(&[ApiKey, SignOn, Token, Peer], Needs::Permission(permission));
+        let way = Way { credentials: &[ApiKey, SignOn, Token, Peer], needs: Needs::Permission(permission) };
         Self { word: None, subjects: Subjects::Any, ways: vec![way] }
     }
 
@@ -90,8 +76,11 @@ impl Requirement {
             false => ("console", &[StaticToken], Circle::ConsoleUsers),
             true => ("console_write", &[PolicyWriteToken], Circle::ConsoleWriters),
         };
-        let mut ways = vec![Way::new(shared, Needs::Nothing), Way::new(&[SignOn, Token], Needs::Group(circle))];
-        ways.extend(keys_pass_by.map(|it| Way::new(&[ApiKey, Peer], Needs::Permission(it))));
+        let mut ways = vec![
+            Way { credentials: shared, needs: Needs::Nothing },
+            Way { credentials: &[SignOn, Token], needs: Needs::Group(circle) },
+        ];
+        ways.extend(keys_pass_by.map(|it| Way { credentials: &[ApiKey, Peer], needs: Needs::Permission(it) }));
         Self { word: Some(word), subjects: Subjects::Any, ways }
     }
 
@@ -121,7 +110,7 @@ impl Requirement {
     pub fn describe(&self, by_role: impl Fn(&Permission) -> String) -> String {
         let who = self.ways.iter().map(|way| match (&way.needs, way.credentials) {
             (Needs::Permission(it), kinds) if kinds.contains(&CredentialKind::SignOn) => by_role(it),
-            (Needs::Permission(it), [CredentialKind::Token]) => format!("CI jobs of {}", by_role(it)),
+            (Needs::Permission(it), [CredentialKind::Job]) => format!("CI jobs of {}", by_role(it)),
             (Needs::Permission(it), _) => format!("API keys of {}", by_role(it)),
             (Needs::Group(circle), _) => circle.members().to_owned(),
             (Needs::Nothing, [CredentialKind::StaticToken]) => "static token".to_owned(),

@@ -11,7 +11,6 @@ use crate::domain::Invalid;
 use crate::domain::access::CredentialKind;
 use crate::domain::access::{Permission, Role};
 use crate::domain::circle::{Administrators, Circle};
-use crate::domain::issuer::Issuer;
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::requirement::{Needs, Subjects, Way};
 
@@ -231,11 +230,6 @@ const ROWS: &[Row] = {
 };
 
 impl Registry {
-    /// The portal's routes and no others.
-    pub fn of_portal(administrators: &Administrators, issuers: Vec<Issuer>) -> Result<Self, Invalid> {
-        Self { issuers, ..Self::default() }.with_portal(administrators)
-    }
-
     /// The portal then has all of `/tollbook/` to itself, on checks that name no service.
     pub fn with_portal(mut self, administrators: &Administrators) -> Result<Self, Invalid> {
         if let Some(route) = self.routes.iter().find(|route| route.operation.as_str().starts_with(OPERATION_PREFIX)) {
@@ -244,7 +238,7 @@ impl Registry {
         }
         let mut table = Table::default();
         for row in ROWS {
-            let route = route(row, administrators, &self.issuers)?;
+            let route = route(row, administrators)?;
             let placed = table.insert(None, row.1, &route.path, self.indexed.len());
             placed.map_err(|_| Invalid(format!("the portal's route {} is there twice", route.operation)))?;
             self.push(Arc::new(route));
@@ -297,11 +291,7 @@ pub fn endpoint(route: &Route) -> Option<Endpoint> {
     ROWS.iter().find(|row| row.0 == name).map(|row| row.4)
 }
 
-fn route(
-    &(name, method, path, who, endpoint): &Row,
-    administrators: &Administrators,
-    issuers: &[Issuer],
-) -> Result<Route, Invalid> {
+fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administrators) -> Result<Route, Invalid> {
     let name = format!("{OPERATION_PREFIX}{name}");
     let (subjects, survives_archiving) = match endpoint {
         Endpoint::Write(Write::Approve | Write::RequestRole) => (Subjects::OnlyUsers, false),
@@ -322,12 +312,10 @@ fn route(
     };
     // A further issuer's token was made for some API or MCP server, so it must not make keys here.
     let credentials = &[CredentialKind::ApiKey, CredentialKind::SignOn];
-    let mut ways: Vec<_> = needs.into_iter().map(|needs| Way::new(credentials, needs)).collect();
-    // Where its issuer says so, a CI job's token does for its own project's access file.
-    let of_jobs: Vec<_> = issuers.iter().filter(|it| it.applies_access).map(|it| it.name.clone()).collect();
-    if endpoint.takes_a_file() && who != Who::PortalAdmin && !of_jobs.is_empty() {
-        let by_role = ways.last().map(|way| Way::new(&[CredentialKind::Token], way.needs.clone()));
-        ways.extend(by_role.map(|way| Way { issuers: Some(of_jobs), ..way }));
+    let mut ways: Vec<_> = needs.into_iter().map(|needs| Way { credentials, needs }).collect();
+    if endpoint.takes_a_file() && who != Who::PortalAdmin {
+        let by_role = ways.last().cloned();
+        ways.extend(by_role.map(|way| Way { credentials: &[CredentialKind::Job], ..way }));
     }
     // A subject's id or a group's name may hold any of these.
     let in_subjects = [Allowance::EncodedSlash, Allowance::Semicolon, Allowance::EmptySegment];

@@ -1,6 +1,6 @@
 //! From the portal's answers, and the gate's, back to the errors that a command would have met by itself.
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -25,21 +25,26 @@ struct Refusal {
     hint: Value,
 }
 
-pub fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T, AdminError> {
+pub struct Answer {
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+pub fn parse<T: DeserializeOwned>(answer: &Answer) -> Result<T, AdminError> {
     // The parser's own words could repeat a token.
-    serde_json::from_slice(answer).map_err(|_| {
+    serde_json::from_slice(&answer.body).map_err(|_| {
         AdminError::Failed("the answer is not the portal's; check the URL, and that both are of one release".into())
     })
 }
 
-pub async fn read(client: &Client, request: &Addressed, response: reqwest::Response) -> Result<Vec<u8>, AdminError> {
-    let (status, origin) = (response.status(), &client.origin);
-    let event = response.headers().get("x-tollbook-event-id").and_then(|id| id.to_str().ok());
+pub async fn read(client: &Client, request: &Addressed, response: reqwest::Response) -> Result<Answer, AdminError> {
+    let (status, headers, origin) = (response.status(), response.headers().clone(), &client.origin);
+    let event = headers.get("x-tollbook-event-id").and_then(|id| id.to_str().ok());
     let event = event.map(|id| format!(" (event {id})")).unwrap_or_default();
     let body = body_of(response, MAX_ANSWER_BYTES).await;
     let body = body.map_err(|error| uncertain(request, format!("{origin} broke off its answer: {error:#}")))?;
     if status == StatusCode::OK {
-        return Ok(body);
+        return Ok(Answer { headers, body });
     }
     let Refusal { error, message, hint } = serde_json::from_slice(&body).unwrap_or_default();
     let refusal = match (status.as_u16(), message) {

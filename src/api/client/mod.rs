@@ -16,6 +16,7 @@ use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub use self::answers::Answer;
 pub use self::origin::{Origin, Trust};
 use self::stored::Store;
 use crate::admin::AdminError;
@@ -51,7 +52,11 @@ impl Client {
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: ApiRequest) -> Result<T, AdminError> {
-        answers::parse(&self.send(&self.address(request).await?, None).await?)
+        answers::parse(&self.download(request).await?)
+    }
+
+    pub async fn download(&self, request: ApiRequest) -> Result<Answer, AdminError> {
+        self.send(&self.address(request).await?, None).await
     }
 
     pub async fn change<T: DeserializeOwned>(
@@ -77,7 +82,7 @@ impl Client {
         &self,
         request: &addressing::Addressed,
         idempotency_key: Option<&IdempotencyKey>,
-    ) -> Result<Vec<u8>, AdminError> {
+    ) -> Result<Answer, AdminError> {
         let send = async |token: &Secret| {
             let url = format!("{}{}", self.origin, request.target);
             let mut sending = self.http.request(request.method.clone(), url).bearer_auth(token.expose());

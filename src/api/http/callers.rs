@@ -8,37 +8,27 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use crate::authn::Authenticator;
+use crate::authn::oidc::OidcVerifier;
 use crate::config;
 use crate::config::serve::ServeSettings;
-use crate::domain::circle::Administrators;
-use crate::domain::issuer::Issuer;
-use crate::registry::Registry;
 use crate::support::throttle::Throttle;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct Callers {
-    pub routes: Registry,
-    pub authenticator: Arc<Authenticator>,
-    of_jobs: Vec<Issuer>,
-}
-
 pub struct Believed {
     settings: Arc<ServeSettings>,
-    administrators: Administrators,
-    current: RwLock<Arc<Callers>>,
+    current: RwLock<Arc<Authenticator>>,
     log: Throttle,
 }
 
 impl Believed {
-    pub fn new(settings: Arc<ServeSettings>, administrators: Administrators) -> anyhow::Result<Self> {
-        let current = Callers::new(&settings, &administrators, Vec::new())?;
-        current.keep_keys_fresh();
-        let log = Throttle::every(Duration::from_mins(10));
-        Ok(Self { settings, administrators, current: RwLock::new(current.into()), log })
+    pub fn new(settings: Arc<ServeSettings>) -> anyhow::Result<Self> {
+        let current = Authenticator::new(&settings.credentials, &[])?;
+        current.oidc().into_iter().for_each(OidcVerifier::keep_keys_fresh);
+        Ok(Self { settings, current: RwLock::new(current.into()), log: Throttle::every(Duration::from_mins(10)) })
     }
 
-    pub fn now(&self) -> Arc<Callers> {
+    pub fn now(&self) -> Arc<Authenticator> {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -60,8 +50,8 @@ impl Believed {
         match read.map_err(anyhow::Error::from).flatten() {
             Ok((digest, None)) => digest,
             Ok((digest, Some(new))) => {
-                new.keep_keys_fresh();
-                tracing::info!(issuers = new.of_jobs.len(), "the issuers whose jobs apply access files have changed");
+                new.oidc().into_iter().for_each(OidcVerifier::keep_keys_fresh);
+                tracing::info!("the issuers whose jobs apply access files have changed");
                 *self.current.write().unwrap_or_else(PoisonError::into_inner) = new.into();
                 digest
             }
@@ -74,7 +64,7 @@ impl Believed {
         }
     }
 
-    fn read(&self, known: &str) -> anyhow::Result<(String, Option<Callers>)> {
+    fn read(&self, known: &str) -> anyhow::Result<(String, Option<Authenticator>)> {
         let Some(path) = config::registry::path_from_env()? else { return Ok(Default::default()) };
         let files = config::registry::read(Some(&path))?;
         let digest = files.digest().to_owned();
@@ -83,26 +73,13 @@ impl Believed {
         }
         let of_jobs: Vec<_> = files.check()?.issuers().iter().filter(|it| it.applies_access).cloned().collect();
         let old = self.now();
-        if of_jobs == old.of_jobs {
+        if old.oidc().into_iter().flat_map(OidcVerifier::issuers).filter(|it| it.applies_access).eq(&of_jobs) {
             return Ok((digest, None));
         }
-        let new = Callers::new(&self.settings, &self.administrators, of_jobs)?;
-        if let Some((new, old)) = new.authenticator.oidc().zip(old.authenticator.oidc()) {
+        let new = Authenticator::new(&self.settings.credentials, &of_jobs)?;
+        if let Some((new, old)) = new.oidc().zip(old.oidc()) {
             new.inherit_keys(old);
         }
         Ok((digest, Some(new)))
-    }
-}
-
-impl Callers {
-    fn new(settings: &ServeSettings, administrators: &Administrators, of_jobs: Vec<Issuer>) -> anyhow::Result<Self> {
-        let authenticator = Arc::new(Authenticator::new(&settings.credentials, &of_jobs)?);
-        Ok(Self { routes: Registry::of_portal(administrators, of_jobs.clone())?, authenticator, of_jobs })
-    }
-
-    fn keep_keys_fresh(&self) {
-        if let Some(oidc) = self.authenticator.oidc() {
-            oidc.keep_keys_fresh();
-        }
     }
 }

@@ -18,4 +18,5 @@ mod server;
 mod writes;
 
 pub use self::reads::Scope;
+pub use self::searches::ARCHIVED_UNTIL;
 pub use self::server::serve;

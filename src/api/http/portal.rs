@@ -26,13 +26,14 @@ use crate::admin::authority::Caller;
 use crate::api::turns::{Busy, Size, Turns};
 use crate::audit::Audit;
 use crate::config::serve::ServeSettings;
+use crate::domain::circle::Administrators;
 use crate::domain::pepper::Peppers;
 use crate::domain::reason::Reason;
 use crate::domain::{Invalid, address_voucher};
 use crate::gate::evaluate::{Evaluated, evaluate};
 use crate::gate::{self, Request};
 use crate::registry::portal::{self as routes, Endpoint};
-use crate::registry::{RequestLine, Resolved, Unrouted};
+use crate::registry::{Registry, RequestLine, Resolved, Unrouted};
 use crate::store::lookup::FactLookup;
 use crate::store::metrics::StoreMetrics;
 use crate::store::pg::connect::{Connector, Target};
@@ -46,6 +47,7 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_VERIFYING: usize = 512;
 
 pub struct Portal {
+    routes: Registry,
     believed: Arc<Believed>,
     api: Api,
     pub lookup: FactLookup,
@@ -60,12 +62,18 @@ pub struct Portal {
 
 impl Portal {
     /// Waits for no connection.
-    pub fn new(settings: &ServeSettings, believed: Arc<Believed>) -> anyhow::Result<Self> {
+    pub fn new(
+        settings: &ServeSettings,
+        administrators: &Administrators,
+        believed: Arc<Believed>,
+    ) -> anyhow::Result<Self> {
         let connector = || Connector::new(settings.database.clone(), Target::Primary);
         let database = Database::unchecked(connector()?)?.following_promotions();
+        let routes = Registry::default().with_portal(administrators)?;
         let turns = || Turns::new(Size { turns: 4, places: 512 }, Size { turns: 2, places: 32 });
         Ok(Self {
-            api: Api::new(&believed.now().routes),
+            api: Api::new(&routes),
+            routes,
             believed,
             lookup: FactLookup::start(database, &StoreMetrics::register(&mut Default::default())),
             connector: Arc::new(connector()?),
@@ -100,7 +108,7 @@ impl Portal {
         let call = Call {
             connector: self.connector.clone(),
             pepper: self.peppers.current().cloned(),
-            asking: Caller::Portal(request.clone(), self.believed.now().authenticator.clone()),
+            asking: Caller::Portal(request.clone(), self.believed.now()),
             idempotency_key: head
                 .headers
                 .get("idempotency-key")
@@ -122,7 +130,7 @@ impl Portal {
     fn resolve(&self, head: &Parts) -> Reply<Request> {
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let line = RequestLine { method: head.method.as_str(), target, ..RequestLine::default() };
-        let resolved = self.believed.now().routes.resolve(&line).map_err(|unrouted| match unrouted {
+        let resolved = self.routes.resolve(&line).map_err(|unrouted| match unrouted {
             Unrouted::Invalid(why) => Invalid::new(why).into(),
             _ => Problem::no_route(),
         })?;
@@ -141,8 +149,8 @@ impl Portal {
 
     async fn admit(&self, request: &Request) -> Reply<Evaluated> {
         let _slot = self.verifying.try_acquire().map_err(|_| Busy)?;
-        let callers = self.believed.now();
-        let evaluated = timeout(VERIFY_TIMEOUT, evaluate(request, &callers.authenticator, &mut &self.lookup)).await;
+        let authenticator = self.believed.now();
+        let evaluated = timeout(VERIFY_TIMEOUT, evaluate(request, &authenticator, &mut &self.lookup)).await;
         let evaluated = evaluated.map_err(|_| Reason::Cancelled)?.map_err(|rejection| rejection.reason)?;
         if evaluated.decision.allows() { Ok(evaluated) } else { Err(evaluated.decision.reason().into()) }
     }

@@ -42,6 +42,8 @@ use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
 use crate::registry::portal::Search;
 
+/// The header of an export that starts among the archives.
+pub const ARCHIVED_UNTIL: &str = "x-tollbook-archived-until";
 pub const DEADLINE: Duration = Duration::from_secs(15);
 /// How much of the deadline a thorough count spends on the whole period before it counts only the newest rows.
 const FOR_WHOLE_PERIOD: Duration = Duration::from_secs(9);
@@ -257,27 +259,31 @@ fn is_own(event: &Event, call: &Call) -> bool {
 struct Layout {
     #[serde(default)]
     format: Format,
+    /// Leave the last column, `details`, out of CSV.
+    #[serde(default)]
+    no_details: bool,
 }
 
 /// An export that is too large is refused, since a truncated file would look complete.
-async fn export(call: Arc<Call>, rows: Rows, Layout { format }: Layout) -> Reply<Content> {
+async fn export(call: Arc<Call>, rows: Rows, Layout { format, no_details }: Layout) -> Reply<Content> {
     let kind = match format {
         Format::Jsonl => "application/jsonl",
         Format::Csv => "text/csv; charset=utf-8",
     };
     let (filter, audit) = (rows.filter(&call)?, call.audit().await?);
     let mut feed = Feed::open(audit, filter, None, Reach::Visible).await?;
-    let (mut parts, mut rows) = (vec![format.heading(true).map_err(Problem::failed)?], 0);
+    let (mut parts, mut rows) = (vec![format.heading(!no_details).map_err(Problem::failed)?], 0);
     loop {
         let batch = feed.next(audit).await?;
-        parts.push(format.rows(&batch.events, true).map_err(Problem::failed)?.into_boxed_slice().into());
+        parts.push(format.rows(&batch.events, !no_details).map_err(Problem::failed)?.into_boxed_slice().into());
         rows += batch.events.len();
         if rows > MAX_EXPORT_ROWS || parts.iter().map(Vec::len).sum::<usize>() > MAX_EXPORT_BYTES {
-            let message = "that is over 50,000 rows or 32 MiB; narrow it, or use `tollbook audit export`";
+            let message =
+                "that is over 50,000 rows or 32 MiB; narrow it, or use `tollbook audit export` with a database login";
             return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "too_large", message));
         }
         if batch.is_last {
-            let archived = feed.archived_until().map(|until| ("x-tollbook-archived-until", until.to_string()));
+            let archived = feed.archived_until().map(|until| (ARCHIVED_UNTIL, until.to_string()));
             return Ok(Content { kind, header: archived, parts });
         }
     }

@@ -43,9 +43,9 @@ struct Serving {
 pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
     let administrators = config::portal::administrators()?;
     let settings = Arc::new(settings);
-    let believed = Arc::new(Believed::new(settings.clone(), administrators.clone())?);
+    let believed = Arc::new(Believed::new(settings.clone())?);
     believed.clone().follow_registry().await;
-    let portal = Arc::new(Portal::new(&settings, believed)?);
+    let portal = Arc::new(Portal::new(&settings, &administrators, believed)?);
     if settings.credentials.oidc.is_none() && !administrators.is_empty() {
         let variable = config::portal::ADMIN_GROUPS;
         tracing::warn!("{variable} has no effect until TOLLBOOK_OIDC_ISSUER is set: an API key has no groups");

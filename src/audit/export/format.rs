@@ -3,7 +3,7 @@
 use crate::audit::event::{COLUMNS, Event, exactly, json_lines};
 use crate::support::spreadsheet::defuse;
 
-#[derive(Debug, Clone, Copy, Default, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]

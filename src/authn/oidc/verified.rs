@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::token_cache::TokenDigest;
 use super::{audience, claims, groups};
+use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
 use crate::domain::group::Groups;
 use crate::domain::identity::{Standing, Typing};
@@ -24,6 +25,7 @@ const STRING_OVERHEAD_BYTES: usize = 40;
 /// Only [`super::OidcVerifier::verify`] makes one.
 pub struct VerifiedToken {
     actor: Actor,
+    kind: CredentialKind,
     standing: Standing,
     typing: Typing,
     person: Option<Arc<ClaimedPerson>>,
@@ -46,6 +48,7 @@ impl VerifiedToken {
         let valid_until = claims::check_dates(all, now)?;
         Ok(Self {
             actor: Actor { subject: claims::subject(all, issuer)?, authentication_id: digest.authentication_id() },
+            kind: issuer.credential_kind(),
             standing: groups::standing(all, issuer),
             typing: issuer.typing,
             person: claims::person(all, issuer, acted_for)?.map(Arc::new),
@@ -59,6 +62,10 @@ impl VerifiedToken {
 
     pub fn actor(&self) -> &Actor {
         &self.actor
+    }
+
+    pub fn kind(&self) -> CredentialKind {
+        self.kind
     }
 
     pub fn standing(&self) -> Standing {

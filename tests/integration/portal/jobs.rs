@@ -31,6 +31,11 @@ async fn it_applies_its_own_projects_file_and_touches_nothing_else() {
     let plans = async || run(&job, "access plan -", &wanted).await.code == 3;
     eventually("the gate and the portal follow the registry", plans).await;
 
+    // The same role opens the project's own routes only for a token of another entry.
+    assert_eq!(
+        [site.stack.get("/db/shop", &job).await.status, site.stack.get("/db/shop", &other).await.status],
+        [403, 200]
+    );
     assert!(run(&other, "access apply -", &wanted).await.failure(1).contains("`applies_access: true`"));
     let plan = "access plan - --since 2020-01-01";
     let (remote, local) = (run(&job, plan, &wanted).await, site.with_database(plan).stdin(wanted.clone()).await);

@@ -15,12 +15,15 @@ use tokio::time::timeout;
 use self::destination::Destination;
 use super::FilterOptions;
 use crate::admin::AdminError;
+use crate::api::client::Client;
+use crate::api::http::ARCHIVED_UNTIL;
 use crate::audit::event::{Event, Position};
 use crate::audit::export::feed::{Batch, Feed, Reach};
 use crate::audit::export::format::Format;
 use crate::audit::{Audit, Purpose};
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output};
+use crate::registry::portal::Search;
 use crate::store::pg::connect::{Connector, Target};
 use crate::support::shutdown::StopSignals;
 
@@ -61,6 +64,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
+        if let Some(portal) = crate::cli::destination::portal() {
+            return self.download(portal).await;
+        }
         let kept = self.cursor_file.as_deref().map(cursor::read).transpose()?.flatten();
         let after = kept.map(|kept| kept.position).or(self.after);
         let (reach, target) = if self.follow || self.cursor_file.is_some() || after.is_some() {
@@ -74,11 +80,7 @@ impl Args {
         if let Some(kept) = kept {
             feed.resume_from(kept);
         }
-        if let Some(until) = feed.archived_until() {
-            output::say(format_args!(
-                "note: rows before {until} have been moved to archives, and are not in this export"
-            ));
-        }
+        feed.archived_until().into_iter().for_each(note_archives);
 
         if let Some(path) = &self.cursor_file {
             // Before anything is written, this shows that the cursor can be kept.
@@ -104,6 +106,21 @@ impl Args {
         }
         if self.follow { export.follow(audit, &connector).await } else { export.once(&audit).await }
     }
+
+    /// The portal gives one whole export, and keeps no position.
+    async fn download(self, portal: &Client) -> Result<(), Failure> {
+        if self.follow || self.cursor_file.is_some() || self.output.is_some() || self.after.is_some() {
+            return Err(crate::cli::destination::needs_database(portal));
+        }
+        let layout = serde_json::json!({"format": self.format, "no_details": !self.details});
+        let answer = portal.download(self.filter.api_request(Search::Export)?.and(&layout)).await.map_err(failure)?;
+        answer.headers.get(ARCHIVED_UNTIL).and_then(|until| until.to_str().ok()).into_iter().for_each(note_archives);
+        Ok(Destination::stdout()?.write(&answer.body)?)
+    }
+}
+
+fn note_archives(until: impl std::fmt::Display) {
+    output::say(format_args!("note: rows before {until} have been moved to archives, and are not in this export"));
 }
 
 struct Export {

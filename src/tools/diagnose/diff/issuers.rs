@@ -23,6 +23,7 @@ pub fn compare<'r>(old: Side<'r>, new: Side<'r>) -> Vec<(&'r str, Note)> {
     }
     for issuer in new.registry.issuers().iter().filter(|issuer| named(old, &issuer.name).is_none()) {
         let console = match issuer.allowed_groups.as_slice() {
+            _ if issuer.applies_access => ", to apply access files".to_owned(),
             [] => String::new(),
             groups => format!(", and open the console for {}", groups.join(", ")),
         };
@@ -47,7 +48,6 @@ fn differences([old, new]: [&Issuer; 2], [old_directory, new_directory]: [&Path;
             "audiences" => of_lists(&old.audiences, &new.audiences),
             "allowed_groups" => of_lists(&old.allowed_groups, &new.allowed_groups),
             "write_groups" => of_lists(&writers(old), &writers(new)),
-            "applies_access" => Effect::of(before == true, after == true),
             "bearer_file" => Effect::Neither,
             "acts_for" if before.is_null() => Effect::Narrows,
             "acts_for" if after.is_null() => Effect::Widens,

@@ -63,7 +63,7 @@ impl Supposed {
         Ok(if let Some(issuer) = self.issuer(case.issuers) {
             let held: Vec<_> = self.groups.iter().map(String::as_str).collect();
             let groups = if is_console { format!(" (groups, from --group: {})", list(&held)) } else { String::new() };
-            (CredentialKind::of_token_for(&self.subject), token_of(&issuer.name) + &groups)
+            (issuer.credential_kind(), token_of(&issuer.name) + &groups)
         } else if self.subject.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User) {
             // An administrator's shell seldom has the issuer's settings, and only groups need them.
             if is_console {
