@@ -113,7 +113,9 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             Fix::new("repair the row as the database's owner, and see which constraint let it in").run(&["doctor"])
         }
         Reason::CredentialKindRefused => Fix::new(match case.requirement.circle() {
-            None => "send an API key or an OIDC token: a shared token has no role".to_owned(),
+            None => "send an API key or an OIDC token: a shared token has no role, and one of an issuer with \
+                `applies_access` is only for access files"
+                .to_owned(),
             Some(Circle::PortalAdministrators(_)) => "send an API key or a token of the console's issuer; \
                 no agent or mcp_client changes anything in the portal, and only a user decides an approval"
                 .to_owned(),
