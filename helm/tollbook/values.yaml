@@ -163,7 +163,7 @@ istio:
   #   # Ports are the pod's at a sidecar or a gateway, and the Service's at a waypoint.
   #   ports: [80, 443, 8080, 8443]  # a gateway only: check just these, its HTTP and HTTPS ports
   #   uncheckedPorts: [9090]        # check all but these: metrics, or plain TCP
-  #   # For MCP and approvals, whose bodies the gate reads. Anything but ["*"] needs Istio to allow two providers.
+  #   # For MCP, approvals and `args`, whose bodies the gate reads. Anything but ["*"] needs Istio to allow two providers.
   #   bodyPaths: [/mcp]
   # The only identities that may call Check. Empty: any. The gate must be in the mesh.
   callers: []
@@ -177,7 +177,7 @@ envoyGateway:
   #   namespace: shop
   #   targetRefs: [{kind: HTTPRoute, name: api}]  # or GRPCRoute, or Gateway; `sectionName` picks one rule
   #   service: orders        # the registry's service whose routes decide
-  #   sendBodies: true       # for MCP and approvals; Envoy Gateway then refuses a body over 64 KiB
+  #   sendBodies: true       # for MCP, approvals and `args`; Envoy Gateway then refuses a body over `maxBody`
   #   signInHost: notebooks.example.com  # signs browsers in; see ci/sign-in-values.yaml
   #   recomputeRoute: false  # keeps the route that the client's own headers picked, forged ones included
   #   merge: false           # replaces the Gateway's policies on these routes, and does not add to them

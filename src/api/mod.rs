@@ -3,4 +3,3 @@
 pub mod client;
 pub mod grpc;
 pub mod http;
-mod turns;

@@ -11,6 +11,7 @@ use crate::config;
 use crate::config::serve::ServeSettings;
 use crate::domain::group;
 use crate::registry::fields::max_body::MaxBody;
+use crate::registry::target::split_url;
 use crate::registry::{Method, RequestLine};
 use crate::tools::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody, explain};
 
@@ -25,6 +26,7 @@ Examples:
   tollbook explain GET /api/v3/projects/payments/runs --as api_app:billing
   tollbook explain PUT /v1alpha1/policies/limits --as user:sso:ada --group platform
   tollbook explain POST /mcp --tool drop_table --as agent:assistant
+  tollbook explain POST /refunds --args '{\"amount\": 250}' --as agent:assistant
   printenv TOKEN | tollbook explain GET https://api.example.com/v1alpha1/usage --json")]
 pub struct Args {
     /// Such as GET
@@ -47,7 +49,16 @@ pub struct Args {
     /// On an MCP route, the tool that is called
     #[arg(long, value_name = "NAME", conflicts_with = "body")]
     tool: Option<String>,
-    /// The request's body, for a route with `mcp` or an approval
+    /// The tool's arguments, or on any other route the body
+    #[arg(long, value_name = "JSON", conflicts_with = "body")]
+    args: Option<String>,
+    /// The claims of the supposed OIDC token, for a rule that reads them
+    #[arg(long, value_name = "JSON", requires = "subject")]
+    claims: Option<String>,
+    /// The address that the request comes from
+    #[arg(long, value_name = "ADDRESS")]
+    source_ip: Option<std::net::IpAddr>,
+    /// The request's body, for a route that reads it
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
     /// A header that says how to read the body, such as 'content-encoding: gzip'; repeat it for several
@@ -88,7 +99,14 @@ impl Args {
             .iter()
             .map(|line| line.split_once(':').map(|(name, value)| (name.into(), value.trim().into())));
         let body = SupposedBody {
-            bytes: self.body.as_deref().map(read_body).transpose()?.or(self.tool.as_deref().map(SupposedBody::calling)),
+            bytes: self
+                .body
+                .as_deref()
+                .map(read_body)
+                .transpose()?
+                .or(SupposedBody::of(self.tool.as_deref(), self.args.as_deref())),
+            source: self.source_ip,
+            claims: self.claims,
             headers: headers
                 .collect::<Option<_>>()
                 .ok_or_else(|| Failure::Usage("--header is written 'NAME: VALUE'".to_owned()))?,
@@ -115,14 +133,6 @@ fn read_body(path: &Path) -> anyhow::Result<Vec<u8>> {
         .and_then(|file| file.take(MaxBody::LARGEST.bytes() as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("--body: cannot read {}", path.display()))?;
     Ok(bytes)
-}
-
-/// The host and the rest. A URL parser would tidy the very paths that the gate refuses.
-fn split_url(text: &str) -> Option<(&str, &str)> {
-    match text.strip_prefix("https://").or_else(|| text.strip_prefix("http://")) {
-        Some(rest) => rest.split_at_checked(rest.find('/')?),
-        None => text.starts_with('/').then_some(("", text)),
-    }
 }
 
 fn print(told: &Explanation) -> std::io::Result<()> {

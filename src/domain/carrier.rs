@@ -43,7 +43,7 @@ pub enum Carrier {
 pub struct Carriers(pub Vec<Carrier>);
 
 /// What a request showed in those places.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Offered {
     Nothing,
     /// An `Authorization` header with a scheme that the route does not read.

@@ -1,16 +1,18 @@
 //! A request's body as the proxy showed it, and whether that is all that the backend will get.
 
+use bytes::Bytes;
+
 use super::headers::Headers;
 
 /// Envoy drops a client's own copy of this.
 pub const PARTIAL_BODY: &str = "x-envoy-auth-partial-body";
 
-/// An MCP message's id may be in it.
-const KEPT_OF_A_LONG_BODY: usize = 64 * 1024;
+/// A longer body is parsed off the request thread, and has a room of its own in memory.
+pub const SHORT_BODY_BYTES: usize = 32 * 1024;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Body {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     /// It came as text, in which Envoy puts `!` for each byte that is not UTF-8.
     pub came_as_text: bool,
     /// The proxy is known to send this route's bodies. A request with no body looks the same as
@@ -23,15 +25,15 @@ pub struct Body {
 impl Body {
     /// Byte for byte, from a proxy that sends bodies.
     pub fn buffered(bytes: Vec<u8>) -> Self {
-        Self { bytes, is_buffered: true, ..Self::default() }
+        Self { bytes: bytes.into(), is_buffered: true, ..Self::default() }
     }
 
     /// The proxy must send at least one byte more, because Envoy calls a body complete when exactly its own limit has
     /// arrived.
     pub fn limit_to(&mut self, max_bytes: usize) {
         if self.bytes.len() > max_bytes {
-            self.bytes.truncate(max_bytes.min(KEPT_OF_A_LONG_BODY));
-            self.bytes.shrink_to_fit();
+            // An MCP message's id may be in its start.
+            self.bytes = Bytes::copy_from_slice(self.bytes.get(..SHORT_BODY_BYTES).unwrap_or(&self.bytes));
             self.is_past_limit = true;
         }
     }
@@ -91,9 +93,9 @@ impl<'a> Content<'a> {
         }
     }
 
-    /// The exact body, if no backend would read it as anything but JSON. It may be empty.
+    /// The whole body, if no backend would read it as anything but JSON. It may be empty.
     pub fn json(self) -> Result<&'a [u8], NotShownWhole> {
-        let (bytes, mut kinds) = (self.exact()?, self.headers.all("content-type"));
+        let (bytes, mut kinds) = (self.whole()?, self.headers.all("content-type"));
         let kind = kinds.next().filter(|_| kinds.next().is_none()).unwrap_or_default();
         let kind = String::from_utf8_lossy(kind).to_ascii_lowercase().replace([' ', '"'], "");
         let subtype = kind.strip_suffix(";charset=utf-8").unwrap_or(&kind).strip_prefix("application/");

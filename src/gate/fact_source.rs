@@ -1,8 +1,11 @@
 //! Where the gate gets its facts: from what it remembers of a caller, or else from a lookup.
 
+use std::sync::Arc;
+
 use tokio::time::Instant;
 
 use super::Gate;
+use super::aside::Aside;
 use super::evaluate::FactSource;
 use super::fact_cache::CacheKey;
 use super::metrics::Stage;
@@ -38,6 +41,10 @@ pub(super) enum Origin {
 }
 
 impl FactSource for CacheOrLookup<'_> {
+    fn aside(&self) -> Option<Arc<Aside>> {
+        Some(self.gate.aside.clone())
+    }
+
     async fn facts(&mut self, query: FactQuery, credential: &PresentedCredential) -> Result<Facts, Reason> {
         let Gate { cache, database, metrics, .. } = self.gate;
         metrics.time(Stage::Credential, self.started);

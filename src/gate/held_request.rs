@@ -15,7 +15,7 @@ use crate::registry::{RequestLine, Route};
 /// Of the target and the bound headers together.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// The database keeps no longer body, and no approver would read one.
-const MAX_BODY_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_BODY_BYTES: usize = 1024 * 1024;
 const MAX_PARTS: usize = 256;
 const MAX_NAME_BYTES: usize = 256;
 

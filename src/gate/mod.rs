@@ -1,6 +1,7 @@
 //! The gate. This file checks a request's shape and finds its route; `pipeline` does the rest.
 
 mod answer;
+mod aside;
 pub mod assertions;
 pub mod backend_credentials;
 mod bodies;
@@ -22,6 +23,7 @@ mod request;
 mod sessions;
 mod shown;
 mod slots;
+pub mod turns;
 mod unrecorded;
 mod used;
 mod waiting;
@@ -33,6 +35,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 pub use answer::{Admission, Answer, Refusal};
+use aside::Aside;
 use assertions::Assertions;
 use backend_credentials::BackendCredentials;
 use budget::Budgets;
@@ -42,6 +45,7 @@ use intent::McpReply;
 use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
 pub use request::{Call, Request};
+pub use shown::Supposition;
 use slots::Slots;
 pub use used::Assumptions;
 use used::Guesses;
@@ -122,6 +126,7 @@ pub struct Gate {
     metrics: AdmissionMetrics,
     slots: Arc<Slots>,
     waiting: WaitingRoom,
+    aside: Arc<Aside>,
     over_limit: OverLimit,
     guesses: Arc<Guesses>,
     watcher: Watcher,
@@ -156,6 +161,7 @@ impl Gate {
             over_limit: OverLimit::new(),
             guesses: Arc::new(Guesses::new()),
             watcher: Watcher::default(),
+            aside: Arc::new(Aside::new()),
             budgets: Budgets::new(failures_per_source, failures_total),
             unrouted_log: Throttle::every(Duration::from_secs(1)),
             body_log: Throttle::every(Duration::from_millis(100)),
@@ -223,7 +229,7 @@ impl Gate {
         let Some(slot) = self
             .slots
             .take(&request.offered, request.call.source)
-            .and_then(|slot| slot.holding(request.held_bytes(line)))
+            .and_then(|slot| slot.holding(request.held_bytes(line))?.holding_body(request.long_body_bytes()))
         else {
             return (self.shed(&request.resolved.route, request.resolved.project.as_ref(), enforced), handling);
         };

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::held_request;
 use super::intent::Intent;
 use super::used::Assumptions;
+use super::shown::Supposition;
+use crate::domain::access::Permission;
 use crate::domain::audit::RequestId;
 use crate::domain::carrier::Offered;
-use crate::domain::content::{Body, Content};
+use crate::domain::content::{Body, Content, SHORT_BODY_BYTES};
 use crate::domain::facts::Facts;
 use crate::domain::headers::Headers;
 use crate::domain::identifier::OperationId;
@@ -25,6 +28,7 @@ use crate::registry::{RequestLine, Resolved, portal};
 use crate::rules::Variable;
 
 /// What a request brings beyond its request line.
+#[derive(Clone)]
 pub struct Call {
     pub headers: Arc<Headers>,
     pub body: Body,
@@ -45,16 +49,20 @@ impl Call {
     }
 }
 
+/// A copy shares the headers and the body.
+#[derive(Clone)]
 pub struct Request {
     pub resolved: Resolved,
     pub call: Call,
     pub offered: Offered,
     /// The answers to `used`. With none, it is an error.
     pub assumptions: Option<Arc<Assumptions>>,
+    /// Set only for a request that nobody sent.
+    pub supposed: Option<Arc<Supposition>>,
     is_cross_site: bool,
     /// The method, host and target. They are kept only on a route whose bodies are read, or that has conditions.
     line: Option<Box<[String; 3]>>,
-    intent: OnceLock<Option<Box<Intent>>>,
+    intent: OnceLock<Option<Arc<Intent>>>,
 }
 
 impl Request {
@@ -69,7 +77,7 @@ impl Request {
             true => call.body.limit_to(route.max_body.bytes()),
             false => call.body = Body::default(),
         }
-        Self { resolved, call, offered, assumptions: None, is_cross_site, line, intent: OnceLock::new() }
+        Self { resolved, call, offered, assumptions: None, supposed: None, is_cross_site, line, intent: OnceLock::new() }
     }
 
     /// About the most that it holds until it is answered. The target and the body are copied for an approval.
@@ -77,8 +85,19 @@ impl Request {
         let token = self.offered.token().map_or(0, str::len);
         let named = [line.service, line.destination, line.preflight_for, self.call.peer.as_deref()];
         let named: usize = named.iter().flatten().map(|text| text.len()).sum();
-        let copied = line.method.len() + line.host.len() + line.target.len() + self.call.body.bytes.len();
+        let copied = line.method.len() + line.host.len() + line.target.len() + self.short_body_bytes();
         self.call.headers.bytes() + token + named + 3 * copied
+    }
+
+    fn short_body_bytes(&self) -> usize {
+        Some(self.call.body.bytes.len()).filter(|bytes| *bytes <= SHORT_BODY_BYTES).unwrap_or_default()
+    }
+
+    /// The same for a long body, which has a room of its own.
+    pub fn long_body_bytes(&self) -> usize {
+        let bytes = self.call.body.bytes.len() - self.short_body_bytes();
+        let can_be_held = bytes > 0 && self.resolved.route.permissions().any(Permission::asks_for_approval);
+        bytes + if can_be_held { 2 * bytes.min(held_request::MAX_BODY_BYTES) } else { 0 }
     }
 
     /// What the body asks for. A stranger's is never parsed, so this is `None` until a caller is decided on.
@@ -87,8 +106,12 @@ impl Request {
     }
 
     pub fn read_intent(&self) -> Option<&Intent> {
-        let read = || Intent::read(&self.resolved.route, &self.line()?, self.content()).map(Box::new);
+        let read = || Intent::read(&self.resolved.route, &self.line()?, self.content()).map(Arc::new);
         self.intent.get_or_init(read).as_deref()
+    }
+
+    pub(super) fn keep_intent_of(&self, copy: Self) {
+        self.intent.get_or_init(|| copy.intent.into_inner().flatten());
     }
 
     pub(super) fn line(&self) -> Option<RequestLine<'_>> {

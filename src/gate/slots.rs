@@ -24,6 +24,8 @@ use crate::support::room::{HELD_PER_FREE, Room, Taken};
 const ORDINARY_BYTES: usize = 6 * 1024;
 /// What all requests may hold beyond that.
 const ROOM_BYTES: usize = 20_000_000;
+/// What long bodies may hold. A stranger's share must fit the longest, since each credential starts as one.
+const BODY_ROOM_BYTES: usize = 40_000_000;
 
 /// As many as the fact cache has room for.
 const CREDENTIALS_KEPT: usize = 100_000;
@@ -35,8 +37,28 @@ pub struct Slots {
     /// By a keyed hash of the whole credential. This chooses a share, and admits nobody.
     known: Cache<u64, Share>,
     hasher: RandomState,
-    room: Room<Share>,
-    strangers_room: Room<Option<IpAddr>>,
+    room: Memory,
+    body_room: Memory,
+}
+
+/// Strangers have one share of it together, which they divide by address.
+struct Memory {
+    all: Room<Share>,
+    strangers: Room<Option<IpAddr>>,
+}
+
+type Holding = (Taken<Share>, Option<Taken<Option<IpAddr>>>);
+
+impl Memory {
+    fn new(bytes: usize) -> Self {
+        Self { all: Room::new(bytes), strangers: Room::new(bytes / 4 * 3) }
+    }
+
+    fn take(&self, slot: &Slot, bytes: usize) -> Option<Holding> {
+        let of_stranger =
+            if slot.share.get().is_none() { Some(self.strangers.take(slot.source, bytes)?) } else { None };
+        Some((self.all.take(slot.share(), bytes)?, of_stranger))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,8 +101,8 @@ impl Held {
 impl Slots {
     pub fn new(count: u32) -> Self {
         let (free, known) = (Semaphore::new(count as usize), Cache::new(CREDENTIALS_KEPT));
-        let (room, strangers_room) = (Room::new(ROOM_BYTES), Room::new(ROOM_BYTES / 4 * 3));
-        Self { count, free, held: Mutex::default(), known, hasher: RandomState::new(), room, strangers_room }
+        let (room, body_room) = (Memory::new(ROOM_BYTES), Memory::new(BODY_ROOM_BYTES));
+        Self { count, free, held: Mutex::default(), known, hasher: RandomState::new(), room, body_room }
     }
 
     /// `None` if the caller has its share already.
@@ -101,7 +123,7 @@ impl Slots {
                 source,
                 share: share.map_or_else(OnceLock::new, OnceLock::from),
                 bytes: None,
-                strangers_bytes: None,
+                body_bytes: None,
             }
         })
     }
@@ -125,18 +147,23 @@ pub struct Slot {
     source: Option<IpAddr>,
     /// Unset for a stranger.
     share: OnceLock<Share>,
-    bytes: Option<Taken<Share>>,
-    strangers_bytes: Option<Taken<Option<IpAddr>>>,
+    bytes: Option<Holding>,
+    body_bytes: Option<Box<Holding>>,
 }
 
 impl Slot {
     /// `None` if the caller has its share of memory already.
     pub fn holding(mut self, bytes: usize) -> Option<Self> {
         let Some(excess) = bytes.checked_sub(ORDINARY_BYTES) else { return Some(self) };
-        if self.share.get().is_none() {
-            self.strangers_bytes = Some(self.slots.strangers_room.take(self.source, excess)?);
+        self.bytes = Some(self.slots.room.take(&self, excess)?);
+        Some(self)
+    }
+
+    /// The same for a long body, so that a flood of those leaves room for long tokens and paths.
+    pub fn holding_body(mut self, bytes: usize) -> Option<Self> {
+        if bytes > 0 {
+            self.body_bytes = Some(Box::new(self.slots.body_room.take(&self, bytes)?));
         }
-        self.bytes = Some(self.slots.room.take(self.share(), excess)?);
         Some(self)
     }
 

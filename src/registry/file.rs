@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_saphyr::Spanned;
 
 use super::conditions;
+use super::examples::ExampleEntry;
 use super::fields::audit::AuditEntry;
 use super::fields::backend::BackendEntry;
 use super::fields::credentials::CarrierEntry;
@@ -21,6 +22,7 @@ mapping!(RegistryFile, "a registry" {
     issuers: Vec<Spanned<IssuerEntry>>,
     defaults: RouteEntry,
     routes: Vec<Spanned<Packed<RouteEntry>>>,
+    tests: Vec<Spanned<ExampleEntry>>,
 });
 
 mapping!(PermissionEntry, "a permission" {

@@ -8,6 +8,7 @@ pub mod case_clashes;
 mod catalogs;
 pub mod conditions;
 mod defaults;
+pub mod examples;
 pub mod fields;
 mod file;
 mod host;
@@ -65,6 +66,7 @@ pub struct Registry {
     watched: BTreeMap<String, Arc<WatchedPermission>>,
     all_operations: Vec<String>,
     issuers: Vec<Issuer>,
+    examples: Vec<examples::Example>,
     digest: String,
 }
 
@@ -235,6 +237,11 @@ impl Registry {
     /// The permissions of every file, so a name may be there twice.
     pub fn permissions(&self) -> &[Permission] {
         &self.permissions
+    }
+
+    /// The `tests` of every file.
+    pub fn examples(&self) -> &[examples::Example] {
+        &self.examples
     }
 
     /// The registry's own issuers, without the one that `TOLLBOOK_OIDC_ISSUER` names.

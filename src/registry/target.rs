@@ -134,3 +134,11 @@ pub fn check_dots(path: &str) -> Result<(), &'static str> {
     let is_dots = |segment: &str| matches!(segment.split([';', '?', '#']).next().map(str::trim), Some("." | ".."));
     if path.contains('.') && path.split('/').any(is_dots) { Err("the path has a `.` or `..` segment") } else { Ok(()) }
 }
+
+/// The host and the rest. A URL parser would tidy the very paths that the gate refuses.
+pub fn split_url(text: &str) -> Option<(&str, &str)> {
+    match text.strip_prefix("https://").or_else(|| text.strip_prefix("http://")) {
+        Some(rest) => rest.split_at_checked(rest.find('/')?),
+        None => text.starts_with('/').then_some(("", text)),
+    }
+}

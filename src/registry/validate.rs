@@ -18,7 +18,7 @@ use super::mapping::{Packed, WordOrList};
 use super::mistake::Mistakes;
 use super::pattern::Pattern;
 use super::tree::{Conflict, RouteIndex};
-use super::{Methods, ProjectSource, Registry, Route, conditions, defaults, host, limit, query, yaml};
+use super::{Methods, ProjectSource, Registry, Route, conditions, defaults, examples, host, limit, query, yaml};
 use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::identifier::OperationId;
@@ -69,7 +69,11 @@ impl<'p> Assembly<'p> {
             items(&file.routes).iter().take(room).flat_map(|entry| checker.routes(entry)).map(Arc::new).collect();
 
         let Checker { mut mistakes, permissions, service, .. } = checker;
+        let tests =
+            items(&file.tests).iter().filter_map(|it| examples::check(it, path, service.as_deref(), &mut mistakes));
+        let tests: Vec<_> = tests.collect();
         let permissions: Vec<_> = permissions.into_values().flatten().collect();
+        self.registry.examples.extend(tests);
         self.registry.permissions.extend(permissions);
         routes.into_iter().for_each(|route| self.registry.push(route));
         self.references.push((path, service, mistakes.take_references()));

@@ -1,6 +1,10 @@
 //! A permission's conditions, and what they came to for one request.
 
+use std::fmt;
 use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::evaluation::{Evaluation, Variables, Verdict};
 use super::expression::Expression;
@@ -79,7 +83,6 @@ impl Conditions {
     }
 
     /// Whether even a short request can make much work.
-    #[allow(dead_code, reason = "the gate is about to use it")]
     pub fn has_loop(&self) -> bool {
         self.0.as_ref().is_some_and(|listed| listed.reads.has_loop)
     }
@@ -98,6 +101,28 @@ impl PartialEq for Conditions {
 
 impl Eq for Conditions {}
 
+/// What a condition came to, for an administrator or an approver.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ConditionReport")]
+pub struct Report {
+    /// Its name, such as `refund.require`.
+    pub rule: String,
+    pub expression: String,
+    /// What the registry has a caller told who does not meet it.
+    pub message: Option<String>,
+    /// `true`, `false`, `error` or `ambiguous`.
+    pub result: String,
+    /// Why it came to neither `true` nor `false`.
+    pub cause: Option<String>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} `{}`: {}", self.rule, self.expression, self.result)?;
+        self.cause.iter().try_for_each(|why| write!(f, ", since {why}"))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Judged {
     pub condition: Arc<Condition>,
@@ -111,6 +136,17 @@ impl Judged {
             Verdict::True => false,
             Verdict::False | Verdict::Error(_) => self.condition.kind != Kind::ApprovalUnless,
             Verdict::Ambiguous(_) => true,
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let (Condition { name, expression, message, .. }, verdict) = (&*self.condition, &self.verdict);
+        Report {
+            rule: name.clone(),
+            expression: expression.to_string(),
+            message: message.clone(),
+            result: verdict.word().to_owned(),
+            cause: verdict.cause().map(str::to_owned),
         }
     }
 

@@ -41,6 +41,8 @@ pub enum Args<'v> {
 #[derive(Debug, Default, Clone)]
 pub struct Shown<'v> {
     pub args: Args<'v>,
+    /// The proxy put `!` for each byte of the body that is not UTF-8.
+    pub came_as_text: bool,
     /// Decoded.
     pub params: Vec<(&'v str, String)>,
     /// As sent, without the `?`.
@@ -173,7 +175,7 @@ fn value_of<'v>(variable: Variable, part: &Part, reads: &Reads, of: Variables<'v
         Variable::Subject => Ok(text(subject)),
         Variable::Role => Ok(text(role)),
         Variable::Project => Ok(text(project)),
-        Variable::Claims => json::read(shown.claims.unwrap_or(b"{}"), part, &reads.words),
+        Variable::Claims => json::read(shown.claims.unwrap_or(b"{}"), part, &reads.words, false),
         Variable::SourceIp => {
             let unknown =
                 || Unreadable::NotShown("the proxy did not say which address the request came from".to_owned());
@@ -193,11 +195,15 @@ fn args<'v>(shown: &Shown<'v>, part: &Part, reads: &Reads) -> Result<Value<'v>, 
         Args::None => return query::check_apart_from_body(shown.query, part, &reads.words).map(|()| map_of([])),
         Args::Body(body) => {
             query::check_apart_from_body(shown.query, part, &reads.words)?;
-            return json::read(body, part, &reads.words);
+            return json::read(body, part, &reads.words, shown.came_as_text);
         }
     };
-    let mut value =
-        json::read(message, &names.iter().rfold(part.clone(), |part, name| part.under(name)), &reads.words)?;
+    let mut value = json::read(
+        message,
+        &names.iter().rfold(part.clone(), |part, name| part.under(name)),
+        &reads.words,
+        shown.came_as_text,
+    )?;
     for name in names {
         let member = value.into_indexer().and_then(|object| object.steal(&CelString::from(*name)).ok());
         value = member.filter(|member| member.get_type().kind() != Kind::NullType).unwrap_or_else(|| map_of([]));

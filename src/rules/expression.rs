@@ -97,9 +97,16 @@ impl PartialEq for Expression {
 
 impl Eq for Expression {}
 
+/// On one line.
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.source().lines().map(str::trim)).join(" "))
+    }
+}
+
 impl fmt::Debug for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.source().fmt(f)
+        fmt::Debug::fmt(self.source(), f)
     }
 }
 

@@ -22,10 +22,10 @@ pub const MAX_VALUES: usize = 50_000;
 
 pub type Value<'v> = Box<dyn Val + 'v>;
 
-/// `words` are those of the expressions that read `part`.
-pub fn read<'v>(json: &'v [u8], part: &Part, words: &[Name]) -> Result<Value<'v>, Unreadable> {
+/// `words` are those of the expressions that read `part`. Where it `came_as_text`, a `!` may stand for any byte.
+pub fn read<'v>(json: &'v [u8], part: &Part, words: &[Name], came_as_text: bool) -> Result<Value<'v>, Unreadable> {
     let rest = str::from_utf8(json).map_err(|_| Unreadable::NotJson)?;
-    let mut reader = Reader { rest, words, values: 0, hasher: RandomState::new(), names: Vec::new() };
+    let mut reader = Reader { rest, words, came_as_text, values: 0, hasher: RandomState::new(), names: Vec::new() };
     let value = reader.value(Some(part), 0)?;
     value.filter(|_| reader.peek().is_none()).ok_or(Unreadable::NotJson)
 }
@@ -85,6 +85,7 @@ impl<'p> Members<'p> {
 struct Reader<'v, 'p> {
     rest: &'v str,
     words: &'p [Name],
+    came_as_text: bool,
     values: usize,
     hasher: RandomState,
     /// Of the names in the objects that are still open. A set of the names themselves would outgrow the body.
@@ -106,7 +107,7 @@ impl<'v, 'p> Reader<'v, 'p> {
             (Some(b'{'), _) => self.object(part, depth + 1),
             (Some(b'['), _) => self.list(part, depth + 1),
             (_, None) => self.scalar::<&RawValue>().map(|_| None),
-            (Some(b'"'), Some(_)) => Ok(Some(text(self.scalar::<Text<'v>>()?.0))),
+            (Some(b'"'), Some(_)) => Ok(Some(text(self.text(true)?))),
             (_, Some(part)) => Ok(Some(match self.scalar::<&RawValue>()?.get() {
                 "null" => Box::new(CelNull),
                 word @ ("true" | "false") => Box::new(CelBool::from(word == "true")),
@@ -121,8 +122,7 @@ impl<'v, 'p> Reader<'v, 'p> {
         let (first, mut kept) = (self.names.len(), Vec::new());
         let mut members = part.map(|part| Members::of(part, self.words));
         self.each(b'}', |reader| {
-            let name =
-                if reader.peek() == Some(b'"') { reader.scalar::<Text<'v>>()?.0 } else { Err(Unreadable::NotJson)? };
+            let name = reader.text(part.is_some())?;
             reader.expect(b':')?;
             reader.names.push(reader.hasher.hash_one(&name));
             let part = members.as_mut().map(|members| members.part_for(&name)).transpose()?.flatten();
@@ -158,6 +158,13 @@ impl<'v, 'p> Reader<'v, 'p> {
             }
         }
         self.expect(close)
+    }
+
+    fn text(&mut self, is_read: bool) -> Result<Cow<'v, str>, Unreadable> {
+        let before = self.rest;
+        let Text(text) = if self.peek() == Some(b'"') { self.scalar()? } else { return Err(Unreadable::NotJson) };
+        let written = before.get(..before.len() - self.rest.len()).unwrap_or(before);
+        if is_read && self.came_as_text && written.contains('!') { Err(Unreadable::MaybeAltered) } else { Ok(text) }
     }
 
     fn scalar<T: Deserialize<'v>>(&mut self) -> Result<T, Unreadable> {

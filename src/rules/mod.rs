@@ -17,10 +17,12 @@ mod operators;
 mod path;
 mod query;
 mod reads;
+#[cfg(test)]
+mod tests;
 mod unreadable;
 mod used;
 
-pub use conditions::{Condition, Conditions, Judged, Kind};
+pub use conditions::{Condition, Conditions, Judged, Kind, Report};
 pub use evaluation::{Args, Shown, Variables, Verdict};
 pub use expression::Expression;
 pub use reads::Variable;

@@ -19,6 +19,8 @@ pub enum Unreadable {
     AlikeNames,
     #[error("a number is too long or too large to be read exactly; keep to 15 digits")]
     InexactNumber,
+    #[error("a text has a `!`, which this proxy also puts for any byte that is not UTF-8; write it as \\u0021")]
+    MaybeAltered,
     #[error("the query has a `;`, or an escape that is broken or not UTF-8; percent-encode its values")]
     OddQuery,
     #[error("the query has a name that could be taken for the body's `{0}`; leave it out of the query")]

@@ -4,9 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::Instant;
 use tonic::metadata::MetadataMap;
 
+use super::intake::LONG_MESSAGE_BYTES;
 use super::proto::{CheckRequest, HttpRequest, Peer};
 use crate::domain::audit::RequestId;
 use crate::domain::client_address;
@@ -15,7 +17,7 @@ use crate::domain::headers::Headers;
 use crate::gate::Call;
 use crate::registry::{Method, RequestLine};
 
-/// What is kept of a `CheckRequest` while it is decided. It holds no `Bytes`, which would keep the whole message.
+/// What is kept of a `CheckRequest` while it is decided. Only a long body keeps the whole message.
 pub struct Incoming {
     /// `None` for a check with no HTTP attributes, as Istio sends for a TCP port.
     http: Option<Http>,
@@ -79,12 +81,10 @@ impl Incoming {
 
 fn read_body(http: &HttpRequest, is_buffered: bool) -> Body {
     let came_as_text = http.raw_body.is_empty();
-    Body {
-        bytes: if came_as_text { &http.body } else { &http.raw_body }.to_vec(),
-        came_as_text,
-        is_buffered,
-        is_past_limit: false,
-    }
+    let sent = if came_as_text { &http.body } else { &http.raw_body };
+    // A long body is nearly all of its message, and copying it would hold up the other checks.
+    let bytes = if sent.len() > LONG_MESSAGE_BYTES { sent.clone() } else { Bytes::copy_from_slice(sent) };
+    Body { bytes, came_as_text, is_buffered, is_past_limit: false }
 }
 
 /// `None` if a header's name is not text, which Envoy never lets through.

@@ -19,12 +19,16 @@ use tonic::codegen::Service;
 use tonic::server::NamedService;
 
 use crate::gate::Refusal;
+use crate::registry::fields::max_body::MaxBody;
 
 /// Ample for a check, whose headers Envoy limits to 60 KiB by default.
-pub const MAX_MESSAGE_BYTES: usize = 2 * 1024 * 1024;
+pub const MAX_MESSAGE_BYTES: usize = MaxBody::LARGEST.bytes() + 1024 * 1024;
 const SHORT_MESSAGE_BYTES: usize = 16 * 1024;
+/// Only a body makes a message longer than this.
+pub const LONG_MESSAGE_BYTES: usize = 1024 * 1024;
 const ROOM_FOR_SHORT: usize = 6_000_000;
 const ROOM_FOR_LONG: usize = 10_000_000;
+const ROOM_FOR_BODIES: usize = 40_000_000;
 /// What a waiting stream holds beside its message.
 const STREAM_BYTES: usize = 3_000;
 const RECEIVE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,12 +46,12 @@ pub struct Unread(pub Refusal);
 #[derive(Clone)]
 pub struct Intake<S> {
     inner: S,
-    rooms: Arc<[Semaphore; 2]>,
+    rooms: Arc<[Semaphore; 3]>,
 }
 
 impl<S> Intake<S> {
     pub fn new(inner: S) -> Self {
-        Self { inner, rooms: Arc::new([ROOM_FOR_SHORT, ROOM_FOR_LONG].map(Semaphore::new)) }
+        Self { inner, rooms: Arc::new([ROOM_FOR_SHORT, ROOM_FOR_LONG, ROOM_FOR_BODIES].map(Semaphore::new)) }
     }
 }
 
@@ -81,7 +85,7 @@ where
 }
 
 /// The first message, with its prefix. One that is cut short or too long is left for tonic to refuse.
-async fn receive(body: Body, [short, long]: &[Semaphore; 2]) -> Result<Bytes, Refusal> {
+async fn receive(body: Body, [short, long, bodies]: &[Semaphore; 3]) -> Result<Bytes, Refusal> {
     let mut chunks = axum::body::Body::new(body).into_data_stream();
     let (mut received, mut room, mut deadline) = (BytesMut::new(), None, None);
     loop {
@@ -91,7 +95,11 @@ async fn receive(body: Body, [short, long]: &[Semaphore; 2]) -> Result<Bytes, Re
             None => {
                 let length = wanted(&received);
                 if room.as_ref().is_none_or(|(taken, _)| *taken != length) {
-                    let pool = if length <= SHORT_MESSAGE_BYTES { short } else { long };
+                    let pool = match length {
+                        ..=SHORT_MESSAGE_BYTES => short,
+                        _ if length <= LONG_MESSAGE_BYTES => long,
+                        _ => bodies,
+                    };
                     let permit = pool.try_acquire_many((STREAM_BYTES + length) as u32);
                     room = Some((length, permit.map_err(|_| Refusal::Overloaded)?));
                 }

@@ -23,6 +23,7 @@ mod portal;
 mod registry;
 mod routes;
 mod routes_cli;
+mod rules;
 #[allow(dead_code, unused_imports, reason = "a toolbox, of which no topic needs everything")]
 mod support;
 mod telemetry;

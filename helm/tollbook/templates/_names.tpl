@@ -67,11 +67,6 @@ annotations:
 {{ add .Values.gate.drainSeconds .Values.gate.checkTimeoutSeconds 10 }}
 {{- end -}}
 
-{{/* The most of a body that the gate reads. */}}
-{{- define "tollbook.bodyLimit" -}}
-65536
-{{- end -}}
-
 {{/* Istio sends bodies for a whole provider or not at all, so those requests have one of their own. */}}
 {{- define "tollbook.bodyProvider" -}}
 bodies-{{ .Values.istio.provider }}

@@ -69,6 +69,20 @@
 {{- .Values.routesConfigMap | default "" -}}
 {{- end -}}
 
+{{/* The most of a body that the gate reads, in bytes: `maxBody`, or else the largest of the routes' `max_body`. */}}
+{{- define "tollbook.bodyLimit" -}}
+{{- $sizes := list -}}
+{{- range include "tollbook.routes" . | fromYamlArray }}{{ $sizes = append $sizes (.max_body | default "1MiB") }}{{ end -}}
+{{- with .Values.maxBody }}{{ $sizes = list . }}{{ end -}}
+{{- $units := dict "kb" 1000 "kib" 1024 "mb" 1000000 "mib" 1048576 -}}
+{{- $most := 0 -}}
+{{- range $sizes | default (list "1MiB") -}}
+  {{- $size := kindIs "string" . | ternary . (int64 .) | toString | lower | nospace -}}
+  {{- $most = max $most (mul (regexFind "^[0-9]+" $size | atoi) (get $units (regexFind "[a-z]+$" $size) | default 1)) -}}
+{{- end -}}
+{{- $most -}}
+{{- end -}}
+
 {{/* Where clients ask for the metadata of the MCP server with this `resource`. */}}
 {{- define "tollbook.metadataPath" -}}
 /.well-known/oauth-protected-resource{{ (urlParse .).path | trimSuffix "/" }}

@@ -17,12 +17,12 @@ pub mod proto {
 use tonic::{Request, Response, Status};
 
 use self::clients::Client;
-use super::turns::{Busy, Size, Turn, Turns};
 use crate::admin::authority::Caller;
 use crate::admin::change::{Change, Order, Outcome};
 use crate::admin::session::{self, Session};
 use crate::admin::{AdminError, people};
 use crate::domain::pepper::Peppers;
+use crate::gate::turns::{Busy, Size, Turn, Turns};
 use crate::store::pg::connect::Connector;
 
 type Reply<T> = Result<Response<T>, Status>;

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::admin::{AdminError, Hint};
-use crate::api::turns::Busy;
 use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
+use crate::gate::turns::Busy;
 use crate::registry::Resolved;
 
 /// The gate's own refusals have only `error`, and carry the header x-tollbook-event-id.

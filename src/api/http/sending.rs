@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::api::turns::Turn;
+use crate::gate::turns::Turn;
 
 const PIECE_BYTES: usize = 64 * 1024;
 const LONGEST_STALL: Duration = Duration::from_secs(10);

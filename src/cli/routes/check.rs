@@ -4,12 +4,13 @@ use super::Source;
 use crate::cli::{Failure, output};
 use crate::config;
 use crate::domain::requirement::Access;
+use crate::support::plural::counted;
 use crate::support::terminal;
-use crate::tools::diagnose::stricter;
+use crate::tools::diagnose::{examples, stricter};
 
-/// Report a registry's mistakes, with line and column
+/// Report a registry's mistakes, with line and column, and run its tests
 ///
-/// Exits with 3 if there are any. `serve` makes the same checks when it starts.
+/// Exits with 3 for a mistake or a failed test. `serve` makes the same checks when it starts, but runs no test.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tollbook routes check routes.yaml")]
 pub struct Args {
@@ -39,12 +40,21 @@ impl Args {
         if !wrong_lists.is_empty() {
             return Err(Failure::Refused("serve will not start with these lists of groups".to_owned()));
         }
+        let failures = examples::failures(&registry);
+        if !failures.is_empty() {
+            let count = format!("{} of {} failed:", failures.len(), counted(registry.examples().len(), "test"));
+            return Err(Failure::Refused([count].into_iter().chain(failures).collect::<Vec<_>>().join("\n")));
+        }
+        let tests = match registry.examples().len() {
+            0 => String::new(),
+            count => format!(" Tests passed: {count}."),
+        };
         let services = match registry.services().len() {
             0 => String::new(),
             count => format!(" Services: {count}."),
         };
         Ok(output::line(format!(
-            "{} has no mistakes. Routes: {}, of which public: {}. Further issuers: {}.{services}",
+            "{} has no mistakes. Routes: {}, of which public: {}. Further issuers: {}.{services}{tests}",
             path.map_or("The built-in registry".to_owned(), |path| terminal::safe(&path.to_string_lossy())),
             routes.len(),
             routes.iter().filter(|route| route.access == Access::Public).count(),

@@ -12,6 +12,7 @@ use crate::domain::identifier::{OperationId, PermissionName, ProjectId};
 use crate::domain::requirement::Access;
 use crate::registry::fields::Settings;
 use crate::registry::{Methods, ProjectSource, Registry, Route};
+use crate::rules::Kind;
 
 /// Show who can call what
 #[derive(clap::Args)]
@@ -81,6 +82,10 @@ struct Listed<'a> {
     read_only: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<ApprovalRule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    require: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    approval_unless: Vec<&'a str>,
     project: Option<&'a ProjectId>,
     project_param: Option<&'a str>,
     query: Option<&'a BTreeSet<String>>,
@@ -103,6 +108,9 @@ impl<'a> Listed<'a> {
             Some(ProjectSource::Parameter(name)) => (None, Some(name.as_str())),
             None => (None, None),
         };
+        let rules = |kind| {
+            permission.into_iter().flat_map(|it| it.conditions.of(kind)).map(|it| it.expression.source()).collect()
+        };
         Self {
             operation: &route.operation,
             service: route.service.as_deref(),
@@ -116,6 +124,8 @@ impl<'a> Listed<'a> {
             also: permission.map(|permission| &permission.also).filter(|also| !also.is_empty()),
             read_only: permission.map(|permission| permission.read_only),
             approval: permission.and_then(|permission| permission.approval),
+            require: rules(Kind::Require),
+            approval_unless: rules(Kind::ApprovalUnless),
             project,
             project_param,
             query: route.query.as_ref(),

@@ -29,6 +29,8 @@ proptest! {
             refused: Some(RefusedIdentity { subject, key: "k".repeat(64).parse().ok() }),
             group: GroupId::new(&format!("a:{}", "\"".repeat(318))).ok(),
             acts_for: Subject::new(SubjectType::User, &"a".repeat(320)).ok(),
+            rule: Some(format!("{}.approval_unless.8", "p".repeat(128))),
+            conditions: ["require", "approval_unless"].map(|field| (field, vec!["ambiguous"; 8])).into(),
             // A request's row never has this.
             registry: None,
         };

@@ -3,6 +3,7 @@
 
 pub mod diff;
 pub mod doctor;
+pub mod examples;
 pub mod explain;
 pub mod stricter;
 mod token;

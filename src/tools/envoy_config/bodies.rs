@@ -22,16 +22,19 @@ const MAX_REGEX_BYTES: usize = 24 * 1024;
 /// The parts of one route's regular expression, segment by segment.
 type Parts = Vec<String>;
 
+type Layer = (usize, Option<MaxBody>);
+
 #[derive(Clone, PartialEq)]
 pub struct BodyRule {
     /// Envoy's header matchers for some of the registry's routes.
     pub headers: Value,
-    pub sends_body: bool,
+    /// `None` for requests whose body is not sent.
+    pub max_body: Option<MaxBody>,
 }
 
 /// Envoy's `with_request_body`. The extra byte lets the gate tell that a body is too long.
-pub fn buffering() -> Value {
-    json!({ "max_request_bytes": MaxBody::default().bytes() + 1, "allow_partial_message": true, "pack_as_bytes": true })
+pub fn buffering(max_body: MaxBody) -> Value {
+    json!({ "max_request_bytes": max_body.bytes() + 1, "allow_partial_message": true, "pack_as_bytes": true })
 }
 
 /// In the order of matching: the routes that read bodies, and those that take requests from them.
@@ -46,18 +49,18 @@ pub fn rules<'r>(routes: impl Iterator<Item = &'r Arc<Route>>) -> Vec<BodyRule> 
             by_paths.entry((layer, methods.clone(), paths, host.is_some())).or_default().extend(host.clone());
         }
     }
-    let rules = by_paths.into_iter().map(|((layer, methods, paths, has_host), hosts)| {
+    let rules = by_paths.into_iter().map(|(((_, max_body), methods, paths, has_host), hosts)| {
         let host = has_host.then(|| (":authority", format!(r"(?i){}\.?(?::\d*)?", any_of(hosts))));
         let matchers = [(":method", methods)].into_iter().chain(host).chain([(":path", paths)]);
         let matcher = |(name, regex)| json!({ "name": name, "string_match": { "safe_regex": { "regex": regex } } });
-        BodyRule { headers: matchers.map(matcher).collect(), sends_body: layer % 2 == 1 }
+        BodyRule { headers: matchers.map(matcher).collect(), max_body }
     });
     rules.collect()
 }
 
 /// Numbers the routes that Envoy must know, so that each comes after the closer ones of the other kind. Those that
-/// read bodies get the odd numbers.
-fn layers(mut routes: Vec<&Arc<Route>>) -> Vec<(usize, &Arc<Route>)> {
+/// read bodies get the odd numbers, and the largest `max_body` of the routes whose requests they could match.
+fn layers(mut routes: Vec<&Arc<Route>>) -> Vec<(Layer, &Arc<Route>)> {
     let rank = |route: &Route| (route.looseness(), route.path.is_prefix(), route.method.contains(Method::Any));
     routes.sort_by_cached_key(|route| rank(route));
     let [others, readers] =
@@ -71,7 +74,9 @@ fn layers(mut routes: Vec<&Arc<Route>>) -> Vec<(usize, &Arc<Route>)> {
             let after = near.iter().filter_map(|other| known.get(&Arc::as_ptr(other))).map(|layer| layer + 1).max();
             let layer = after.unwrap_or(usize::from(route.reads_body()));
             known.insert(Arc::as_ptr(route), layer);
-            layered.push((layer, route));
+            let alike = || readers.with(route.host.as_deref(), route.path.segments()).into_iter().map(|it| it.max_body);
+            let max_body = route.reads_body().then(|| alike().fold(route.max_body, MaxBody::max));
+            layered.push(((layer, max_body), route));
         }
     }
     layered

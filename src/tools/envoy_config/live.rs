@@ -51,8 +51,8 @@ impl Site {
     pub fn bridge_from(&mut self, old: &Self) {
         for (mount, old) in self.prefixed.iter_mut().chain([&mut self.rest]).zip(old.mounts()) {
             let rules = &mut Arc::make_mut(mount).body_rules;
-            rules.retain(|rule| rule.sends_body || old.body_rules.contains(rule));
-            let lost = old.body_rules.iter().filter(|rule| rule.sends_body && !rules.contains(rule));
+            rules.retain(|rule| rule.max_body.is_some() || old.body_rules.contains(rule));
+            let lost = old.body_rules.iter().filter(|rule| rule.max_body.is_some() && !rules.contains(rule));
             let lost: Vec<_> = lost.cloned().collect();
             rules.splice(..0, lost);
         }

@@ -103,7 +103,7 @@ impl EnvoyConfig {
             ("check_timeout", checks::seconds(check_timeout).into()),
             ("check_service", checks::service(&self.gates, check_timeout)),
             ("virtual_hosts", virtual_hosts.collect::<Result<Vec<_>>>()?.concat().into()),
-            ("buffering", buffers.then(bodies::buffering).into()),
+            ("buffering", buffers.then(|| bodies::buffering(Default::default())).into()),
             ("secrets", sign_in.map(SignIn::secret).into_iter().collect::<Result<_>>()?),
             ("sign_in_filters", sign_in.into_iter().flat_map(SignIn::filters).collect()),
             ("sign_in_replies", sign_in.map(|_| sign_in::local_reply()).into_iter().collect()),

@@ -7,6 +7,7 @@ use super::bodies::{self, BodyRule};
 use super::prefix::Prefix;
 use super::{Backend, overwritten_headers, with_field};
 use crate::mcp::resource::WELL_KNOWN;
+use crate::registry::fields::max_body::MaxBody;
 
 const USAGE_CLUSTER: &str = "usage_backend";
 const REDIRECTS: &str = "redirects";
@@ -29,16 +30,16 @@ impl Mount {
     /// Envoy takes the first that matches. `filter_buffers` says that the filter would send every body.
     pub fn routes(&self, filter_buffers: bool) -> Vec<Value> {
         let backends = self.backend_routes();
-        let with_settings = |route: Value, sends_body: bool| match self.prefix {
+        let with_settings = |route: Value, max_body: Option<MaxBody>| match self.prefix {
             // Without a prefix, the host has the same settings.
-            None if !sends_body => route,
-            _ => self.with_check_settings(route, filter_buffers, sends_body),
+            None if max_body.is_none() => route,
+            _ => self.with_check_settings(route, filter_buffers, max_body),
         };
         let by_rule = self
             .body_rules
             .iter()
-            .flat_map(|rule| backends.iter().map(move |route| with_settings(narrowed(route, rule), rule.sends_body)));
-        let others = backends.iter().cloned().chain(self.metadata_route()).map(|route| with_settings(route, false));
+            .flat_map(|rule| backends.iter().map(move |route| with_settings(narrowed(route, rule), rule.max_body)));
+        let others = backends.iter().cloned().chain(self.metadata_route()).map(|route| with_settings(route, None));
         by_rule.chain(others).collect()
     }
 
@@ -49,16 +50,25 @@ impl Mount {
     }
 
     /// Says, on a virtual host or a route, what its checks tell the gate.
-    pub fn with_check_settings(&self, host_or_route: Value, filter_buffers: bool, sends_body: bool) -> Value {
+    pub fn with_check_settings(
+        &self,
+        mut host_or_route: Value,
+        filter_buffers: bool,
+        max_body: Option<MaxBody>,
+    ) -> Value {
         let service = self.service.as_deref().map(|name| ("service", name));
-        let extensions = service.into_iter().chain(sends_body.then_some(("body", "buffered")));
+        let extensions = service.into_iter().chain(max_body.map(|_| ("body", "buffered")));
         let extensions: Map<_, _> = extensions.map(|(name, value)| (name.to_owned(), value.into())).collect();
         let mut settings = Map::new();
         if !extensions.is_empty() {
             settings.insert("context_extensions".to_owned(), extensions.into());
         }
-        if sends_body {
-            settings.insert("with_request_body".to_owned(), bodies::buffering());
+        if let Some(max_body) = max_body {
+            settings.insert("with_request_body".to_owned(), bodies::buffering(max_body));
+            // Past its own limit of 1 MiB, Envoy would answer 413 without asking the gate.
+            if max_body > MaxBody::default() {
+                host_or_route = with_field(host_or_route, "request_body_buffer_limit", (max_body.bytes() + 1).into());
+            }
         } else if filter_buffers {
             settings.insert("disable_request_body_buffering".to_owned(), true.into());
         }

@@ -70,13 +70,13 @@ impl Site {
                 routes.push(not_found(json!({ "path_separated_prefix": "/tollbook" })));
                 theirs.push(not_found(json!({ "prefix": "/" })));
                 let host = json!({ "name": "the portal", "domains": portal.domains, "routes": theirs });
-                portals_host = Some(Mount::default().with_check_settings(host, filter_buffers, false));
+                portals_host = Some(Mount::default().with_check_settings(host, filter_buffers, None));
             }
         }
         routes.extend(self.mounts().flat_map(|mount| mount.routes(filter_buffers)));
         let name = if self.is_default() { "all".to_owned() } else { self.domains.join(" ") };
         let host = json!({ "name": name, "domains": self.domains, "routes": routes });
-        let host = self.rest.with_check_settings(host, filter_buffers, false);
+        let host = self.rest.with_check_settings(host, filter_buffers, None);
         let host = if self.has_sessions() { sign_in::turned_on(host) } else { host };
         Ok([host].into_iter().chain(portals_host).collect())
     }

@@ -14,7 +14,7 @@ async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved()
         command.await.stdout
     };
     run("role grant default agent:bot operator").await;
-    let (large, batch) = (files.write("large", "a".repeat(70_000)), files.write("batch", "[]"));
+    let (large, batch) = (files.write("large", "a".repeat(1_100_000)), files.write("batch", "[]"));
 
     for (request, expected) in [
         ("POST /mcp".to_owned(), "one that connects or lists"),
@@ -22,7 +22,10 @@ async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved()
         ("POST /mcp --tool drop_table".to_owned(), "can be asked for"),
         ("POST /mcp --tool other".to_owned(), "mcp_call_unlisted"),
         (format!("POST /mcp --body {batch}"), "invalid: the body is a batch"),
-        (format!("POST /tables/a --body {large}"), "cannot be asked for: the body is longer than 64 KiB"),
+        (
+            format!("POST /tables/a --body {large}"),
+            "cannot be asked for: the body is longer than the route's `max_body`",
+        ),
         ("POST /tables/a --header Content-Encoding:gzip".to_owned(), "cannot be asked for: the body has a content-enc"),
     ] {
         let told = run(&format!("explain {request} --as agent:bot")).await;

@@ -41,7 +41,7 @@ async fn at_istio_each_request_has_one_provider_and_only_listed_paths_send_bodie
     let buffering = items(&provider_entries(&notes))
         .map(|it| json!([it["name"], it["envoyExtAuthzGrpc"]["includeRequestBodyInCheck"]]))
         .collect::<Value>();
-    let settings = json!({ "maxRequestBytes": 65537, "allowPartialMessage": true, "packAsBytes": true });
+    let settings = json!({ "maxRequestBytes": 1_048_577, "allowPartialMessage": true, "packAsBytes": true });
     assert_eq!(buffering, json!([["tollbook", null], ["bodies-tollbook", settings]]));
 }
 
@@ -63,9 +63,16 @@ envoyGateway:
     assert_eq!(policy["targetRefs"][0]["sectionName"], "mcp");
     let extensions = json!([{ "name": "service", "value": "db" }, { "name": "body", "value": "buffered" }]);
     assert_eq!(policy["extAuth"]["contextExtensions"], extensions);
-    assert_eq!(policy["extAuth"]["bodyToExtAuth"], json!({ "maxRequestBytes": 65536 }));
+    assert_eq!(policy["extAuth"]["bodyToExtAuth"], json!({ "maxRequestBytes": 1_048_576 }));
     assert_eq!(policy["extAuth"]["recomputeRoute"], false);
     assert!(policy["mergeType"].is_null());
+
+    let routes = "\nroutes: {defaults: {max_body: 64KiB}, routes: [{path: /a}, {path: /b, max_body: 2 MiB}, {max_body: 1500000}]}";
+    for (more, bytes) in [(routes, 2 << 20), ("\nroutesConfigMap: ours\nmaxBody: 4MiB", 4 << 20)] {
+        let chart = Helm::offline().template_of(&format!("{values}{more}"), &[]).await;
+        let policy = &chart.get("SecurityPolicy", "tollbook-a-check")["spec"];
+        assert_eq!(policy["extAuth"]["bodyToExtAuth"], json!({ "maxRequestBytes": bytes }));
+    }
 }
 
 #[tokio::test]

@@ -15,12 +15,13 @@ use crate::domain::identity::Identity;
 use crate::domain::identity::Standing;
 use crate::domain::policy::{self, Action, Seen};
 use crate::domain::reason::Reason;
-use crate::domain::requirement::{Access, Requirement};
+use crate::domain::requirement::{Access, Needs, Requirement};
 use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::Message;
 use crate::registry::fields::mcp::is_name;
 use crate::registry::samples::ANY;
 use crate::registry::{Resolved, Route};
+use crate::rules::Conditions;
 
 const STANDINGS: [Standing; 3] = [Standing::Writer, Standing::Reader, Standing::NotInGroups];
 
@@ -89,7 +90,7 @@ pub fn compare(moved: &Move) -> Vec<Note> {
     let differs = |call: &Call| match (&moved.old, &moved.new) {
         // A removed route gets one note, and not another for each of its MCP calls.
         (_, None) => call.name.is_empty(),
-        _ => call.old != call.new || (is_elsewhere && call.name.is_empty()),
+        _ => without_conditions(&call.old) != without_conditions(&call.new) || (is_elsewhere && call.name.is_empty()),
     };
     let note = |call: Call| {
         let (old, new) = (describe(&moved.old, &call.old), describe(&moved.new, &call.new));
@@ -101,6 +102,19 @@ pub fn compare(moved: &Move) -> Vec<Note> {
         (if is_elsewhere { Effect::Both } else { effect(call.old.as_ref(), call.new.as_ref()) }, text)
     };
     calls(moved).into_iter().filter(differs).map(note).collect()
+}
+
+/// Conditions get notes of their own.
+fn without_conditions(access: &Option<Access>) -> Option<Access> {
+    let mut access = access.clone();
+    if let Some(Access::Protected(requirement)) = &mut access {
+        for way in &mut requirement.ways {
+            if let Needs::Permission(permission) = &mut way.needs {
+                permission.conditions = Conditions::default();
+            }
+        }
+    }
+    access
 }
 
 /// Whether a sample's project stands for whichever one the caller names.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::access::{self, Call, Passage, is_callers_choice};
 use super::moves::Move;
-use super::{Diff, fields, issuers};
+use super::{Diff, conditions, fields, issuers};
 use crate::admin::AdminError;
 use crate::audit::Audit;
 use crate::audit::query::callers::{self, Caller, Roles};
@@ -143,7 +143,8 @@ fn by_one_way(caller: &Caller, old: &Resolved, new: Option<&Resolved>, call: &Ca
     } else if new_worst < old_worst || new_best < old_best {
         Some((false, format!("{}, depending on its groups", code(worst_reason))))
     } else {
-        let notes = fields::compare(&old.route, &new.route).into_iter();
+        let notes = conditions::compare(call.old.as_ref(), call.new.as_ref()).into_iter();
+        let notes = notes.chain(fields::compare(&old.route, &new.route));
         // The mode was judged above, and a preflight has no row.
         let is_unknown = |text: &str| !text.starts_with("mode") && !text.starts_with("cors_preflight");
         notes.filter(|(effect, text)| effect.narrows() && is_unknown(text)).map(|(_, text)| (false, text)).next()

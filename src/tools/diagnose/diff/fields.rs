@@ -10,6 +10,8 @@ use crate::registry::fields::one_line;
 
 pub fn compare(old: &Route, new: &Route) -> Vec<Note> {
     let of_catalogs = compare_catalogs(old, new);
+    let is_read = old.reads_body() && new.reads_body();
+    let by_size = Effect::of(is_read && new.max_body > old.max_body, is_read && new.max_body < old.max_body);
     let (old, new) = (fields(old), fields(new));
     let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let note = |name: &String| {
@@ -19,6 +21,7 @@ pub fn compare(old: &Route, new: &Route) -> Vec<Note> {
             "cors_preflight" => Effect::of(*new == true, *old == true),
             "query" if old == "any" || new == "any" => Effect::of(new == "any", old == "any"),
             "query" | "path_allows" | "credentials" => of_lists(items(old), items(new)),
+            "max_body" => by_size,
             _ => Effect::Neither,
         };
         (old != new).then(|| (effect, format!("{name}: {} -> {}", shown(old), shown(new))))

@@ -4,6 +4,7 @@
 
 mod access;
 pub mod callers;
+mod conditions;
 mod fields;
 mod issuers;
 mod moves;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub(super) use self::access::facts;
 use self::moves::Move;
 use crate::domain::identifier::OperationId;
 use crate::domain::vocabulary;
@@ -93,6 +95,7 @@ impl<'r> Diff<'r> {
             changes.extend(shown.into_iter().flat_map(|it| changes_of(it, &context.label)));
             all_moves.extend(found);
         }
+        changes.extend(conditions::of_examples(old.registry, new.registry));
         let mut seen = HashSet::new();
         changes.retain(|change| seen.insert(change.clone()));
         changes.sort_by_key(|change| change.effect);
@@ -108,6 +111,10 @@ impl Change {
 
 fn changes_of(moved: &Move, context: &str) -> Vec<Change> {
     let mut notes = access::compare(moved);
+    for call in access::calls(moved).into_iter().filter(|call| call.old != call.new) {
+        let of_call = conditions::compare(call.old.as_ref(), call.new.as_ref());
+        notes.extend(of_call.into_iter().map(|(effect, text)| (effect, format!("{}{text}", call.name))));
+    }
     if let (Some(old), Some(new)) = (&moved.old, &moved.new) {
         notes.extend(fields::compare(&old.route, &new.route));
         if notes.is_empty() && old.route.operation != new.route.operation {

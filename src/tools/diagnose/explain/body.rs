@@ -1,5 +1,7 @@
 //! What a request's body means for its verdict, on a route whose bodies are read.
 
+use std::net::IpAddr;
+
 use serde_json::json;
 
 use super::Step;
@@ -17,15 +19,21 @@ pub struct SupposedBody {
     /// `None` on an MCP route stands for a message that only connects or lists.
     pub bytes: Option<Vec<u8>>,
     pub headers: Vec<(String, Vec<u8>)>,
+    pub source: Option<IpAddr>,
+    /// Those of a supposed caller, as JSON.
+    pub claims: Option<String>,
 }
 
 impl SupposedBody {
-    pub fn calling(tool: &str) -> Vec<u8> {
-        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}).to_string().into()
+    /// A call of `tool` with `args`, or else `args` alone. They stay as they are written, repeated names too.
+    pub fn of(tool: Option<&str>, args: Option<&str>) -> Option<Vec<u8>> {
+        let Some(tool) = tool else { return args.map(Vec::from) };
+        let params = format!(r#"{{"name":{},"arguments":{}}}"#, json!(tool), args.unwrap_or("{}"));
+        Some(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#).into())
     }
 
     /// As it reaches the gate through a proxy that buffers it.
-    pub(super) fn call(self, route: &Route, line: &RequestLine<'_>) -> Call {
+    pub fn call(self, route: &Route, line: &RequestLine<'_>) -> Call {
         let listing = || json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).to_string().into_bytes();
         let bytes = self.bytes.or_else(|| (route.mcp.is_some() && line.method == "POST").then(listing));
         let is_given = |name: &str| self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
@@ -33,7 +41,7 @@ impl SupposedBody {
         let usual = usual.filter(|(name, _)| !is_given(name)).map(|(name, value)| (name.into(), value.into()));
         let headers: Headers = usual.chain(self.headers.iter().cloned()).collect();
         let body = Body::buffered(bytes.unwrap_or_default());
-        Call::direct(headers, body)
+        Call { source: self.source, ..Call::direct(headers, body) }
     }
 }
 

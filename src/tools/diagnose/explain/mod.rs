@@ -6,6 +6,8 @@ mod remedy;
 mod route;
 mod supposed;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 pub use self::body::SupposedBody;
@@ -22,8 +24,9 @@ use crate::domain::issuer::Issuer;
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::requirement::Requirement;
 use crate::domain::secret::Secret;
-use crate::gate::{self, Refusal, Request};
+use crate::gate::{self, Refusal, Request, Supposition};
 use crate::registry::{Registry, RequestLine};
+use crate::rules::{Judged, Report};
 
 pub enum Asker {
     /// Whoever sends this bearer, or none.
@@ -47,6 +50,9 @@ pub struct Explanation {
     role: Option<Role>,
     /// The group whose grant gives that role.
     group: Option<GroupId>,
+    /// The condition that refuses or holds the request.
+    rule: Option<String>,
+    conditions: Vec<Report>,
     pub steps: Vec<Step>,
     /// What would turn the verdict round.
     pub change: Option<Fix>,
@@ -88,6 +94,7 @@ pub async fn explain(
     }
     told.project = resolved.project.clone();
 
+    let claims = body.claims.clone();
     let (call, asker) = (body.call(&resolved.route, request), asker()?);
     let mut request = Request::new(resolved, request, call);
     request.assumptions = Some(gate::Assumptions::given(Default::default()).into());
@@ -96,6 +103,7 @@ pub async fn explain(
         Asker::Bearer(Some(_)) => Offered::Unreadable,
         _ => Offered::Nothing,
     };
+    request.supposed = matches!(asker, Asker::Supposed(_)).then(|| Arc::new(Supposition { claims, now: None }));
     let intent = request.read_intent();
     told.steps.extend(intent.and_then(|intent| body::message_step(&request.resolved.route, intent)));
     told.operation = Some(request.operation().clone());
@@ -106,6 +114,12 @@ pub async fn explain(
     let findings = Findings::gather(settings, registry, &case, &asker).await?;
     let reason = findings.reason;
     told.steps.extend(findings.steps(&case));
+    if let Some(decision) = &findings.decision {
+        told.conditions = decision.conditions().iter().map(Judged::report).collect();
+        told.steps.extend(told.conditions.iter().map(|it| Step { name: "Condition", found: it.to_string() }));
+        told.steps.extend(decision.unmet().map(|it| Step { name: "Caller is told", found: it.in_words() }));
+        told.rule = decision.unmet().map(|it| it.condition.name.clone());
+    }
     told.step("Reason", format!("{reason}: {}", reason.meaning()));
     (told.reason, told.outcome) = (Some(reason), Some(reason.outcome()));
     told.subject = findings.subject.as_ref().map(ToString::to_string);

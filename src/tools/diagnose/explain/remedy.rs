@@ -10,8 +10,8 @@ use crate::domain::reason::Reason;
 use crate::domain::subject::SubjectType;
 use crate::tools::diagnose::{Fix, token};
 
-const AGENT_ADVICE: &str = "no role lets an agent do this: give the permission `approval: agents` in the registry, \
-                            or mark it `read_only` if it changes nothing";
+const AGENT_ADVICE: &str = "no role lets an agent do this: give the permission `approval: agents` or \
+                            `approval: never` in the registry, or mark it `read_only` if it changes nothing";
 
 pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
     let subject = findings.subject.as_ref().map(ToString::to_string);

@@ -1,4 +1,4 @@
-//! Turns at the database, for one kind of work. Each caller has a share of them, and of the places in the queue.
+//! Turns at one kind of work. Each caller has a share of them, and of the places in the queue.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy)]
 pub struct Size {
-    /// Each turn is one connection.
+    /// Requests that run at once.
     pub turns: usize,
     /// Requests that run or wait.
     pub places: usize,
