@@ -83,7 +83,7 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
 
 #[tokio::test]
 async fn a_rule_sees_the_path_the_query_the_caller_and_its_token() {
-    let issuer = Issuer::start().await;
+    let issuer = TestIssuer::start().await;
     let stack = Stack::builder().routes(ROUTES).variables(&Variables(issuer.variables())).start().await;
     let key = operator(&stack, "api_app:ada").await;
 
