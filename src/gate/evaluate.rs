@@ -56,7 +56,9 @@ async fn identify(
 ) -> Result<(Principal, Facts), Rejection> {
     let credential = authenticator.present(&request.offered, request.call.source).await?;
     let facts = source.facts(credential.query(request.resolved.project.as_ref()), &credential).await?;
-    let principal = authenticator.confirm(&credential, &facts, request.call.source)?.for_resource(request.resolved.route.mcp_resource())?;
+    let principal = authenticator
+        .confirm(&credential, &facts, request.call.source)?
+        .for_resource(request.resolved.route.mcp_resource())?;
     Ok((principal, facts))
 }
 

@@ -153,6 +153,9 @@ impl Judged {
     /// For the caller. The expression stays private, since it may list addresses or people.
     pub fn in_words(&self) -> String {
         let Condition { name, expression, message, .. } = &*self.condition;
+        if let Verdict::Ambiguous(why) = &self.verdict {
+            return format!("The request could be read in more than one way: {why}.");
+        }
         let cause = self.verdict.cause().map(|why| format!(": {why}")).unwrap_or_default();
         let what = match (message, expression.subjects().join(", ")) {
             (Some(message), _) if cause.is_empty() => return message.clone(),

@@ -3,7 +3,7 @@
 //! A prompt of 16 MiB beside `args.model` is thus checked and skipped. Every number is a double, as in CEL's own mapping.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use cel::common::types::{CelBool, CelDouble, CelList, CelMap, CelMapKey, CelNull, CelString};
@@ -44,12 +44,13 @@ pub struct Members<'p> {
     part: &'p Part,
     words: &'p [Name],
     loosely: fn(&str) -> String,
-    seen: HashSet<String>,
+    /// By their loose form.
+    seen: HashMap<String, String>,
 }
 
 impl<'p> Members<'p> {
     pub fn of(part: &'p Part, words: &'p [Name]) -> Self {
-        Self { part, words, loosely, seen: HashSet::new() }
+        Self { part, words, loosely, seen: HashMap::new() }
     }
 
     /// For names that backends confuse in more ways than those of JSON.
@@ -67,11 +68,10 @@ impl<'p> Members<'p> {
         if !is_known && let Some(known) = known().find(|known| known.loose == loose) {
             return Err(Unreadable::Lookalike(known.exact.clone()));
         }
-        if (is_known || *extent >= Extent::Names) && !self.seen.insert(loosely(name)) {
-            let is_exact = |known: &&Name| known.exact == name;
-            return Err(known()
-                .find(is_exact)
-                .map_or(Unreadable::AlikeNames, |it| Unreadable::Lookalike(it.exact.clone())));
+        if (is_known || *extent >= Extent::Names)
+            && let Some(earlier) = self.seen.insert(loosely(name), name.to_owned())
+        {
+            return Err(if earlier == name { Unreadable::RepeatedName } else { Unreadable::AlikeNames });
         }
         Ok(match members.iter().find(|(known, _)| known.exact == name) {
             _ if *extent == Extent::Whole => Some(Part::WHOLE),

@@ -103,9 +103,14 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
     let told = unmet.map(|it| [it.condition.name.clone(), it.in_words()]);
     let told = told.or_else(|| past_cap.as_ref().map(|it| [it.rule.to_owned(), it.message.clone()]));
     if let Some(told) = told.clone() {
-        body.pop();
         let [rule, message] = told.map(serde_json::Value::from);
-        body += &format!(r#","rule":{rule},"message":{message}}}"#);
+        let why = format!(r#""rule":{rule},"message":{message}"#);
+        body = match refusal {
+            // The clients of models' APIs show only `error.message`.
+            Refusal::Forbidden => format!(r#"{{"error":{{"code":"{error}",{why}}}}}"#),
+            // One that waits for an approval or a limit reads `error`, whichever rule it met.
+            _ => format!("{},{why}}}", body.strip_suffix('}').unwrap_or(&body)),
+        };
     }
     if let Some(remark) = handling.remark.as_ref().and_then(|remark| serde_json::to_string(remark).ok()) {
         body.pop();

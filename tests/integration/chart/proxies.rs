@@ -67,7 +67,7 @@ envoyGateway:
     assert_eq!(policy["extAuth"]["recomputeRoute"], false);
     assert!(policy["mergeType"].is_null());
 
-    let routes = "\nroutes: {defaults: {max_body: 64KiB}, routes: [{path: /a}, {path: /b, max_body: 2 MiB}, {max_body: 1500000}]}";
+    let routes = "\nroutes: {version: 1, defaults: {max_body: 64KiB}, routes: [{path: /a}, {path: /b, max_body: 2 MiB}, {max_body: 1500000}]}";
     for (more, bytes) in [(routes, 2 << 20), ("\nroutesConfigMap: ours\nmaxBody: 4MiB", 4 << 20)] {
         let chart = Helm::offline().template_of(&format!("{values}{more}"), &[]).await;
         let policy = &chart.get("SecurityPolicy", "tollbook-a-check")["spec"];

@@ -81,5 +81,4 @@ async fn a_body_is_read_up_to_its_routes_limit_within_the_bound_on_memory() {
     replies.iter().filter(|reply| reply.status != 200).for_each(|reply| reply.assert_refused(503, "overloaded"));
     let peak = stack.gate.peak_heap_bytes().unwrap();
     assert!(peak < 200_000_000, "{peak}");
-    eprintln!("PEAK {peak} {:?}", replies.iter().map(|it| it.status).collect::<Vec<_>>());
 }

@@ -17,7 +17,7 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
     let wrong = refund(&agent, r#"{"currency":"XTS","amount":1}"#).await;
     assert_eq!(
         wrong.json(),
-        json!({"error": "forbidden", "rule": "refund.require.1", "message": "Refunds are made in EUR only."})
+        json!({"error": {"code": "forbidden", "rule": "refund.require.1", "message": "Refunds are made in EUR only."}})
     );
     let conditions = json!({"require": ["false", "true"], "approval_unless": ["true"]});
     assert_eq!(
@@ -49,6 +49,7 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
     let large = r#"{"currency":"EUR","amount":100.01}"#;
     let waiting = refund(&agent, large).await;
     assert!(told(&waiting, "refund.approval_unless").contains("args.amount"));
+    assert_eq!(waiting.json()["error"], "approval_required");
     stack.admin(&["approval", "grant", &held(&waiting)]).await;
     assert_eq!(refund(&agent, large).await.status, 200);
     assert_eq!(stack.backend.request_count(), 4);

@@ -65,7 +65,7 @@ tests: [{request: /a, subject: 'user:a', expect: denied}]";
         "at most 16MiB",
         "no rule on `args`",
         "`request` is a method and a path",
-        "allowed, refused or held",
+        "allowed, refused, held",
     ] {
         assert!(report.contains(expected), "{expected}\n{report}");
     }
