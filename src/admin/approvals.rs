@@ -21,6 +21,7 @@ use crate::domain::subject::{Subject, SubjectType};
 use crate::domain::text::Moment;
 use crate::mcp::json::Json;
 use crate::registry::portal::Write;
+use crate::rules::Report;
 use crate::support::terminal;
 
 const APPROVALS: &str = include_str!("sql/approvals.sql");
@@ -114,6 +115,8 @@ pub struct Review {
     pub body: String,
     /// What else it is bound to or allows, such as its MCP session, in sentences.
     pub terms: Vec<String>,
+    /// What each of the permission's conditions came to when the approval was asked for.
+    pub conditions: Vec<Report>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -153,10 +156,16 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
 /// With a `project`, another project's approval is not found.
 pub async fn review(session: &Session, id: Uuid, project: Option<&ProjectId>) -> Result<Review, AdminError> {
     let approval = get(session, id, project).await?;
-    let row = session.row("SELECT headers, body FROM ql3.approvals WHERE approval_id = $1", &[&id]).await?;
+    let row = session
+        .row(
+            "SELECT headers, body, coalesce(conditions, '[]') AS conditions FROM ql3.approvals WHERE approval_id = $1",
+            &[&id],
+        )
+        .await?;
     let headers = row.try_get::<_, &str>("headers")?.lines().map(str::to_owned).collect();
     let terms = super::approval_terms::read(session, id).await?;
-    Ok(Review { approval, headers, body: readable(row.try_get("body")?), terms })
+    let tokio_postgres::types::Json(conditions) = row.try_get("conditions")?;
+    Ok(Review { approval, headers, body: readable(row.try_get("body")?), terms, conditions })
 }
 
 pub(super) async fn get(session: &Session, id: Uuid, project: Option<&ProjectId>) -> Result<Approval, AdminError> {

@@ -127,7 +127,7 @@ fn cells(found: &Approval) -> [String; 6] {
     [id.to_string(), state.to_string(), subject.clone(), project.clone(), operation.clone(), output::time(*expires_at)]
 }
 
-fn show(Review { approval, headers, body, terms }: Review) -> std::io::Result<()> {
+fn show(Review { approval, headers, body, terms, conditions }: Review) -> std::io::Result<()> {
     let summary = ["Approval", "State", "Subject", "Project", "Operation", "Expires"].into_iter().zip(cells(&approval));
     let done = |by: Option<String>, at| by.zip(at).map(|(by, at)| format!("{} by {by}", output::time(at)));
     let details = [
@@ -143,7 +143,8 @@ fn show(Review { approval, headers, body, terms }: Review) -> std::io::Result<()
     let details = details.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let no_body = body.is_empty().then(|| ("Body", "none".to_owned()));
     let bound = terms.into_iter().map(|term| ("Note", term)).chain(headers.into_iter().map(|line| ("Header", line)));
-    output::fields(summary.chain(details).chain(bound).chain(no_body))?;
+    let conditions = conditions.iter().map(|it| ("Condition", it.to_string()));
+    output::fields(summary.chain(details).chain(conditions).chain(bound).chain(no_body))?;
     // The margin keeps a body from passing for the fields above.
     body.lines().try_for_each(|line| output::line(format_args!("  | {line}")))
 }

@@ -12,6 +12,8 @@ use super::identifier::KeyId;
 use super::subject::Subject;
 use crate::rules::Judged;
 
+/// The column takes 8,192, of which the commit may need some to note an approval.
+pub const MAX_BYTES: usize = 7_200;
 const MAX_ENTRIES: usize = 8;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_VALUE_BYTES: usize = 256;
@@ -63,7 +65,18 @@ impl Details {
 
     /// `None` where there is nothing to say.
     pub fn to_json(&self) -> Option<String> {
-        (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten()
+        let json = (*self != Self::default()).then(|| serde_json::to_string(self).ok()).flatten()?;
+        if json.len() <= MAX_BYTES {
+            return Some(json);
+        }
+        // Only when nearly everything is at its longest. What the caller chose gives way.
+        let mut all = serde_json::to_value(self).ok()?;
+        let chosen =
+            all.as_object_mut()?.iter_mut().filter(|(name, _)| ["params", "claims", "args"].contains(&name.as_str()));
+        for value in chosen.filter_map(|(_, values)| values.as_object_mut()).flat_map(|values| values.values_mut()) {
+            *value = cut(value.as_str()?, MAX_VALUE_BYTES / 4).into();
+        }
+        Some(all.to_string())
     }
 }
 

@@ -10,6 +10,7 @@ use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::mcp::{self, Malformed};
 use crate::registry::RequestLine;
+use crate::rules::Judged;
 use crate::store::audit_log::{NeededApproval, Recorded};
 
 impl Gate {
@@ -44,7 +45,8 @@ impl Gate {
             // In shadow mode it passes anyway, so nobody is asked.
             (_, Some(Ok(held))) if decision.awaits_approval() && request.enforced => {
                 let (session, lifetime) = (intent.session.id, self.settings.approval_lifetime);
-                return Some(NeededApproval { request: held.clone(), session, lifetime }.into());
+                let conditions = decision.conditions().iter().map(Judged::report).collect();
+                return Some(NeededApproval { request: held.clone(), session, lifetime, conditions }.into());
             }
             _ => {}
         }

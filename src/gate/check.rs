@@ -79,7 +79,7 @@ impl Check {
         let claims = self.resolved.route.audit.claims.iter();
         event.details.claims = claims.filter_map(|name| Some((name, principal.token()?.claim(name)?))).collect();
         event.details.group = decision.grant().and_then(|grant| grant.group.clone());
-        if !decision.conditions().is_empty() {
+        if self.line().is_some() {
             event.details.note_conditions(decision.conditions(), decision.unmet());
             *self.unmet.lock().unwrap_or_else(PoisonError::into_inner) = decision.unmet().cloned().map(Box::new);
         }

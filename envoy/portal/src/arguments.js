@@ -6,12 +6,12 @@ import { counted } from "../../shared/src/numbers.js";
 import { code, muted, visible } from "./words.js";
 
 /** @import { Child } from "../../shared/src/dom.js" */
-/** @import { Review } from "./types.js" */
+/** @import { Condition, Review } from "./types.js" */
 
 const LINES_AT_A_GLANCE = 12;
 
 /** @param {Review} approval */
-export function heldRequest({ method, host, target, headers, tool, body, terms }) {
+export function heldRequest({ method, host, target, headers, tool, body, terms, conditions }) {
   const request = [`${method} ${host}${target}`, ...headers].map(visible).join("\n");
   const query = [...new URLSearchParams(target.split("?").slice(1).join("?"))];
   const fields = fieldsOf(body, tool);
@@ -24,10 +24,17 @@ export function heldRequest({ method, host, target, headers, tool, body, terms }
     "div",
     { class: "held" },
     terms.length > 0 && part("Terms", terms.map((term) => el("p", {}, visible(term)))),
+    conditions.length > 0 && part("Conditions", conditions.map(conditionLine)),
     part("Request", el("pre", {}, request)),
     query.length > 0 && part("Query", valueList(query)),
     body && part(tool ? "Arguments" : "Body", laidOut ?? exact),
   );
+}
+
+/** @param {Condition} condition */
+function conditionLine({ rule, expression, result, cause }) {
+  const outcome = { true: "is met", false: "is not met" }[result] ?? `could not be checked, since ${cause}`;
+  return el("p", {}, code(rule), ` ${visible(outcome)}: `, code(expression));
 }
 
 /**

@@ -153,6 +153,8 @@ function explained({ scope }, event) {
     ["MCP method", details.mcp && linked("activity", { mcp_method: details.mcp.method }, code(details.mcp.method))],
     ["Arguments", named(details.args)],
     ["Claims", named(details.claims)],
+    ["Rule", details.rule && code(details.rule)],
+    ["Conditions", named(details.conditions && Object.fromEntries(Object.entries(details.conditions).map(([field, results]) => [field, results.join(", ")])))],
     ["Approval", details.approval && linked("approvals", { id: details.approval.id }, code(details.approval.id))],
     [
       "Approved by",

@@ -49,6 +49,8 @@
 
 /**
  * @typedef {object} Details
+ * @property {string} [rule]
+ * @property {Record<string, string[]>} [conditions]
  * @property {string} [source_ip]
  * @property {Record<string, string>} [params]
  * @property {Record<string, string>} [args]
@@ -130,7 +132,12 @@
  * @property {RoleRequest | null} role_request
  */
 
-/** @typedef {Approval & { headers: string[], body: string, terms: string[], cannot_decide: string | null }} Review */
+/** @typedef {{ rule: string, expression: string, result: string, cause: string | null }} Condition */
+
+/**
+ * @typedef {Approval & { headers: string[], body: string, terms: string[], conditions: Condition[],
+ *   cannot_decide: string | null }} Review
+ */
 
 /**
  * @typedef {object} Key

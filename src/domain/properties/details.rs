@@ -1,12 +1,9 @@
 use proptest::prelude::*;
 
 use super::seeded;
-use crate::domain::details::{Details, McpDetails, NamedValues, RefusedIdentity};
+use crate::domain::details::{Details, MAX_BYTES, McpDetails, NamedValues, RefusedIdentity};
 use crate::domain::group::GroupId;
 use crate::domain::subject::{Subject, SubjectType};
-
-/// The column takes 8,192 bytes, and PostgreSQL writes a space after each comma and colon.
-const ROOM: usize = 8_192 - 100;
 
 fn values() -> impl Strategy<Value = NamedValues> {
     let text = || "[\"\\\\\\x00\\x1f\u{85}é𝄞a]{200,400}";
@@ -35,7 +32,7 @@ proptest! {
             registry: None,
         };
         let json = details.to_json().unwrap();
-        prop_assert!(json.len() <= ROOM, "{} bytes", json.len());
+        prop_assert!(json.len() <= MAX_BYTES, "{} bytes", json.len());
         prop_assert!(!json.replace("\\\\", "").contains("\\u"));
     }
 }

@@ -10,6 +10,7 @@ use super::Write;
 use crate::domain::approval::{Digests, Fingerprint, HeldRequest};
 use crate::domain::audit::AuditEvent;
 use crate::domain::mcp_session::InSession;
+use crate::rules::Report;
 
 #[derive(Debug)]
 pub struct NeededApproval {
@@ -17,6 +18,7 @@ pub struct NeededApproval {
     pub session: Option<Fingerprint>,
     /// Of an approval that this request opens.
     pub lifetime: Duration,
+    pub conditions: Vec<Report>,
 }
 
 impl NeededApproval {
@@ -30,7 +32,7 @@ impl NeededApproval {
             "digest": hex::encode(shown), "gist": hex::encode(gist), "parts": parts,
             "session": self.session.map(hex::encode), "lifetime_seconds": self.lifetime.as_secs_f64(),
             "kind": kind, "method": method, "host": host, "target": target, "headers": headers, "tool": tool,
-            "body": BASE64_STANDARD.encode(body),
+            "body": BASE64_STANDARD.encode(body), "conditions": self.conditions,
         }))
     }
 }

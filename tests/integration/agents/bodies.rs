@@ -4,7 +4,7 @@ use http_body_util::BodyExt;
 
 use super::*;
 
-const LIMIT: usize = 64 * 1024;
+const LIMIT: usize = 1024 * 1024;
 
 /// A chunked body has no length, so where Envoy does not buffer, the gate sees no sign of it.
 async fn chunked(envoy: &Envoy, key: &str, body: &str) -> Reply {
@@ -59,7 +59,7 @@ async fn a_body_is_approved_byte_for_byte_up_to_the_limit() {
 
     held(&send(&agent, vec![b'a'; LIMIT]).reply().await);
     send(&agent, vec![b'a'; LIMIT + 1]).reply().await.assert_refused(403, "approval_required");
-    stack.gate.log_line("longer than 64 KiB").await;
+    stack.gate.log_line("longer than the route's `max_body`").await;
     chunked(&stack.envoy, &agent, &"a".repeat(LIMIT + 1)).await.assert_refused(403, "approval_required");
     let zipped = send(&agent, vec![1]).header("content-encoding", "gzip");
     zipped.reply().await.assert_refused(403, "approval_required");

@@ -50,6 +50,8 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
     let waiting = refund(&agent, large).await;
     assert!(told(&waiting, "refund.approval_unless").contains("args.amount"));
     assert_eq!(waiting.json()["error"], "approval_required");
+    let shown = stack.admin(&["approval", "show", &held(&waiting)]).await;
+    assert!(shown.contains("refund.approval_unless `args.amount <= 100`: false"), "{shown}");
     stack.admin(&["approval", "grant", &held(&waiting)]).await;
     assert_eq!(refund(&agent, large).await.status, 200);
     assert_eq!(stack.backend.request_count(), 4);

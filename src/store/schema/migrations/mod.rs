@@ -67,6 +67,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/look_up.sql"),
     include_str!("0003/withdrawals.sql"),
     include_str!("0003/mcp_sessions.sql"),
+    include_str!("0003/conditions.sql"),
     include_str!("0003/approvals.sql"),
     include_str!("0003/role_requests.sql"),
     include_str!("0003/limits.sql"),

@@ -117,12 +117,12 @@ BEGIN
         INSERT INTO ql3.approvals (
             approval_id, digest, salt, subject, authentication_id, project_id, operation_id,
             method, host, target, headers, tool, body, requested_at, lifetime, notify_at,
-            gist, parts, session, is_first_call, differs, follows, earlier_rounds)
+            gist, parts, session, is_first_call, differs, follows, earlier_rounds, conditions)
         SELECT event_id, sha256(salt || request_digest), salt, asker, authentication, project, operation,
                asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool',
                decode(asked ->> 'body', 'base64'), moment, its_lifetime, moment,
                its_gist, its_parts, in_session, is_first, near_miss,
-               CASE WHEN asked ->> 'kind' = 'answer' THEN claim.approved_call END, rounds
+               CASE WHEN asked ->> 'kind' = 'answer' THEN claim.approved_call END, rounds, asked -> 'conditions'
         FROM uuid_send(gen_random_uuid()) salt
         RETURNING approval_id, 'opened', digest INTO id, state, recorded_digest;
     END IF;
