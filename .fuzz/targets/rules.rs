@@ -3,11 +3,13 @@
 
 #![no_main]
 
-use tollbook_fuzz::rules::{Args, Conditions, Expression, Shown, Variables, Verdict};
+use tollbook_fuzz::rules::{Args, Condition, Conditions, Expression, Kind, Shown, Variables, Verdict};
 
 fn verdict(rule: &Expression, also_read: Option<&Expression>, shown: &Shown<'_>) -> Verdict {
     let variables = Variables { shown, subject: "agent:bot", role: "viewer", project: "p" };
-    Conditions::new(Vec::new(), [rule].into_iter().chain(also_read)).evaluation(variables).verdict(rule)
+    let condition =
+        |it: &Expression| Condition { name: "".into(), kind: Kind::Require, expression: it.clone(), message: None };
+    Conditions::new([rule].into_iter().chain(also_read).map(condition).collect()).evaluation(variables).verdict(rule)
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -19,7 +21,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let shown = |body| Shown { args: Args::Body(body), now, ..Shown::default() };
     // A loop over a map takes its names in any order.
-    if verdict(&rule, None, &shown(body)) != Verdict::True || ["map", "filter"].iter().any(|it| rule.source().contains(it)) {
+    if verdict(&rule, None, &shown(body)) != Verdict::True
+        || ["map", "filter"].iter().any(|it| rule.source().contains(it))
+    {
         return;
     }
     // The gate skips a number out of range, or half a surrogate pair, that no rule reads.

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::held_request;
 use super::intent::Intent;
-use super::used::Assumptions;
 use super::shown::Supposition;
+use super::used::Assumptions;
 use crate::domain::access::Permission;
 use crate::domain::audit::RequestId;
 use crate::domain::carrier::Offered;
@@ -77,7 +77,16 @@ impl Request {
             true => call.body.limit_to(route.max_body.bytes()),
             false => call.body = Body::default(),
         }
-        Self { resolved, call, offered, assumptions: None, supposed: None, is_cross_site, line, intent: OnceLock::new() }
+        Self {
+            resolved,
+            call,
+            offered,
+            assumptions: None,
+            supposed: None,
+            is_cross_site,
+            line,
+            intent: OnceLock::new(),
+        }
     }
 
     /// About the most that it holds until it is answered. The target and the body are copied for an approval.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::Method;
-use super::mapping::{Text, mapping};
+use super::mapping::{Text, items, mapping};
 use super::mistake::Mistakes;
 use super::target::split_url;
 use crate::domain::access::Role;
@@ -28,6 +28,7 @@ mapping!(ExampleEntry, "a test" {
     claims: Value,
     source_ip: String,
     now: String,
+    used: Vec<Text>,
     expect: String,
     rule: String,
 });
@@ -51,6 +52,8 @@ pub struct Example {
     pub claims: Option<String>,
     pub source_ip: Option<IpAddr>,
     pub now: Option<Timestamp>,
+    /// The permissions that the subject has just used, as its rules name them.
+    pub used: Vec<String>,
     pub expected: Expected,
     /// The condition that is to refuse or hold it.
     pub rule: Option<String>,
@@ -102,6 +105,7 @@ pub fn check(
         claims: json(&entry.claims),
         source_ip,
         now,
+        used: items(&entry.used).iter().map(|name| name.value.clone()).collect(),
         expected: expected?,
         rule: text(&entry.rule),
     })

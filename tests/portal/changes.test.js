@@ -58,6 +58,14 @@ test("arguments cannot mislead: markup, hidden characters, large numbers and rep
   assert.deepEqual(await values(ui), []);
 });
 
+test("the approver sees what each condition came to", async (t) => {
+  const { token } = stack.newProgram("agent", "payments");
+  const held = await stack.call(token, "POST", "/teams/payments/credits", '{"currency":"EUR"}');
+  const ui = await openAs(t, stack, "grace", `#approvals?id=${held.headers.get("x-tollbook-approval-id")}`);
+  await ui.shows("credit.require is met: args.currency == 'EUR'");
+  await ui.shows("credit.approval_unless could not be checked, since `amount` is missing: args.amount <= 100");
+});
+
 test("of two people who decide at once, the second is told who was first", async (t) => {
   const { approval, send } = await holdRefund(stack);
   const [grace, ada] = await Promise.all(

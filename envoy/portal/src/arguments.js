@@ -23,7 +23,11 @@ export function heldRequest({ method, host, target, headers, tool, body, terms, 
   return el(
     "div",
     { class: "held" },
-    terms.length > 0 && part("Terms", terms.map((term) => el("p", {}, visible(term)))),
+    terms.length > 0 &&
+      part(
+        "Terms",
+        terms.map((term) => el("p", {}, visible(term))),
+      ),
     conditions.length > 0 && part("Conditions", conditions.map(conditionLine)),
     part("Request", el("pre", {}, request)),
     query.length > 0 && part("Query", valueList(query)),

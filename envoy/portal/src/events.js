@@ -154,7 +154,13 @@ function explained({ scope }, event) {
     ["Arguments", named(details.args)],
     ["Claims", named(details.claims)],
     ["Rule", details.rule && code(details.rule)],
-    ["Conditions", named(details.conditions && Object.fromEntries(Object.entries(details.conditions).map(([field, results]) => [field, results.join(", ")])))],
+    [
+      "Conditions",
+      named(
+        details.conditions &&
+          Object.fromEntries(Object.entries(details.conditions).map(([field, results]) => [field, results.join(", ")])),
+      ),
+    ],
     ["Approval", details.approval && linked("approvals", { id: details.approval.id }, code(details.approval.id))],
     [
       "Approved by",

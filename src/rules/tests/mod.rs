@@ -2,10 +2,16 @@ mod properties;
 
 use super::*;
 
+fn conditions(expressions: &[&Expression]) -> Conditions {
+    let condition =
+        |it: &&Expression| Condition { name: "".into(), kind: Kind::Require, expression: (*it).clone(), message: None };
+    Conditions::new(expressions.iter().map(condition).collect())
+}
+
 fn judge(rule: &str, shown: &Shown<'_>) -> Verdict {
     let rule = Expression::compile(rule).unwrap_or_else(|mistake| panic!("{rule}: {mistake:?}"));
     let variables = Variables { shown, subject: "agent:bot", role: "operator", project: "shop" };
-    Conditions::new(Vec::new(), [&rule]).evaluation(variables).verdict(&rule)
+    conditions(&[&rule]).evaluation(variables).verdict(&rule)
 }
 
 fn on_body(rule: &str, body: &str) -> Verdict {

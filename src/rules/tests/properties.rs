@@ -87,7 +87,7 @@ proptest! {
         for text in documents.iter().map(Value::to_string) {
             let shown = Shown { args: Args::Body(text.as_bytes()), ..Shown::default() };
             let variables = Variables { shown: &shown, subject: "", role: "", project: "" };
-            let verdict = |read| Conditions::new(Vec::new(), [&rule, read]).evaluation(variables).verdict(&rule).word();
+            let verdict = |read| conditions(&[&rule, read]).evaluation(variables).verdict(&rule).word();
             prop_assert_eq!(verdict(&rule), verdict(&everything), "{}", text);
         }
     }

@@ -13,10 +13,10 @@ use crate::domain::facts::ProjectState;
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
-use crate::gate::{Refusal, Request, Supposition};
+use crate::gate::{Assumptions, Refusal, Request, Supposition};
 use crate::registry::examples::{Example, Expected};
 use crate::registry::{Registry, RequestLine};
-use crate::rules::Judged;
+use crate::rules::{Judged, Lately};
 use crate::support::terminal::{quoted, safe};
 
 /// What became of a test's request, as if shadow mode were off.
@@ -52,6 +52,10 @@ pub fn run(registry: &Registry, example: &Example) -> Tried {
     let call = body.call(&resolved.route, &line);
     let mut request = Request::new(resolved, &line, call);
     request.supposed = Some(Arc::new(Supposition { claims: example.claims.clone(), now: example.now }));
+
+    let asked = request.resolved.route.permissions().flat_map(|it| it.conditions.questions());
+    let used = asked.filter(|it| example.used.contains(&it.permission)).cloned().collect();
+    request.assumptions = Some(Arc::new(Assumptions::given(Lately { used, unknown: Vec::new() })));
 
     let grant = |role| Grant { group: None, version: 1, state: GrantState::Active, role, expires_at: None };
     let facts = facts(Timestamp::UNIX_EPOCH, Some(ProjectState::Active), example.role.map(grant).into_iter().collect());

@@ -40,6 +40,16 @@ async fn routes_check_runs_the_tests_and_places_each_mistake() {
     );
     assert!(check(good.replace("POST /trial", "POST /trail")).await.failure(3).contains("got no route"));
 
+    let after_reading = "version: 1
+permissions:
+  read: {role: viewer, read_only: true}
+  send: {role: viewer, approval: agents, approval_unless: \"!used('read', duration('1h'))\"}
+routes: [{operation: send, method: POST, path: /mail, permission: send, project: p}]
+tests:
+  - {request: POST /mail, subject: 'agent:a', role: viewer, expect: allowed}
+  - {request: POST /mail, subject: 'agent:a', role: viewer, used: [read], expect: held}";
+    assert!(check(after_reading.to_owned()).await.success().ends_with("Tests passed: 2."));
+
     let mistakes = "version: 1
 permissions:
   a: {role: viewer, require: 'args.a == ''x'' && arg.b'}

@@ -5,6 +5,11 @@ permissions:
   read: { role: viewer, read_only: true }
   write: { role: operator }
   write_with_approval: { role: operator, approval: agents }
+  credit:
+    role: operator
+    require: { rule: "args.currency == 'EUR'", message: Credits are given in EUR only. }
+    approval: agents
+    approval_unless: "args.amount <= 100"
   export: { role: admin, read_only: true }
 
 defaults:
@@ -14,6 +19,7 @@ routes:
   - { operation: charge.list, method: GET, path: /teams/payments/charges, project: payments, permission: read }
   - { operation: charge.create, method: POST, path: /teams/payments/charges, project: payments, permission: write }
   - { operation: refund.create, method: POST, path: /teams/payments/refunds, project: payments, permission: write_with_approval }
+  - { operation: credit.create, method: POST, path: /teams/payments/credits, project: payments, permission: credit }
   - { operation: card.export, method: GET, path: /teams/payments/cards, project: payments, permission: export }
 
   # These two are being moved in, so their rules are not enforced yet.
