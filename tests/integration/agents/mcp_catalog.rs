@@ -119,6 +119,7 @@ async fn a_draft_doubts_a_read_only_hint_that_the_tool_belies() {
         ("browser_snapshot", json!({"filename": snapshot}), false, "write"),
         ("report", json!({"options": {"properties": {"outputPath": none}}}), false, "write"),
         ("screenshot", json!({"path": text("Where the image is written")}), false, "write"),
+        ("plot", json!({"file": text("The output image")}), false, "write"),
         ("call_tool", json!({"name": none, "arguments": none}), false, "destroy"),
         ("dispatch", json!({"steps": {"items": {"properties": {"toolName": none, "args": none}}}}), false, "destroy"),
         ("peek", json!({}), true, "destroy"),

@@ -22,9 +22,8 @@ const WRITING: &[&str] = &[
     "exported",
     "store",
     "dump",
-    "output",
-    "destination",
 ];
+const OUTPUTS_IN_PROSE: &[&str] = &["output", "destination"];
 const READING: &[&str] = &["read", "reads", "open", "load", "search", "find", "view", "match", "filter"];
 const CALLING: &[&str] = &["call", "calls", "invoke", "invokes", "execute", "executes", "exec", "run", "runs", "batch"];
 
@@ -109,7 +108,7 @@ impl Words {
             // A bare `filename` is as often written as read.
             let is_unexplained = name.concat().contains("filename") && !says(READING);
             let tool_writes = description.is_empty() && has(&tool.description, WRITING);
-            (is_place && (has(name, OUTPUTS) || says(WRITING) || is_unexplained || tool_writes))
+            (is_place && (has(name, OUTPUTS) || says(WRITING) || has(description, OUTPUTS_IN_PROSE) || is_unexplained || tool_writes))
                 || ["outfile", "saveas", "saveto", "writeto"].contains(&name.concat().as_str())
         })
     }
