@@ -16,9 +16,7 @@ use crate::rules::Judged;
 pub const MAX_BYTES: usize = 7_200;
 const MAX_ENTRIES: usize = 8;
 const MAX_NAME_BYTES: usize = 128;
-const MAX_VALUE_BYTES: usize = 256;
-/// The most that a parameter or a claim takes. Arguments share the room that those leave.
-pub const ENTRY_BYTES: usize = MAX_NAME_BYTES + MAX_VALUE_BYTES;
+pub const MAX_VALUE_BYTES: usize = 256;
 const MAX_ARGUMENT_BYTES: usize = 2048;
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
@@ -122,8 +120,8 @@ pub struct NamedValues(BTreeMap<String, String>);
 impl NamedValues {
     /// Gives each entry an equal part of `room` bytes. A line break becomes a space, as in a query of several lines.
     pub fn within(room: usize, entries: &[(&str, String)]) -> Self {
-        let bytes = (room / entries.len().max(1)).saturating_sub(MAX_NAME_BYTES).min(MAX_ARGUMENT_BYTES);
         let cut = |(name, value): &(&str, String)| {
+            let bytes = (room / entries.len()).saturating_sub(name.len()).min(MAX_ARGUMENT_BYTES);
             let start: String = value.chars().take(bytes + 1).collect();
             (cut(name, MAX_NAME_BYTES), cut(&start.replace(['\n', '\r', '\t'], " "), bytes))
         };

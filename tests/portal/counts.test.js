@@ -47,6 +47,24 @@ test("a project's admin sees refusals with no row, and the refused operations fi
   assert.equal((await ui.rows("Decisions")).length, 6);
 });
 
+test("MCP calls are shown without their handshakes, until those are asked for", async (t) => {
+  const { subject, token } = stack.newProgram("agent", "reporting", "viewer");
+  for (const method of ["initialize", "tools/list", "tools/call"]) {
+    const message = { jsonrpc: "2.0", id: 1, method, params: { name: "list_tables" } };
+    await stack.call(token, "POST", "/teams/reporting/mcp", JSON.stringify(message));
+  }
+  const ui = await openAs(t, stack, "grace", `#activity?project=reporting&subject=${subject}`);
+  const operations = async () => (await ui.rows("Decisions")).map((cells) => cells[3]);
+  await ui.row("warehouse:list_tables").waitFor();
+  assert.deepEqual(await operations(), ["warehouse:list_tables"]);
+
+  await ui.press("Filters");
+  await ui.page.getByLabel("MCP handshakes").check();
+  await ui.press("Apply");
+  await ui.row("warehouse (initialize)").waitFor();
+  assert.deepEqual(await operations(), ["warehouse:list_tables", "warehouse (tools/list)", "warehouse (initialize)"]);
+});
+
 test("nothing is called complete when a gate is silent or rows are archived", async (t) => {
   const archive = mkdtempSync(join(tmpdir(), "tollbook-archive-"));
   t.after(() => rmSync(archive, { recursive: true }));

@@ -34,7 +34,8 @@ impl Args {
         for clash in registry.case_clashes() {
             output::say(format!("note: {clash}; {}", clash.mend()));
         }
-        for (found, mend) in stricter::bare_ids(&registry).into_iter().chain(stricter::services(&registry)) {
+        let notes = [stricter::bare_ids, stricter::services, stricter::assumed_agents];
+        for (found, mend) in notes.into_iter().filter_map(|note| note(&registry)) {
             output::say(format!("note: {found}; {mend}"));
         }
         if !wrong_lists.is_empty() {

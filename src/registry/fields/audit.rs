@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_saphyr::Spanned;
 
 use super::{Field, Scope};
-use crate::domain::details::ENTRY_BYTES;
+use crate::domain::details::MAX_VALUE_BYTES;
 use crate::domain::requirement::Access;
 use crate::registry::mapping::{Text, is_on, items, mapping};
 use crate::registry::mistake::Mistakes;
@@ -41,9 +41,9 @@ pub struct AuditOptions {
 }
 
 impl AuditOptions {
-    /// In bytes.
+    /// In bytes. They share the room that parameters and claims leave.
     pub fn room_for_args(&self) -> usize {
-        MAX_NAMES_IN_ALL.saturating_sub(self.params.len() + self.claims.len()) * ENTRY_BYTES
+        MAX_NAMES_IN_ALL.saturating_sub(self.params.len() + self.claims.len()) * MAX_VALUE_BYTES
     }
 }
 

@@ -2,6 +2,8 @@
 //! finding and its mend.
 
 use super::token::list;
+use crate::domain::identity::Typing;
+use crate::domain::issuer::Issuer;
 use crate::registry::Registry;
 use crate::support::plural::counted;
 
@@ -13,6 +15,19 @@ pub fn bare_ids(registry: &Registry) -> Option<(String, &'static str)> {
         list(&routes)
     );
     (!routes.is_empty()).then_some((found, "send `subject` instead, or give such programs that name in the backend"))
+}
+
+/// Of the registry's own issuers.
+pub fn assumed_agents(registry: &Registry) -> Option<(String, &'static str)> {
+    let is_taken = |issuer: &&Issuer| {
+        let mut blocks = registry.routes().iter().filter_map(|route| route.mcp.as_ref());
+        blocks.any(|mcp| mcp.resource.as_ref().is_none_or(|resource| issuer.has_audience(resource.audience())))
+    };
+    let untyped = registry.issuers().iter().filter(|issuer| issuer.typing == Typing::Assumed).filter(is_taken);
+    let names: Vec<_> = untyped.map(|issuer| issuer.name.as_str()).collect();
+    let found =
+        format!("on `mcp` routes, tokens count as agents' where their issuer has no `subject_type` ({})", list(&names));
+    (!names.is_empty()).then_some((found, "write `subject_type: user` only if no model chooses their calls"))
 }
 
 /// What the proxies send cannot be seen from here.

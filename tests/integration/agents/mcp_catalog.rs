@@ -45,13 +45,18 @@ async fn the_gate_lists_the_reviewed_tools_that_the_caller_can_use_and_takes_onl
         let tools = list(key).await.json()["result"]["tools"].as_array().unwrap().clone();
         tools.iter().map(|tool| tool["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
-    for (subject, role, expected) in
-        [("agent:reader", "viewer", "find"), ("api_app:ci", "operator", "find drop vacuum")]
-    {
+    stack.admin(&["role", "create", "billing"]).await;
+    for (subject, role, expected) in [
+        ("agent:reader", "viewer", "find"),
+        ("agent:clerk", "billing", "find invoices"),
+        ("api_app:ci", "operator", "find drop vacuum"),
+    ] {
         stack.grant("default", subject, role).await;
         assert_eq!(names(&stack.issue_key(subject).await).await, expected);
     }
     let agent = operator(&stack, "agent:bot").await;
+    let capped = stack.admin(&["key", "issue", "agent:bot", "--role", "viewer"]).await;
+    assert_eq!(names(capped.trim()).await, "find");
     let reply = list(&agent).await;
     let result = json!({"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "tools": tools[..2]});
     assert_eq!(reply.json(), json!({"jsonrpc": "2.0", "id": 1, "result": result}));

@@ -52,6 +52,13 @@ async fn whatever_has_an_id_is_answered_with_200_and_the_cause() {
     let environment = json!({"env": {"http_proxy": "a", "HTTP_PROXY": "a"}, "x": 1, "X": 2});
     assert_eq!(verdict(&stack, &agent, call_with("list_tables", environment)).await, "200 db:list_tables role_grant");
 
+    let long = "a".repeat(600_000);
+    let sampled = json!({"jsonrpc": "2.0", "id": 0, "result": {"role": "assistant", "content": {"text": long}}});
+    assert_eq!(send(sampled.to_string()).await.body, BACKEND_BODY);
+    let long_call = call_with("drop_table", json!({"name": long}));
+    stack.admin(&["approval", "grant", &held(&send(long_call.clone()).await)]).await;
+    assert_eq!(send(long_call).await.body, BACKEND_BODY);
+
     for table in 1..20 {
         held(&send(call_with("drop_table", json!({"name": table}))).await);
     }

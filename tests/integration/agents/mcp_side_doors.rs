@@ -87,4 +87,6 @@ async fn a_token_is_an_agents_unless_its_issuer_states_a_type() {
         let explained = explain.variables(&stack.variables).await.stdout;
         assert!(explained.contains(expected), "{explained}");
     }
+    let checked = tollbook(&["routes", "check"]).variables(&stack.variables).await.stderr;
+    assert!(checked.contains("no `subject_type` (silent)"), "{checked}");
 }

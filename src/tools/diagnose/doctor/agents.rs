@@ -4,6 +4,7 @@ use super::Finding;
 use super::settings::Settings;
 use crate::config::approvals::WebhookSettings;
 use crate::support::plural::counted;
+use crate::tools::diagnose::stricter;
 use crate::tools::diagnose::token::list;
 
 pub fn check(settings: &Settings) -> Vec<Finding> {
@@ -22,6 +23,16 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
             list(&reading)
         ),
     )];
+    for (route, mcp) in registry.routes().iter().filter_map(|route| Some((&route.operation, route.mcp.as_ref()?))) {
+        let found = match mcp.catalog() {
+            Some(catalog) => format!("the gate lists {} for {route}", counted(catalog.tools().len(), "reviewed tool")),
+            None => format!("{route} has no `catalog`, so its server shows every caller whatever tools it likes"),
+        };
+        findings.push(Finding::ok("listings", found));
+    }
+    findings.extend(
+        stricter::assumed_agents(registry).map(|(found, mend)| Finding::ok("agents", format!("{found}; {mend}"))),
+    );
     if registry.permissions().iter().any(|permission| permission.asks_for_approval()) {
         let how = match WebhookSettings::from_env() {
             Ok(Some(webhook)) if !webhook.is_standard => {

@@ -84,16 +84,10 @@ impl Words {
         let takes = |names: &[&str]| self.arguments.iter().any(|it| names.contains(&it.name.concat().as_str()));
         let names_a_tool = takes(&["tool", "toolname", "toolid", "toolslug", "tools"]);
         let is_named_so = has(&self.tool.name, CALLING) && has(&self.tool.name, &["tool", "tools"]);
-        let says_so = self
-            .tool
-            .description
-            .windows(2)
-            .any(|pair| has(&pair[..1], CALLING) && has(&pair[1..], &["tool", "tools"]))
-            || self.tool.description.windows(3).any(|three| {
-                has(&three[..1], CALLING)
-                    && has(&three[1..2], &["a", "any", "other", "another"])
-                    && has(&three[2..], &["tool", "tools"])
-            });
+        let described = self.tool.description.iter().map(String::as_str);
+        let described: Vec<_> = described.filter(|word| !["a", "any", "other", "another"].contains(word)).collect();
+        let says_so =
+            described.windows(2).any(|pair| matches!(pair, [verb, "tool" | "tools"] if CALLING.contains(verb)));
         is_named_so
             || (says_so && !self.arguments.is_empty())
             || (names_a_tool && (takes(&["args", "params", "parameters", "input"]) || has(&self.tool.name, CALLING)))
@@ -108,7 +102,12 @@ impl Words {
             // A bare `filename` is as often written as read.
             let is_unexplained = name.concat().contains("filename") && !says(READING);
             let tool_writes = description.is_empty() && has(&tool.description, WRITING);
-            (is_place && (has(name, OUTPUTS) || says(WRITING) || has(description, OUTPUTS_IN_PROSE) || is_unexplained || tool_writes))
+            (is_place
+                && (has(name, OUTPUTS)
+                    || says(WRITING)
+                    || has(description, OUTPUTS_IN_PROSE)
+                    || is_unexplained
+                    || tool_writes))
                 || ["outfile", "saveas", "saveto", "writeto"].contains(&name.concat().as_str())
         })
     }

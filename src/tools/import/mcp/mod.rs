@@ -93,8 +93,10 @@ fn render(tools: &Tools, capabilities: Option<&Value>, catalog: Option<&str>, op
     // A JSON string is a YAML one too, and keeps a name such as `null` a name.
     let text = |text: &str| Value::from(text).to_string();
     let permission = |effect: Effect| text(&format!("{operation}.{}", permission_for(effect).0));
-    let offers =
-        |name: &str| capabilities.is_some_and(|all| !all[name].is_null() || !all["extensions"][name].is_null());
+    let offers = |name: &str| {
+        capabilities
+            .is_some_and(|all| all.get(name).or_else(|| all.get("extensions")?.get(name)).is_some_and(Value::is_object))
+    };
     // Any server may ask a client for its roots, and no capability says which will.
     let roots = capabilities.map(|_| ("roots/list", Effect::Write));
     let tasks = TASK_METHODS.into_iter().filter(|_| offers("tasks") || offers(TASKS_EXTENSION));
