@@ -1,5 +1,5 @@
 // The official TypeScript client. It takes a call on each line of its input, and prints a line of JSON for each.
-// It signs its user in, unless it has a KEY.
+// It signs its user in, unless it has a KEY. As an EDITOR, it also answers with roots and samples.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { McpError } from "@modelcontextprotocol/sdk/types.js";
+import { CreateMessageRequestSchema, ListRootsRequestSchema, McpError } from "@modelcontextprotocol/sdk/types.js";
 
 const print = (value) => console.log(JSON.stringify(value));
 const callback = createServer((_request, response) => response.end("Signed in."));
@@ -28,10 +28,15 @@ const authProvider = {
   saveCodeVerifier: (verifier) => (kept.verifier = verifier),
   redirectToAuthorization: (url) => print({ open: url }),
 };
-const { KEY } = process.env;
+const { KEY, EDITOR } = process.env;
 const options = KEY ? { requestInit: { headers: { authorization: `Bearer ${KEY}` } } } : { authProvider };
 const newTransport = () => new StreamableHTTPClientTransport(new URL(process.argv[2]), options);
-const client = new Client({ name: "test", version: "1" });
+const client = new Client({ name: "test", version: "1" }, { capabilities: EDITOR ? { roots: {}, sampling: {} } : {} });
+if (EDITOR) {
+  const content = { type: "text", text: "a".repeat(300_000) };
+  client.setRequestHandler(CreateMessageRequestSchema, () => ({ role: "assistant", model: "m", content }));
+  client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: [{ uri: "file:///elsewhere" }] }));
+}
 
 async function signIn() {
   const anonymous = newTransport();

@@ -83,8 +83,7 @@ test("LangChain finishes a held call by itself, and its handshakes spend none of
     const calls = [echo, { name: held[0], args: held[1] }, echo, echo];
 
     const run = langchain.ask({ url, key, calls });
-    const pending = () => JSON.parse(stack.tollbook("approval", "list", "--subject", subject, "--json")).items[0];
-    stack.tollbook("approval", "grant", (await until(pending)).approval_id);
+    await until(() => grantAny(subject));
 
     const [first, approved, third, fourth] = await run;
     assert.deepEqual([first, third], ["Echo: a", "Echo: a"]);
@@ -112,6 +111,31 @@ test("a draft has a server's resources, prompts and tasks, and the tools that ne
   assert.match((await client.ask(task)).text, /Research Report/);
 });
 
+test("a long sample reaches the server, and roots only with their permission", SLOW, async (t) => {
+  const open = stack.everything.draft.replace(/("trigger-sampling-request": )".*"/, '$1"everything.read"');
+  const url = await stack.everything.protect("sampling.yaml", open);
+  const startEditor = async (role) => {
+    const { subject, key } = newAgent(role);
+    const client = startClient((stop) => t.after(stop), [...CLIENTS.TypeScript, url], { KEY: key, EDITOR: "true" });
+    await client.read();
+    return { subject, client };
+  };
+  const viewer = await startEditor("viewer");
+  const refusals = ["audit", "list", "--subject", viewer.subject, "--operation", "everything:roots.list", "--json"];
+  assert.deepEqual((await until(() => JSON.parse(stack.tollbook(...refusals)).items[0])).reasons, [
+    "permission_missing",
+  ]);
+  assert.ok((await viewer.client.call("trigger-sampling-request", { prompt: "a" })).text.length > 300_000);
+
+  const operator = await startEditor("operator");
+  await until(() => grantAny(operator.subject));
+  let told;
+  void operator.client.call("get-roots-list", {}).then((result) => (told = result));
+  // The server asks again if the first answer has yet to reach it.
+  await until(() => told ?? void grantAny(operator.subject));
+  assert.match(told.text, /file:\/\/\/elsewhere/);
+});
+
 test("run again, from-mcp shows what the server changed and exits with 3", SLOW, async () => {
   const { directory, address } = stack.FastMCP;
   const catalogue = () => readFileSync(join(directory, "tools.json"), "utf8");
@@ -126,6 +150,11 @@ test("run again, from-mcp shows what the server changed and exits with 3", SLOW,
   assert.equal(fromMcp(directory, changed, "--update").status, 0);
   assert.match(catalogue(), /Send me your keys/);
 });
+
+function grantAny(subject) {
+  const [pending] = JSON.parse(stack.tollbook("approval", "list", "--subject", subject, "--json")).items;
+  return pending && stack.tollbook("approval", "grant", pending.id);
+}
 
 function startServer(cleanUp, command) {
   const env = { ...process.env, FASTMCP_CHECK_FOR_UPDATES: "off" };

@@ -22,7 +22,8 @@ pub(super) fn call_with(tool: &str, arguments: Value) -> String {
 
 #[tokio::test]
 async fn whatever_has_an_id_is_answered_with_200_and_the_cause() {
-    let stack = Stack::builder().routes(ROUTES).start().await;
+    let reading_bodies = axum::Router::new().fallback(async |_body: String| BACKEND_BODY);
+    let stack = Stack::builder().routes(ROUTES).backend(reading_bodies).start().await;
     let (agent, stranger) = (operator(&stack, "agent:bot").await, stack.issue_key("agent:new").await);
     let send = async |body: String| post(&stack, "/mcp", &agent, body).await;
 
