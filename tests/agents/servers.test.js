@@ -25,10 +25,10 @@ const CLIENTS = {
 };
 const SLOW = { timeout: 3 * PATIENCE_MS };
 
-const stack = useFixture(async (stack, cleanUp) => {
+const stack = useFixture(async (fixture, cleanUp) => {
   const starting = Object.entries(SERVERS).map(async ([name, it]) => [name, await startServer(cleanUp, it.command)]);
   const [demo, ...servers] = await Promise.all([startDemo(cleanUp, "--no-portal"), ...starting]);
-  Object.assign(stack, operatorTools(demo), { cleanUp });
+  Object.assign(fixture, operatorTools(demo), { cleanUp });
   for (const [name, address] of servers) {
     const directory = scratchDirectory(cleanUp);
     const { status, stdout: draft, stderr } = fromMcp(directory, address, "--operation", name);
@@ -38,7 +38,7 @@ const stack = useFixture(async (stack, cleanUp) => {
       const settings = { TOLLBOOK_ROUTES: join(directory, file), TOLLBOOK_PEPPER: demo.pepper };
       return `${(await startGateway(cleanUp, demo, settings, address)).origin}/mcp`;
     };
-    stack[name] = { directory, address, draft, protect, url: await protect("routes.yaml", draft) };
+    fixture[name] = { directory, address, draft, protect, url: await protect("routes.yaml", draft) };
   }
 });
 
