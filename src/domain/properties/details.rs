@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::seeded;
-use crate::domain::details::{Details, MAX_BYTES, McpDetails, NamedValues, RefusedIdentity};
+use crate::domain::details::{Details, MAX_BYTES, McpDetails, NamedValues};
 use crate::domain::group::GroupId;
 use crate::domain::subject::{Subject, SubjectType};
 
@@ -15,7 +15,7 @@ proptest! {
 
     #[test]
     fn the_largest_details_fit_the_column_and_hold_nothing_that_it_refuses(params in values(), claims in values()) {
-        let subject = Subject::new(SubjectType::McpClient, &"\"".repeat(320)).unwrap();
+        let subject = Subject::new(SubjectType::User, &"\"".repeat(320)).unwrap();
         let details = Details {
             source_ip: Some([0xffff_u16, 1, 2, 3, 4, 5, 6, 7].into()),
             params,
@@ -23,9 +23,11 @@ proptest! {
             // They have only the room that parameters and claims leave.
             args: NamedValues::default(),
             mcp: Some(McpDetails { method: "m".repeat(128), handshake: true }),
-            refused: Some(RefusedIdentity { subject, key: "k".repeat(64).parse().ok() }),
+            // A row that has this has none of the five below, which are larger together.
+            refused: None,
             group: GroupId::new(&format!("a:{}", "\"".repeat(318))).ok(),
-            acts_for: Subject::new(SubjectType::User, &"a".repeat(320)).ok(),
+            acts_for: Some(subject),
+            role: "r".repeat(40).parse().ok(),
             rule: Some(format!("{}.approval_unless.8", "p".repeat(128))),
             conditions: ["require", "approval_unless"].map(|field| (field, vec!["ambiguous"; 8])).into(),
             // A request's row never has this.

@@ -118,7 +118,8 @@ proptest! {
     #[test]
     fn a_caller_passes_exactly_when_every_condition_holds(case in cases()) {
         let expected = case.project.ok().flatten().is_some_and(|project| {
-            let may_write = project.state == ProjectState::Active && case.subject != SubjectType::Agent;
+            let is_open = case.subject != SubjectType::Agent || case.permission.approval == Some(ApprovalRule::Never);
+            let may_write = project.state == ProjectState::Active && is_open;
             case.key_project != Some("other")
                 && case.live_grants().any(|grant| case.is_enough(grant))
                 && (case.permission.read_only || may_write)

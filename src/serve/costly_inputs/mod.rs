@@ -85,6 +85,8 @@ fn headers_and_the_credentials_in_them() {
         enforced: true,
         forward_authorization: false,
         backend_credential: None,
+        assertion: None,
+        quotas: Vec::new(),
         mapped_headers: vec!["x-user".to_owned()],
         route: Some(route.clone()),
         reply_to: None,

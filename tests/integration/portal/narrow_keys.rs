@@ -68,6 +68,7 @@ async fn a_narrow_key_stays_narrow_through_rotation_import_and_the_portal() {
     let explain =
         |more| tollbook(&["explain", "GET", "/db/shop"]).args(more).variables(&stack.variables).stdin(rotated.clone());
     assert!(explain(&[]).await.stdout.contains("key_address_refused"));
+    explain(&["--source-ip", INSIDE]).await.success();
     let older = "SELECT subject_version FROM ql3.look_up_facts_v2('{narrow}', NULL, NULL, '{shop}', NULL)";
     assert_eq!(stack.postgres.value::<i32>(older, &[]).await, 0, "a gate of the last release would not honour it");
     for (bad, code) in [(["--from", "203.0.113.9/24"], 2), (["--from", ""], 2), (["--role", "veiwer"], 2)] {
