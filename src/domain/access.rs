@@ -11,7 +11,7 @@ use super::limit::Cap;
 pub use super::role::Role;
 use super::subject::{Subject, SubjectType};
 use super::watched::Watching;
-use crate::rules::{Conditions, Kind};
+use crate::rules::{Conditions, Expression, Kind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Permission {
@@ -49,6 +49,17 @@ impl Permission {
 
     pub fn asks_for_approval(&self) -> bool {
         self.approval.is_some_and(|rule| rule != ApprovalRule::Never)
+    }
+
+    /// What its limit adds up.
+    pub fn amount(&self) -> Option<&Expression> {
+        self.conditions.of(Kind::Amount).next().map(|it| &it.expression)
+    }
+
+    /// Such as `5/h`, or ``2000/d of `args.amount` ``.
+    pub fn describe_limit(&self) -> Option<String> {
+        let of = self.amount().map(|amount| format!(" of `{amount}`")).unwrap_or_default();
+        Some(format!("{}{of}", self.limit.as_ref()?.rates))
     }
 
     pub fn is_open_to_agents(&self) -> bool {

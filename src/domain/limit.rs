@@ -92,6 +92,11 @@ impl Limit {
         format!("{{{}}}", rates.join(","))
     }
 
+    /// `u64::MAX` where there is no rate for the unit.
+    pub fn most(&self, unit: Unit) -> u64 {
+        self.0.iter().find(|rate| rate.unit == unit).map_or(u64::MAX, |rate| rate.requests)
+    }
+
     pub fn is_none(&self) -> bool {
         self.0.is_empty()
     }
@@ -185,6 +190,13 @@ pub struct Charge {
     pub cap: Arc<Cap>,
     /// Finite and not negative, and meant as its shortest decimal form.
     pub amount: f64,
+}
+
+impl Charge {
+    /// A rate that would refuse it even in an empty window.
+    pub fn too_large_for(&self) -> Option<&Rate> {
+        self.cap.rates.rates().iter().find(|rate| self.amount > rate.requests as f64)
+    }
 }
 
 /// The amount is never NaN.

@@ -49,6 +49,7 @@ pub struct AdmissionMetrics {
     stale: Counter,
     unbuffered: Counter,
     waiting: Gauge,
+    uses_unread: Gauge,
     waits: Family<Label, Counter>,
     /// In the order of [`Stage`], which spares each check four lookups.
     stages: [Histogram; 4],
@@ -63,6 +64,7 @@ impl AdmissionMetrics {
             stale: Counter::default(),
             unbuffered: Counter::default(),
             waiting: Gauge::default(),
+            uses_unread: Gauge::default(),
             waits: Family::default(),
             stages: ["credential", "lookup", "audit", "total"]
                 .map(|name| stages.get_or_create_owned(&[("stage", name)])),
@@ -80,6 +82,11 @@ impl AdmissionMetrics {
         );
         registry.register("waiting_requests", "Requests kept open for an approval", metrics.waiting.clone());
         registry.register("approval_waits", "Waits for an approval, by how they ended", metrics.waits.clone());
+        registry.register(
+            "earlier_uses_unread",
+            "1 while `used` waits for the audit to be read",
+            metrics.uses_unread.clone(),
+        );
         registry.register("stage_seconds", "Time in each stage of a protected check", stages);
         metrics
     }
@@ -99,6 +106,10 @@ impl AdmissionMetrics {
 
     pub(super) fn count_stale(&self) {
         self.stale.inc();
+    }
+
+    pub(super) fn note_uses_unread(&self, are_unread: bool) {
+        self.uses_unread.set(are_unread.into());
     }
 
     pub(super) fn count_unbuffered(&self) {

@@ -41,7 +41,9 @@ impl Gate {
     pub async fn watch_permissions(self: Arc<Self>) {
         loop {
             let round = self.watcher.rounds_begun.fetch_add(1, Ordering::Relaxed) + 1;
-            match self.watch_once().await {
+            let is_complete = self.watch_once().await;
+            self.metrics.note_uses_unread(!matches!(is_complete, Ok(true)));
+            match is_complete {
                 Ok(true) => {
                     self.watcher.complete_round.send_replace(round);
                     sleep(PAUSE).await;

@@ -28,7 +28,11 @@ impl Route {
             let has = |kind| permission.conditions.of(kind).next().is_some();
             let waived = if has(Kind::ApprovalUnless) { " unless a rule waives it" } else { "" };
             let required = if has(Kind::Require) { ", if the request meets its rules" } else { "" };
-            format!("{lowest}{or_higher}{custom} in {project}{agents}{waived}{wait}{required} ({})", permission.name)
+            let limit = permission.describe_limit().map(|limit| format!(", each up to {limit}")).unwrap_or_default();
+            format!(
+                "{lowest}{or_higher}{custom} in {project}{agents}{waived}{wait}{required}{limit} ({})",
+                permission.name
+            )
         };
         match access {
             Access::Public => "anyone".to_owned(),

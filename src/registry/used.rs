@@ -93,6 +93,18 @@ impl Registry {
         &self.all_operations
     }
 
+    /// The full names of the permissions that are watched, or limit a route, though no admission is a use of them.
+    pub fn never_used(&self) -> BTreeSet<String> {
+        let (mut wanted, mut used): (BTreeSet<_>, BTreeSet<_>) =
+            (self.watched.keys().cloned().collect(), BTreeSet::new());
+        for route in &self.routes {
+            let name = |it: &Permission| full_name(route.service.as_deref(), it.name.as_str());
+            wanted.extend(route.permission().filter(|it| it.limit.is_some()).map(name));
+            used.extend(operations(route).into_iter().map(|(_, it)| name(it)));
+        }
+        &wanted - &used
+    }
+
     fn list_operations(&self) -> BTreeSet<String> {
         let of_calls = self.routes.iter().flat_map(|route| operations(route)).map(|(id, _)| id.to_string());
         let of_routes = self.routes.iter().map(|route| route.operation.to_string());

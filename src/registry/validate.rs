@@ -268,6 +268,11 @@ impl<'f> Checker<'f, '_> {
                 "console users and static tokens would pass without the permission's `require`; remove `access`";
             return self.mistakes.instead(word.referenced, message);
         }
+        if permission.as_ref().is_some_and(|permission| permission.limit.is_some()) {
+            let message =
+                "console users and static tokens would pass without the permission's `limit`; remove `access`";
+            return self.mistakes.instead(word.referenced, message);
+        }
         Some(Access::Protected(Requirement::of_console(writes, permission)))
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::domain::limit::Charge;
 use crate::domain::quota::{Counted, Quota};
 
 /// A structured field's integer has at most 15 digits.
@@ -35,12 +36,11 @@ pub struct PastCap<'a> {
 }
 
 pub fn past_cap(quotas: &[Quota]) -> Option<PastCap<'_>> {
-    let Quota { of: Counted::Permission(cap), rate, left, .. } = Quota::exceeded(quotas)? else { return None };
-    let too_small =
-        quotas.iter().find(|it| matches!(it.of, Counted::Permission(_)) && it.asked > it.rate.requests as f64);
+    let Quota { of: Counted::Permission(cap), rate, left, asked, .. } = Quota::exceeded(quotas)? else { return None };
+    let too_small = Charge { cap: cap.clone(), amount: *asked }.too_large_for().copied();
     let rule = &cap.rule;
     let message = cap.message.clone().unwrap_or_else(|| match (cap.is_sum, too_small) {
-        (true, Some(whole)) => format!("The amount is more than the whole of the limit {rule}, {}.", whole.rate),
+        (true, Some(whole)) => format!("The amount is more than the whole of the limit {rule}, {whole}."),
         (true, None) => format!("The amount is more than is left of the limit {rule}: {} of {rate}.", left.max(0.0)),
         (false, _) => format!("The limit {rule}, {rate}, is used up."),
     });

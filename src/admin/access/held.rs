@@ -40,7 +40,7 @@ pub fn undoes_grant(applied: Terms, unrevoked: &[Terms], asked: Terms) -> bool {
 
 /// The same for a limit.
 pub fn undoes_limit(applied: &Limit, stored: &Limit, asked: &Limit) -> bool {
-    Unit::ALL.iter().any(|&unit| most(stored, unit) < most(applied, unit).min(most(asked, unit)))
+    Unit::ALL.iter().any(|&unit| stored.most(unit) < applied.most(unit).min(asked.most(unit)))
 }
 
 /// A line that is held back still takes away whatever it would.
@@ -49,11 +49,7 @@ pub fn lesser_grant(one: Terms, other: Terms) -> Terms {
 }
 
 pub fn lesser_limit(one: &Limit, other: &Limit) -> Limit {
-    let rates = Unit::ALL.iter().map(|&unit| Rate { requests: most(one, unit).min(most(other, unit)), unit });
+    let rates = Unit::ALL.iter().map(|&unit| Rate { requests: one.most(unit).min(other.most(unit)), unit });
     // Each unit comes once.
     Limit::new(rates.filter(|rate| rate.requests != u64::MAX).collect()).unwrap_or_else(|_| one.clone())
-}
-
-fn most(limit: &Limit, unit: Unit) -> u64 {
-    limit.rates().iter().find(|rate| rate.unit == unit).map_or(u64::MAX, |rate| rate.requests)
 }

@@ -86,6 +86,8 @@ struct Listed<'a> {
     require: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     approval_unless: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<ListedLimit<'a>>,
     project: Option<&'a ProjectId>,
     project_param: Option<&'a str>,
     query: Option<&'a BTreeSet<String>>,
@@ -94,6 +96,13 @@ struct Listed<'a> {
     mode: &'static str,
     #[serde(flatten)]
     settings: Settings,
+}
+
+#[derive(Serialize)]
+struct ListedLimit<'a> {
+    rates: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amount: Option<&'a str>,
 }
 
 impl<'a> Listed<'a> {
@@ -126,6 +135,10 @@ impl<'a> Listed<'a> {
             approval: permission.and_then(|permission| permission.approval),
             require: rules(Kind::Require),
             approval_unless: rules(Kind::ApprovalUnless),
+            limit: permission.and_then(|it| {
+                let rates = it.limit.as_ref()?.rates.rates().iter().map(ToString::to_string).collect();
+                Some(ListedLimit { rates, amount: it.amount().map(|amount| amount.source()) })
+            }),
             project,
             project_param,
             query: route.query.as_ref(),

@@ -13,6 +13,7 @@ use crate::domain::facts::ProjectState;
 use crate::domain::grant::{Grant, GrantState};
 use crate::domain::identifier::OperationId;
 use crate::domain::identity::Identity;
+use crate::domain::reason::Reason;
 use crate::gate::{Assumptions, Refusal, Request, Supposition};
 use crate::registry::examples::{Example, Expected};
 use crate::registry::{Registry, RequestLine};
@@ -62,7 +63,10 @@ pub fn run(registry: &Registry, example: &Example) -> Tried {
     let actor = Actor { subject: example.subject.clone(), authentication_id: "".into() };
     let decision = request.decide(&Identity::new(actor, CredentialKind::ApiKey), &facts);
     let can_be_held = request.intent().is_some_and(|intent| matches!(intent.held, Some(Ok(_))));
+    // A test has the limit to itself.
+    let past_limit = request.charge(&decision).filter(|charge| charge.too_large_for().is_some());
     let verdict = match decision.allows() {
+        _ if past_limit.is_some() => Expected::Refused,
         true => Expected::Allowed,
         false if decision.awaits_approval() && can_be_held => Expected::Held,
         false => Expected::Refused,
@@ -70,8 +74,8 @@ pub fn run(registry: &Registry, example: &Example) -> Tried {
     Tried {
         verdict,
         operation: Some(request.operation().clone()),
-        why: decision.reason().to_string(),
-        rule: decision.unmet().map(|it| it.condition.name.clone()),
+        why: past_limit.as_ref().map_or(decision.reason(), |_| Reason::LimitReached).to_string(),
+        rule: past_limit.map(|it| it.cap.rule.clone()).or_else(|| decision.unmet().map(|it| it.condition.name.clone())),
         conditions: decision.conditions().to_vec(),
     }
 }

@@ -60,7 +60,7 @@ async fn an_agent_that_has_read_needs_a_person_before_it_sends() {
     assert_eq!(send(&stack, &other).await.status, 200);
     let explain = stack.postgres.tollbook(Role::Runtime, &["explain", "POST", "/send", "--as", "agent:bot"]);
     let explained = explain.env("TOLLBOOK_ROUTES", stack.files.file("routes.yaml")).await.stdout;
-    assert!(explained.contains("approval_required"), "{explained}");
+    assert!(explained.contains("duration('1h'))`: false") && explained.contains("approval_required"), "{explained}");
     stack.admin(&["approval", "grant", &id]).await;
     assert_eq!(send(&stack, &second_key).await.status, 200);
     age(&stack, "59 minutes").await;
@@ -113,6 +113,7 @@ async fn a_use_counts_from_before_the_rule_and_on_a_gate_that_lacks_it() {
     let new_gate = Gate::start(&stack.variables.clone().with("TOLLBOOK_ROUTES", routes)).await;
 
     assert_eq!(check(&new_gate, "/send", &clean).await, 403, "with no answer, it is the safe one");
+    eventually("the metric says why", async || new_gate.metric("tollbook_earlier_uses_unread", &[]).await == 1.0).await;
     writer.batch_execute("ROLLBACK").await.unwrap();
     eventually("the audit has been read", async || check(&new_gate, "/send", &clean).await == 200).await;
     assert_eq!(check(&new_gate, "/send", &late).await, 200);

@@ -32,11 +32,13 @@ const ROUTES: &str = "
 version: 1
 permissions:
   db.read: {role: viewer, read_only: true}
+  db.bill: {role: viewer, limit: {amount: double(query.sum), rates: [10/mo]}}
   db.drop: {role: operator, approval: everyone}
 defaults: {project_param: p, audit: {source_ip: true, refused_identity: true}}
 routes:
   - {operation: table.list, method: GET, path: '/db/{p}', permission: db.read}
   - {operation: table.drop, method: POST, path: '/db/{p}/drop', permission: db.drop}
+  - {operation: table.bill, method: GET, path: '/db/{p}/bill', permission: db.bill}
   - {operation: table.old, method: GET, path: '/db/{p}/old', permission: db.read, mode: shadow}
   - {operation: table.find, method: GET, path: '/db/{p}/find', permission: db.read, mode: shadow, query: [page]}
 ";

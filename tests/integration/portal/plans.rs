@@ -100,4 +100,13 @@ async fn a_plan_holds_for_all_of_a_projects_programs_and_says_what_is_left() {
     site.ok(&site.root, "DELETE", "limits/project:shop", json!({})).await;
     let is_free = |reply: Reply| reply.status == 200 && reply.header("ratelimit").is_none();
     eventually("the plan is gone", async || is_free(stack.get("/db/shop", second).await)).await;
+
+    assert_eq!(site.read(second, "me").await["budgets"], json!([]));
+    for sum in ["0.1", "0.20"] {
+        assert_eq!(stack.get(&format!("/db/shop/bill?sum={sum}"), second).await.status, 200);
+    }
+    let budget = &site.read(second, "me").await["budgets"][0];
+    let window = &budget["windows"][0];
+    let shown = json!([budget["permission"], budget["is_sum"], window["limit"], window["used"], window["left"]]);
+    assert_eq!(shown, json!(["db.bill", true, 10, "0.3", "9.7"]));
 }

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod conditions;
+mod limits;
 mod tools;
 
 use serde_json::{Value, json};

@@ -104,13 +104,13 @@ pub fn compare(moved: &Move) -> Vec<Note> {
     calls(moved).into_iter().filter(differs).map(note).collect()
 }
 
-/// Conditions get notes of their own.
+/// Conditions and limits get notes of their own.
 fn without_conditions(access: &Option<Access>) -> Option<Access> {
     let mut access = access.clone();
     if let Some(Access::Protected(requirement)) = &mut access {
         for way in &mut requirement.ways {
             if let Needs::Permission(permission) = &mut way.needs {
-                permission.conditions = Conditions::default();
+                (permission.conditions, permission.limit) = (Conditions::default(), None);
             }
         }
     }

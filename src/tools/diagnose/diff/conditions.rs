@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, Effect, Note};
+use super::{Change, Effect, Note, limits};
 use crate::domain::access::Permission;
 use crate::domain::requirement::Access;
 use crate::registry::Registry;
@@ -27,7 +27,7 @@ pub fn compare(old: Option<&Access>, new: Option<&Access>) -> Vec<Note> {
         };
         (before != after).then(|| (effect, format!("{}: {} -> {}", kind.field(), shown(&before), shown(&after))))
     };
-    [Kind::Require, Kind::ApprovalUnless].into_iter().filter_map(note).collect()
+    [Kind::Require, Kind::ApprovalUnless].into_iter().filter_map(note).chain(limits::compare(old, new)).collect()
 }
 
 fn sources(permission: Option<&Permission>, kind: Kind) -> BTreeSet<String> {

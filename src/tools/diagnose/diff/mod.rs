@@ -7,6 +7,7 @@ pub mod callers;
 mod conditions;
 mod fields;
 mod issuers;
+mod limits;
 mod moves;
 
 use std::collections::HashSet;

@@ -16,6 +16,7 @@ mod sample;
 mod sessions;
 mod settings;
 mod upgrade;
+mod uses;
 
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -65,6 +66,7 @@ pub async fn examine(sample_token: Option<&Secret>) -> Report {
     findings.extend(sessions::check(&settings));
     findings.extend(letter_case::check(&settings));
     findings.extend(agents::check(&settings));
+    findings.extend(uses::check(&settings));
     findings.extend(people::check(&issuers));
     findings.extend(of_database);
     findings.extend(of_issuers.into_iter().chain(of_sample).flatten());
