@@ -41,6 +41,8 @@ test("someone asks for a shift, and an approver who administers nothing grants i
   await linus.confirm("Approve request");
   await linus.shows("Approved by user:sso:linus");
   assert.equal(await tickets(), 200);
+  await grace.press("Refresh");
+  await grace.shows("You now administer support.");
 
   const noor = await openAs(t, stack, "noor", "#access?project=support");
   await noor.row("user:sso:grace").getByText("for a shift").waitFor();

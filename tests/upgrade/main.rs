@@ -147,3 +147,33 @@ routes:
     new(&postgres, Archivist, "audit seal").await.success();
     new(&postgres, Auditor, "audit verify").await.success();
 }
+
+#[tokio::test]
+async fn it_admits_no_more_than_a_grantee_with_several_roles_holds() {
+    let (postgres, files) = (installed_by_the_previous_release().await, scratch());
+    let routes = "version: 1
+permissions: {read: {role: viewer}, drop: {role: admin}}
+defaults: {project: default}
+routes:
+  - {operation: read, method: GET, path: /read, permission: read}
+  - {operation: drop, method: GET, path: /drop, permission: drop}
+";
+    let variables = postgres.gate_variables().with("TOLLBOOK_ROUTES", files.write("routes.yaml", routes));
+    let bearer = format!("Bearer {}", viewer(&postgres, "ci").await);
+    let older = Gate::start_binary(&released_binary(), &variables).await;
+    new(&postgres, Owner, "migrate").await.success();
+    let status =
+        async |path: &str| http_status(&older.check(check_request("GET", path, &[("authorization", &bearer)])).await);
+
+    for (change, statuses) in [
+        ("role create billing", (200, 403)),
+        ("role grant default api_app:ci admin --expires 1h", (200, 200)),
+        ("role revoke default api_app:ci admin", (403, 403)),
+        ("role grant default api_app:ci billing", (503, 503)),
+        ("role grant default api_app:ci operator", (200, 403)),
+        ("role revoke default api_app:ci", (403, 403)),
+    ] {
+        new(&postgres, Admin, change).await.success();
+        assert_eq!((status("/read").await, status("/drop").await), statuses, "{change}");
+    }
+}

@@ -10,6 +10,7 @@ use crate::admin::AdminError;
 use crate::admin::change::Edit;
 use crate::admin::roles::Terms;
 use crate::admin::session::Session;
+use crate::domain::access::Role;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::limit::Limit;
@@ -22,6 +23,13 @@ pub struct AppliedGrant {
     pub terms: Terms,
 }
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AppliedEligibility {
+    pub project_id: ProjectId,
+    pub grantee: Grantee,
+    pub role: Role,
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct AppliedLimit {
     pub subject: String,
@@ -32,6 +40,10 @@ pub struct AppliedLimit {
 
 pub async fn grants(session: &Session, projects: &[&str]) -> Result<Vec<AppliedGrant>, AdminError> {
     session.records("SELECT * FROM ql3.applied_grants WHERE project_id = ANY($1)", &[&projects]).await
+}
+
+pub async fn eligible(session: &Session, projects: &[&str]) -> Result<Vec<AppliedEligibility>, AdminError> {
+    session.records("SELECT * FROM ql3.applied_eligibilities WHERE project_id = ANY($1)", &[&projects]).await
 }
 
 /// By subject.
@@ -47,6 +59,11 @@ pub trait Line: Serialize + PartialEq + Sync {
 
 impl Line for AppliedGrant {
     const TABLE: &str = "ql3.applied_grants";
+    const KEY: &str = "project_id, grantee, role";
+}
+
+impl Line for AppliedEligibility {
+    const TABLE: &str = "ql3.applied_eligibilities";
     const KEY: &str = "project_id, grantee, role";
 }
 

@@ -63,6 +63,7 @@ impl Change for ApplyFile {
             edit.end_part().await?;
         }
         steps.applied_grants.store(edit).await?;
+        steps.applied_eligible.store(edit).await?;
         steps.applied_limits.store(edit).await?;
         edit.notes.extend(steps.notes);
         Ok(plan)

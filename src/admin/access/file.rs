@@ -3,30 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 
-use jiff::Timestamp;
 use serde::{Serialize, Serializer};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Location;
 use sha2::{Digest as _, Sha256};
 
-use crate::admin::expiry::whole_second;
+use super::project_entry::ProjectEntry;
+use crate::admin::roles::Terms;
 use crate::admin::roles::eligibility::Offer;
-use crate::admin::roles::{MAX_GRANTS, Terms};
-use crate::admin::when::in_utc;
+use crate::admin::spelling;
 use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
-use crate::domain::issuer::CONSOLE_ISSUER_NAME;
 use crate::domain::limit::{Limit, LimitHolder};
-use crate::domain::subject::{Subject, SubjectType};
+use crate::domain::subject::Subject;
 use crate::registry::mapping::{Text, items, mapping};
 use crate::registry::mistake::Mistakes;
 use crate::registry::yaml;
 
 pub const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
-/// They are listed whole.
-const MAX_ELIGIBLE: usize = 200;
-
 // Lists whose emptiness takes access away are optional inside, so that a blank is not read as `[]`.
 mapping!(FileEntry, "an access file" {
     version: String,
@@ -34,24 +29,6 @@ mapping!(FileEntry, "an access file" {
     projects: HashMap<Text, ProjectEntry>,
     disabled: Vec<Text>,
     limits: HashMap<Text, Option<Vec<Text>>>,
-});
-
-mapping!(ProjectEntry, "a project" {
-    grants: Option<Vec<Spanned<GrantEntry>>>,
-    eligible: Option<Vec<Spanned<EligibleEntry>>>,
-});
-
-mapping!(EligibleEntry, "an eligibility" {
-    to: String,
-    role: String,
-    r#for: String,
-    approvers: String,
-});
-
-mapping!(GrantEntry, "a grant" {
-    to: String,
-    role: String,
-    expires: String,
 });
 
 #[derive(Debug, Default, Serialize)]
@@ -65,18 +42,25 @@ pub struct AccessFile {
     pub(super) roles: BTreeSet<Role>,
     /// Each with a line that names it.
     #[serde(skip)]
-    pub(super) custom_roles_used: HashMap<Role, u64>,
+    pub(super) custom_roles_used: BTreeMap<Role, u64>,
     pub(super) disabled: BTreeSet<Subject>,
     /// The whole truth for each of these subjects and projects.
     pub(super) limits: BTreeMap<LimitHolder, Limit>,
     /// Those whose lines are applied even where that undoes a change by hand.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) restore: BTreeSet<String>,
-    /// Where each grant and, with no project, each limit is written.
+    /// The number of each line, by what it is about and whom.
     #[serde(skip)]
-    pub(super) lines: HashMap<(Option<(ProjectId, Role)>, String), u64>,
+    pub(super) lines: HashMap<(About, String), u64>,
     #[serde(skip)]
     pub(super) text: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) enum About {
+    Grant(ProjectId, Role),
+    Eligibility(ProjectId, Role),
+    Limit,
 }
 
 /// One grantee's in one project.
@@ -106,18 +90,20 @@ impl AccessFile {
         }
     }
 
-    /// Of names that no credential is likely to have.
+    /// Of names that no credential is likely to have, and of roles that only the database can know.
     pub fn doubts(&self) -> Vec<String> {
-        let eligible = self.eligible.iter().flat_map(|((_, to, _), offer)| [to, &offer.approvers]);
-        let named = self.lines.keys().filter_map(|(_, holder)| holder.parse().ok()).chain(eligible.cloned());
-        crate::admin::spelling::doubts(
-            &named.chain(self.disabled.iter().cloned().map(Grantee::from)).collect::<BTreeSet<_>>(),
-        )
+        let approvers = self.eligible.values().map(|offer| offer.approvers.clone());
+        let named = self.lines.keys().filter_map(|(_, holder)| holder.parse().ok()).chain(approvers);
+        let named: BTreeSet<_> = named.chain(self.disabled.iter().cloned().map(Grantee::from)).collect();
+        let unlisted = self.custom_roles_used.iter().filter(|(role, _)| !self.roles.contains(role));
+        let unlisted = unlisted.map(|(role, line)| {
+            format!("line {line}: {role} is neither built in nor under `roles`, so it must exist already")
+        });
+        spelling::doubts(&named).into_iter().chain(unlisted).collect()
     }
 
-    pub(super) fn line_of(&self, grant: Option<(&ProjectId, Role)>, holder: &impl Display) -> u64 {
-        let grant = grant.map(|(project, role)| (project.clone(), role));
-        self.lines.get(&(grant, holder.to_string())).copied().unwrap_or_default()
+    pub(super) fn line_of(&self, about: About, holder: &impl Display) -> u64 {
+        self.lines.get(&(about, holder.to_string())).copied().unwrap_or_default()
     }
 
     pub(super) fn project_ids(&self) -> Vec<&str> {
@@ -150,119 +136,13 @@ impl AccessFile {
         file.disabled = items(&written.disabled).iter().filter_map(|subject| mistakes.parse(subject)).collect();
         for (name, rates) in written.limits.iter().flat_map(|limits| &limits.value) {
             let (subject, limit) = (mistakes.parse(name), limit(name, rates.as_deref(), &mut mistakes));
-            file.lines.extend(subject.clone().map(|it: LimitHolder| ((None, it.to_string()), name.referenced.line())));
+            file.lines.extend(
+                subject.clone().map(|it: LimitHolder| ((About::Limit, it.to_string()), name.referenced.line())),
+            );
             insert_once(&mut file.limits, subject.zip(limit), name.referenced, &mut mistakes);
         }
         if mistakes.is_empty() { Ok(file) } else { Err(mistakes) }
     }
-
-    fn read_grants(
-        &mut self,
-        id: Option<&ProjectId>,
-        name: &Text,
-        project: &ProjectEntry,
-        mistakes: &mut Mistakes,
-    ) -> BTreeMap<Grantee, Lines> {
-        let mut grants = BTreeMap::<_, Lines>::new();
-        let Some(Spanned { value: Some(entries), .. }) = &project.grants else {
-            mistakes.add(name.referenced, "this project lists no `grants`; to revoke them all, write `grants: []`");
-            return grants;
-        };
-        for entry in entries {
-            let (at, Some((grantee, terms))) = (entry.referenced, grant(entry, mistakes)) else { continue };
-            let Lines(lines) = grants.entry(grantee.clone()).or_default();
-            if lines.iter().any(|other| other.outranks(terms) || terms.outranks(*other)) {
-                mistakes.add(
-                    at,
-                    format!("{grantee} is listed twice, and one line gives all that the other does; keep one"),
-                );
-            } else if lines.len() == MAX_GRANTS {
-                mistakes.add(at, format!("{grantee} can have at most {MAX_GRANTS} roles in a project"));
-            } else {
-                lines.push(terms);
-                self.note_use(terms.role, at);
-                self.lines.insert((id.cloned().zip(Some(terms.role)), grantee.to_string()), at.line());
-            }
-        }
-        grants
-    }
-
-    fn read_eligible(&mut self, id: Option<&ProjectId>, project: &ProjectEntry, mistakes: &mut Mistakes) {
-        if let Some(Spanned { value: None, referenced, .. }) = &project.eligible {
-            mistakes.add(*referenced, "list who is eligible; to end every eligibility, write `eligible: []`");
-        }
-        let entries = project.eligible.as_ref().and_then(|list| list.value.as_deref()).unwrap_or_default();
-        if let Some(excess) = entries.get(MAX_ELIGIBLE) {
-            mistakes.add(excess.referenced, format!("a project has at most {MAX_ELIGIBLE} of these; name a group"));
-        }
-        for entry in entries {
-            let (Some((to, offer)), Some(id)) = (eligibility(entry, mistakes), id) else { continue };
-            let role = offer.role;
-            self.note_use(role, entry.referenced);
-            if self.eligible.insert((id.clone(), to.clone(), role), offer).is_some() {
-                mistakes.add(entry.referenced, format!("{to} is eligible for {role} twice; keep one"));
-            }
-        }
-    }
-
-    fn note_use(&mut self, role: Role, at: Location) {
-        if role.is_custom() {
-            self.custom_roles_used.entry(role).or_insert(at.line());
-        }
-    }
-}
-
-fn eligibility(located: &Spanned<EligibleEntry>, mistakes: &mut Mistakes) -> Option<(Grantee, Offer)> {
-    let (entry, at) = (&located.value, located.referenced);
-    entry.report_unknown_fields(mistakes);
-    let mut needed = |field: &Option<Text>, what: &str| {
-        field.clone().or_else(|| mistakes.instead(at, format!("this eligibility needs {what}")))
-    };
-    let to = needed(&entry.to, "`to`, such as \"group:sso:sre\"");
-    let role = needed(&entry.role, "`role`, which may be asked for");
-    let length = needed(&entry.r#for, "`for`, the longest shift, such as 4h");
-    let approvers = needed(&entry.approvers, "`approvers`, such as \"group:sso:sre\"");
-    let [to, approvers] = [to, approvers].map(|text| mistakes.check(&text?, signed_in));
-    let (role, length) = (role.and_then(|text| mistakes.parse(&text)), length.and_then(|text| mistakes.parse(&text)));
-    if to.as_ref().is_some_and(|to| to.group().is_none() && Some(to) == approvers.as_ref()) {
-        return mistakes.instead(at, "nobody approves their own request; name other `approvers`");
-    }
-    Some((to?, Offer { role: role?, length: length?, approvers: approvers? }))
-}
-
-/// Only those who sign in to the portal ask for a shift, or decide one.
-fn signed_in(text: &str) -> Result<Grantee, Invalid> {
-    let grantee: Grantee = text.parse()?;
-    let is_people = grantee.subject().is_none_or(|subject| subject.kind() == SubjectType::User);
-    let signs_in = grantee.id().split_once(':').is_some_and(|(issuer, _)| issuer == CONSOLE_ISSUER_NAME);
-    let rule = "a shift is asked for and approved by people who sign in; write group:sso:NAME or user:sso:ID";
-    Some(grantee).filter(|_| is_people && signs_in).ok_or_else(|| Invalid::new(rule))
-}
-
-fn grant(located: &Spanned<GrantEntry>, mistakes: &mut Mistakes) -> Option<(Grantee, Terms)> {
-    let (entry, at) = (&located.value, located.referenced);
-    entry.report_unknown_fields(mistakes);
-    let grantee = match &entry.to {
-        Some(to) => mistakes.parse(to),
-        None => mistakes.instead(at, "this grant needs `to`, such as \"group:sso:payments\" or \"api_app:billing\""),
-    };
-    let role = match &entry.role {
-        Some(role) => mistakes.parse(role),
-        None => mistakes.instead(at, "this grant needs `role`: viewer, operator, admin, owner or a custom one"),
-    };
-    let expires_at = entry.expires.as_ref().map_or(Some(None), |expires| mistakes.check(expires, end));
-    Some((grantee?, Terms { role: role?, expires_at: expires_at? }))
-}
-
-fn end(text: &str) -> Result<Option<Timestamp>, &'static str> {
-    if text == "never" {
-        return Ok(None);
-    }
-    let end = text.parse().ok().or_else(|| in_utc(text)).filter(|end: &Timestamp| end.as_second() >= 0);
-    end.map(|end| Some(whole_second(end))).ok_or(
-        "write a date or a time from 1970 to 9998, such as 2027-02-01 or 2027-02-01T09:00:00Z, or never; \
-         a duration would move with each apply",
-    )
 }
 
 fn limit(name: &Text, rates: Option<&[Text]>, mistakes: &mut Mistakes) -> Option<Limit> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::AccessFile;
-use super::applied::{self, AppliedGrant};
+use super::applied::{self, AppliedEligibility, AppliedGrant};
+use super::file::About;
 use super::held::{self, HeldLine};
 use super::steps::Steps;
 use crate::admin::AdminError;
@@ -110,7 +111,7 @@ impl Steps {
                 wanted.iter().filter(|it| it.role.ranks_with(asked.role)).map(Terms::to_string).collect();
             let has_run_out = unrevoked.iter().any(|terms| terms.role.ranks_with(asked.role));
             self.held_back.push(HeldLine {
-                line: file.line_of(Some((project, asked.role)), grantee),
+                line: file.line_of(About::Grant(project.clone(), asked.role), grantee),
                 project_id: Some(project.to_string()),
                 subject: grantee.to_string(),
                 asked: asked.to_string(),
@@ -133,11 +134,23 @@ impl Steps {
         let key = |it: &Version| (it.line.project_id.clone(), it.line.subject.clone(), it.line.offer.role);
         let stored = eligibility::all_in(session, &file.project_ids()).await?;
         let stored: BTreeMap<_, _> = stored.into_iter().map(|found| (key(&found), found)).collect();
-        for key in stored.keys().chain(file.eligible.keys()).collect::<BTreeSet<_>>() {
+        let applied = BTreeSet::from_iter(applied::eligible(session, &file.project_ids()).await?);
+        for key @ (project, grantee, role) in stored.keys().chain(file.eligible.keys()).collect::<BTreeSet<_>>() {
             let (before, asked) = (stored.get(key), file.eligible.get(key));
-            let held = before.and_then(Version::live_offer);
-            if let Some(offer) = asked.or(held.as_ref()).filter(|_| asked != held.as_ref()) {
-                let line = Eligibility { project_id: key.0.clone(), subject: key.1.clone(), offer: offer.clone() };
+            let line = AppliedEligibility { project_id: project.clone(), grantee: grantee.clone(), role: *role };
+            let (held, was_applied) = (before.and_then(Version::live_offer), applied.get(&line).cloned());
+            let is_undone = held.is_none() && was_applied.is_some() && !file.restore.contains(&grantee.to_string());
+            self.applied_eligible.replace(was_applied, asked.map(|_| line));
+            if let Some(offer) = asked.filter(|_| is_undone) {
+                self.held_back.push(HeldLine {
+                    line: file.line_of(About::Eligibility(project.clone(), *role), grantee),
+                    project_id: Some(project.to_string()),
+                    subject: grantee.to_string(),
+                    asked: format!("it {offer}"),
+                    stays: "ineligible".to_owned(),
+                });
+            } else if let Some(offer) = asked.or(held.as_ref()).filter(|_| asked != held.as_ref()) {
+                let line = Eligibility { project_id: project.clone(), subject: grantee.clone(), offer: offer.clone() };
                 let after = Version { line, version: before.map_or(1, |it| it.version + 1), is_live: asked.is_some() };
                 self.eligible.push(eligibility::NextVersion { before: before.cloned(), after });
             }

@@ -7,6 +7,7 @@ mod file;
 mod grants;
 mod held;
 mod plan;
+mod project_entry;
 mod steps;
 mod submitted;
 

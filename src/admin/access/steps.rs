@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::AccessFile;
-use super::applied::{self, AppliedGrant, AppliedLimit, Updates};
+use super::applied::{self, AppliedEligibility, AppliedGrant, AppliedLimit, Updates};
+use super::file::About;
 use super::held::{self, HeldLine};
 use crate::admin::roles::{self, eligibility};
 use crate::admin::session::Session;
@@ -27,6 +28,7 @@ pub(super) struct Steps {
     pub strangers: Vec<Subject>,
     pub held_back: Vec<HeldLine>,
     pub applied_grants: Updates<AppliedGrant>,
+    pub applied_eligible: Updates<AppliedEligibility>,
     pub applied_limits: Updates<AppliedLimit>,
 }
 
@@ -101,7 +103,7 @@ impl Steps {
                 Some(applied) => {
                     next.limit = held::lesser_limit(&current, asked);
                     self.held_back.push(HeldLine {
-                        line: file.line_of(None, &name),
+                        line: file.line_of(About::Limit, &name),
                         project_id: None,
                         subject: name.clone(),
                         asked: asked.to_string(),

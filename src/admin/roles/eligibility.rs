@@ -1,4 +1,4 @@
-//! Who may ask for a role for a shift. Only access files change this.
+//! Who may ask for a role for a shift. Access files say so, and off-boarding can end it.
 
 use std::fmt;
 use std::str::FromStr;

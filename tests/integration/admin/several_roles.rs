@@ -200,6 +200,21 @@ async fn an_access_file_makes_roles_and_lists_each_grant_of_a_grantee() {
         assert_eq!(admin(postgres, "access export").await.stdout, FILE);
     }
 
+    // So is an eligibility that ended with an off-boarding.
+    let hers = FILE.replace("to: \"group:sso:sre", "to: \"user:sso:eve");
+    apply(&hers).await.success();
+    given(postgres, &["subject offboard user:sso:eve --apply", "subject enable user:sso:eve"]).await;
+    assert!(
+        apply(&hers)
+            .await
+            .failure(3)
+            .contains("user:sso:eve in default: stays ineligible after a change by hand, though line 11")
+    );
+    admin(postgres, "access apply - --restore user:sso:eve").stdin(hers).await.success();
+    assert_eq!(column(&json_of(postgres, "role list --eligible").await, "subject"), ["user:sso:eve"]);
+
+    let misspelt = tollbook(&["access", "check", "-"]).stdin(FILE.replace("viewer", "veiwer")).await.stderr;
+    assert!(misspelt.contains("line 7: veiwer is neither built in nor under `roles`"), "{misspelt}");
     let fewer = "{version: 1, projects: {default: {grants: [{to: 'user:sso:ada', role: operator}]}}}";
     assert!(apply(fewer).await.success().contains("~ user:sso:ada in default: viewer -> operator"));
     assert_eq!(roles_of(postgres, "user:sso:ada").await, "operator");

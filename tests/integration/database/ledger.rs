@@ -125,8 +125,15 @@ async fn every_table_that_an_administrator_can_write_to_demands_an_entry() {
         ORDER BY 1";
 
     // No row in these can admit anybody.
-    let harmless =
-        ["applied_grants", "applied_limits", "change_ledger", "change_lock", "idempotency_keys", "imported_keys"];
+    let harmless = [
+        "applied_eligibilities",
+        "applied_grants",
+        "applied_limits",
+        "change_ledger",
+        "change_lock",
+        "idempotency_keys",
+        "imported_keys",
+    ];
     assert_eq!(postgres.column::<String>(unguarded, &[]).await, harmless);
 }
 

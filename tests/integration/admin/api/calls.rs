@@ -143,3 +143,21 @@ async fn a_replay_has_no_token_and_each_refusal_has_its_code() {
     postgres.restart().await;
     assert_eq!(answer(portal.revoke_key(revoke)).await.effect(), Effect::Changed);
 }
+
+#[tokio::test]
+async fn a_custom_role_is_granted_and_revoked_by_its_name() {
+    let postgres = Postgres::start().await;
+    let api = Api::start(&postgres).await;
+    crate::admin::given(&postgres, &["role create invoices", "role grant default api_app:billing viewer"]).await;
+
+    let grant = request!(GrantRoleRequest { project_id: "default", subject: BILLING, custom_role: "invoices" });
+    let granted = api.portal().grant_role(grant).await.unwrap().into_inner().binding.unwrap();
+    assert_eq!((granted.role(), granted.custom_role.as_str()), (proto::Role::Unspecified, "invoices"));
+    let revoke = request!(RevokeRoleRequest { project_id: "default", subject: BILLING, only_role: "viewer" });
+    api.portal().revoke_role(revoke).await.unwrap();
+    let left = api.portal().get_role(request!(GetRoleRequest { project_id: "default", subject: BILLING })).await;
+    assert_eq!(
+        left.map(|left| (left.get_ref().revoked, left.into_inner().custom_role)).unwrap(),
+        (false, "invoices".into())
+    );
+}

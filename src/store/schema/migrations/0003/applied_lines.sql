@@ -10,6 +10,13 @@ CREATE TABLE ql3.applied_grants (
     PRIMARY KEY (project_id, grantee, role)
 );
 
+CREATE TABLE ql3.applied_eligibilities (
+    project_id text COLLATE "C",
+    grantee    text COLLATE "C",
+    role       text COLLATE "C",
+    PRIMARY KEY (project_id, grantee, role)
+);
+
 CREATE TABLE ql3.applied_limits (
     subject text COLLATE "C" PRIMARY KEY,
     rates   jsonb NOT NULL,
@@ -17,8 +24,8 @@ CREATE TABLE ql3.applied_limits (
     file    text
 );
 
-SELECT ql3.declare_rights('{admin,auditor}', 'SELECT', '{applied_grants, applied_limits}');
-SELECT ql3.declare_rights('{admin}', unnest('{INSERT,DELETE}'::text[]), '{applied_grants, applied_limits}');
+SELECT ql3.declare_rights('{admin,auditor}', 'SELECT', '{applied_grants, applied_eligibilities, applied_limits}');
+SELECT ql3.declare_rights('{admin}', unnest('{INSERT,DELETE}'::text[]), '{applied_grants, applied_eligibilities, applied_limits}');
 
 -- Earlier applies left no mark. Only they changed a role or a limit together with another, a project or a lock-out.
 CREATE TEMPORARY TABLE last_applied ON COMMIT DROP AS
