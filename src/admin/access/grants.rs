@@ -34,7 +34,7 @@ impl Steps {
         let unknown = file.custom_roles_used.iter().filter(|(role, _)| !known.contains(role));
         match unknown.min_by_key(|(_, line)| **line) {
             Some((role, line)) => {
-                let why = custom::no_such_role(*role, &known);
+                let why = format!("there is no role {role}, only {}", custom::choices(*role, &known));
                 Err(Invalid(format!("line {line}: {why}; to make it, list it under `roles`")).into())
             }
             None => Ok(()),

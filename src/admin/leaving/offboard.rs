@@ -78,8 +78,10 @@ impl Change for Offboard {
         for item in
             leaver.items.iter().filter(|item| (item.kind, item.fate) == (HoldingKind::Eligibility, Fate::Revoke))
         {
-            edit.notes
-                .push(format!("take {} out of `eligible` in its access file, or each apply holds that line back", item.id));
+            edit.notes.push(format!(
+                "take {} out of `eligible` in its access file, or each apply holds that line back",
+                item.id
+            ));
         }
         note_ownerless_projects(edit, &leaver.items).await?;
         Ok(Offboarded { leaver, tokens, was_unknown })

@@ -76,7 +76,7 @@ pub async fn names(session: &Session) -> Result<Vec<Role>, AdminError> {
     Ok(all(session).await?.into_iter().map(|found| found.role).collect())
 }
 
-/// Refuses a custom role that nobody has created.
+/// Refuses a custom role that nobody has created. The message does not repeat it, since it could be any pasted text.
 pub async fn check_known(session: &Session, role: Role) -> Result<(), AdminError> {
     if !role.is_custom() {
         return Ok(());
@@ -85,14 +85,14 @@ pub async fn check_known(session: &Session, role: Role) -> Result<(), AdminError
     if known.contains(&role) {
         return Ok(());
     }
-    Err(Invalid(format!("{}; `tollbook role create` makes another", no_such_role(role, &known))).into())
+    Err(Invalid(format!("role: must be one of {}; `tollbook role create` makes another", choices(role, &known))).into())
 }
 
-/// Names the likeliest first.
-pub(in crate::admin) fn no_such_role(role: Role, custom: &[Role]) -> String {
+/// The roles that there are. The custom ones that are most like `role` come first.
+pub(in crate::admin) fn choices(role: Role, custom: &[Role]) -> String {
     let mut known: Vec<_> = custom.iter().map(Role::as_str).collect();
     known.sort_by_key(|name| strsim::osa_distance(name, role.as_str()));
     let shown: Vec<_> = Role::BUILT_IN.iter().map(Role::as_str).chain(known.into_iter().take(NAMES_SHOWN)).collect();
     let more = if custom.len() > NAMES_SHOWN { " and more" } else { "" };
-    format!("there is no role {role}; a role is one of: {}{more}", shown.join(", "))
+    shown.join(", ") + more
 }

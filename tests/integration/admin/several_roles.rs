@@ -45,7 +45,9 @@ async fn a_custom_role_has_only_what_names_it_and_stands_beside_others() {
     let (postgres, key) = (&stack.postgres, stack.issue_key("api_app:books").await);
     let doctor = async || tollbook(&["doctor"]).variables(&stack.variables).await.stdout;
 
-    assert!(admin(postgres, "role grant default api_app:books billing").await.failure(2).contains("no role billing"));
+    assert!(
+        admin(postgres, "role grant default api_app:books billing").await.failure(2).contains("`tollbook role create`")
+    );
     assert!(admin(postgres, "role create admin").await.failure(2).contains("built in"));
     given(postgres, &["role create billing", "role create billing", "role grant default api_app:books billing"]).await;
     let found = doctor().await;

@@ -147,7 +147,7 @@ async fn neither_a_custom_role_nor_an_eligibility_widens_the_reach_of_whoever_ha
     assert!(signed_in(site, olga, "role create billing").await.stderr.contains("it takes a portal administrator"));
     signed_in(site, &site.root, "role create billing").await.success();
     assert!(signed_in(site, olga, "role list --custom").await.success().contains("billing"));
-    assert_problem(&put(olga, "api_app:books", json!({"role": "biling"})).await, 400, "no role biling");
+    assert_problem(&put(olga, "api_app:books", json!({"role": "biling"})).await, 400, "admin, owner, billing");
 
     // The role may have a permission that an admin lacks, so an admin gets no key for its holder.
     let key = site.issue(ada, "shop", "api_app:books").await;
