@@ -16,7 +16,7 @@ pub async fn read(session: &Session, id: Uuid) -> Result<Vec<String>, AdminError
         let tool = row.try_get::<_, Option<&str>>("followed_tool")?.unwrap_or("a call");
         terms.push(format!(
             "This is the client's answer to a question from the server, after {tool} began to run with approval {call}. \
-             The gate does not see the question. The answer reaches the server only while its client still waits."
+             The gate does not see the question. The client waits a few minutes at most, and will not answer again."
         ));
     }
     if let Some(rounds) = row.try_get::<_, Option<Vec<Uuid>>>("earlier_rounds")? {

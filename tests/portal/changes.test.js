@@ -66,6 +66,25 @@ test("the approver sees what each condition came to", async (t) => {
   await ui.shows("credit.approval_unless could not be checked, since `amount` is missing: args.amount <= 100");
 });
 
+test("the approver sees a call's session, headers and _meta, but no secret", async (t) => {
+  const { token } = stack.newProgram("agent", "reporting");
+  const params = { name: "execute_sql", arguments: { sql: "VACUUM" }, _meta: { version: "1", progressToken: 7 } };
+  const headers = { "mcp-session-id": token.slice(-8), "x-tenant": "acme", cookie: "sid=crumb" };
+  const held = await fetch(`${stack.origin}/teams/reporting/mcp`, {
+    method: "POST",
+    headers: { ...headers, authorization: `Bearer ${token}`, "content-type": "application/json" },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params }),
+  });
+  const ui = await openAs(t, stack, "grace", `#approvals?id=${held.headers.get("x-tollbook-approval-id")}`);
+  await ui.shows(/It fits only MCP session [0-9a-f]{32}/);
+  await ui.shows(/cookie: sid=\(bound, but not shown\)[^]*x-tenant: acme/);
+  assert.deepEqual(await values(ui), [
+    ["sql text", "VACUUM"],
+    ["_meta object", '{\n  "version": "1"\n}'],
+  ]);
+  assert.doesNotMatch(await ui.page.content(), /crumb/);
+});
+
 test("of two people who decide at once, the second is told who was first", async (t) => {
   const { approval, send } = await holdRefund(stack);
   const [grace, ada] = await Promise.all(

@@ -14,12 +14,15 @@ const LINES_AT_A_GLANCE = 12;
 export function heldRequest({ method, host, target, headers, tool, body, terms, conditions }) {
   const request = [`${method} ${host}${target}`, ...headers].map(visible).join("\n");
   const query = [...new URLSearchParams(target.split("?").slice(1).join("?"))];
-  const fields = fieldsOf(body, tool);
+  const [fields, beside] = fieldsOf(body, tool) ?? [];
   const exact = el("pre", {}, visible(body));
-  const laidOut = fields && [
-    fields.length ? valueList(fields) : muted("None"),
-    el("details", {}, el("summary", {}, "Exact text"), exact),
-  ];
+  const laidOut =
+    fields &&
+    [
+      fields.length ? valueList(fields) : muted("None"),
+      beside?.length ? [el("h3", {}, "Sent with them"), valueList(beside)] : [],
+      el("details", {}, el("summary", {}, "Exact text"), exact),
+    ].flat();
   return el(
     "div",
     { class: "held" },
@@ -46,14 +49,14 @@ function conditionLine({ rule, expression, result, cause }) {
  * as the first of two fields with one name.
  * @param {string} body
  * @param {string | null} tool
- * @returns {[string, unknown][] | undefined}
+ * @returns {[string, unknown][][] | undefined} Of a tool call, its arguments and then its other `params`.
  */
 function fieldsOf(body, tool) {
   try {
     const value = parseExact(body);
     if (!isObject(value) || stringifyExact(value, 2) !== body) return undefined;
-    const isPlainCall = value.name === tool && isObject(value.arguments) && Object.keys(value).length === 2;
-    return Object.entries(isPlainCall ? value.arguments : value);
+    const { name, arguments: values, ...beside } = value;
+    return (name === tool && isObject(values) ? [values, beside] : [value]).map((fields) => Object.entries(fields));
   } catch {
     return undefined;
   }

@@ -151,6 +151,7 @@ function explained({ scope }, event) {
     ["Address", details.source_ip && linked("activity", { source_ip: details.source_ip }, code(details.source_ip))],
     ["Parameters", named(details.params)],
     ["MCP method", details.mcp && linked("activity", { mcp_method: details.mcp.method }, code(details.mcp.method))],
+    ["MCP session", details.session && code(details.session)],
     ["Arguments", named(details.args)],
     ["Claims", named(details.claims)],
     ["Rule", details.rule && code(details.rule)],

@@ -59,6 +59,7 @@
  * @property {{ subject: string, key?: string }} [refused]
  * @property {string} [group]
  * @property {RoleName} [role]
+ * @property {string} [session]
  * @property {{ id: string, approver?: string }} [approval]
  * @property {Change} [change]
  */

@@ -31,6 +31,10 @@ async fn explain_follows_a_tool_call_and_says_why_a_request_cannot_be_approved()
         let told = run(&format!("explain {request} --as agent:bot")).await;
         assert!(told.contains(expected), "{request}\n{told}");
     }
+    files.write("routes.yaml", ROUTES.replace("approval: agents", "approval: agents, approval_wait: 45s"));
+    assert!(run("explain DELETE /tables/a --as agent:bot").await.contains("then waits 45s"));
+    assert!(run("routes list").await.contains("with an approval, waiting 45s"));
+    assert!(run("doctor").await.contains("may wait for an approval on"));
     files.write("routes.yaml", ROUTES.replace("prompts: db.read", "resource: https://db.example.com/mcp"));
     let report = run("doctor").await;
     assert!(report.contains("no issuer's tokens can be for https://db.example.com/mcp"), "{report}");

@@ -96,6 +96,19 @@ async fn a_session_belongs_to_the_first_subject_that_uses_it() {
 }
 
 #[tokio::test]
+async fn shadow_mode_records_a_foreign_session_and_keeps_nothing_open() {
+    let routes = ROUTES.replace("approval: agents", "approval: agents, approval_wait: 4m");
+    let stack = Stack::builder().routes(&routes).env("TOLLBOOK_MODE", "shadow").start().await;
+    let (ada, eve) = (operator(&stack, "agent:ada").await, operator(&stack, "agent:eve").await);
+    let own = Session::open(&stack, &ada, "a").await;
+
+    assert_ran(&own.call("drop_table", json!({})).await);
+    let stolen = Session { key: &eve, ..own }.call("list_tables", json!({})).await;
+    assert_ran(&stolen);
+    assert_eq!(reason(&stack, &stolen).await, "mcp_session_foreign");
+}
+
+#[tokio::test]
 async fn a_subject_at_its_bound_loses_only_a_claim_that_has_ended() {
     let stack = Stack::builder().routes(ROUTES).start().await;
     let (ada, eve) = (operator(&stack, "agent:ada").await, operator(&stack, "agent:eve").await);

@@ -7,6 +7,8 @@ use serde_json::json;
 use super::session_client::*;
 use super::*;
 
+const CUT_SHORT: &str = "cuts a wait for an approval short";
+
 fn routes() -> String {
     ROUTES
         .replace("approval: agents}", "approval: agents, approval_wait: 80s}")
@@ -51,6 +53,21 @@ async fn a_waiting_request_runs_on_a_grant_hears_a_denial_and_is_decided_afresh(
     });
     reply.assert_refused(404, "route_not_found");
     assert_eq!(stack.backend.requests().iter().filter(|it| it.path != "/mcp").count(), 1);
+    assert!(!stack.gate.log().contains(CUT_SHORT));
+}
+
+#[tokio::test]
+async fn a_proxy_that_does_not_allow_for_the_wait_still_gets_the_usual_answer() {
+    let stack = Stack::builder().routes(&ROUTES.replace("drop_table: db.drop, ", "")).start().await;
+    let agent = operator(&stack, "agent:bot").await;
+    stack.files.write("routes.yaml", routes());
+    stack.gate.signal(Signal::SIGHUP);
+
+    eventually("the gate says why it did not wait", async || {
+        held(&stack.send("DELETE", "/tables/a", &agent).await);
+        stack.gate.log().contains(CUT_SHORT)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -170,6 +170,38 @@ async fn the_grace_period_and_the_proxies_timeout_follow_the_gates_own() {
 }
 
 #[tokio::test]
+async fn only_checks_that_send_bodies_allow_for_an_approval_and_only_if_one_is_awaited() {
+    let helm = Helm::offline();
+    for (fields, mcp, timeout) in [
+        ("approval: agents, approval_wait: 45s", "", "245s"),
+        ("approval: agents", ", mcp: {tools: {drop: use}}", "245s"),
+        ("approval: agents", "", "5s"),
+    ] {
+        let values = format!(
+            "routes:
+  version: 1
+  permissions: {{use: {{role: viewer, {fields}}}}}
+  routes: [{{operation: db, method: POST, path: /mcp, permission: use, project: default{mcp}}}]
+proxiesAreDisjoint: true
+istio:
+  enabled: true
+  targets: [{{name: db, namespace: shop, at: sidecar, selector: {{app: db}}, bodyPaths: [/mcp]}}]
+envoyGateway:
+  enabled: true
+  targets:
+    - {{name: db, namespace: shop, targetRefs: [{{kind: HTTPRoute, name: db}}], sendBodies: true}}
+    - {{name: web, namespace: shop, targetRefs: [{{kind: HTTPRoute, name: web}}]}}"
+        );
+        let args = ["-f", &helm.files.write("waits.yaml", values)];
+        let (chart, notes) = (helm.template(&args).await, helm.notes(&args).await);
+        let of_policy = |name| chart.get("SecurityPolicy", name)["spec"]["extAuth"]["timeout"].clone();
+        assert_eq!([of_policy("tollbook-web-check"), of_policy("tollbook-db-check")], ["5s", timeout]);
+        let of_providers: Vec<_> = notes.lines().filter_map(|line| line.trim().strip_prefix("timeout: ")).collect();
+        assert_eq!(of_providers, ["5s", timeout]);
+    }
+}
+
+#[tokio::test]
 async fn a_registry_file_is_checked_as_it_was_saved_even_with_migration_off() {
     let helm = Helm::offline();
     let saved = "\u{feff}# {{ not a template }}\r\nversion: 1\r\n\r\nroutes: []\r\n";

@@ -6,6 +6,7 @@ mod edits;
 mod first_screen;
 mod lifecycle;
 mod privacy;
+mod waits;
 
 use std::fs;
 use std::net::SocketAddr;

@@ -20,7 +20,7 @@ pub fn compare(old: &Route, new: &Route) -> Vec<Note> {
             "mode" => Effect::of(new == "shadow", old == "shadow"),
             "cors_preflight" => Effect::of(*new == true, *old == true),
             "query" if old == "any" || new == "any" => Effect::of(new == "any", old == "any"),
-            "query" | "path_allows" | "credentials" => of_lists(items(old), items(new)),
+            "query" | "path_allows" | "credentials" | "approval_ignores" => of_lists(items(old), items(new)),
             "max_body" => by_size,
             _ => Effect::Neither,
         };

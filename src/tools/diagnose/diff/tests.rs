@@ -53,6 +53,7 @@ fn each_field_has_its_direction_and_the_reverse_has_the_other() {
         ("", "path_allows: [semicolon]"),
         ("", "credentials: [bearer, peer]"),
         ("", "cors_preflight: true"),
+        ("", "approval_ignores: [x-attempt]"),
     ] {
         let (narrow, wide) = (format!("a /a {narrow}"), format!("a /a {wide}"));
         assert_changes(&narrow, &wide, &["widens GET /a"]);

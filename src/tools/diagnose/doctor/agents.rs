@@ -44,5 +44,10 @@ pub fn check(settings: &Settings) -> Vec<Finding> {
         };
         findings.push(Finding::ok("approvals", how));
     }
+    let waiting: Vec<_> = registry.routes().iter().filter(|it| it.may_wait()).map(|it| it.operation.as_str()).collect();
+    if !waiting.is_empty() {
+        let how = "if the proxy's timeout does not allow for that, the gate's log says so";
+        findings.push(Finding::ok("waits", format!("requests may wait for an approval on {}; {how}", list(&waiting))));
+    }
     findings
 }

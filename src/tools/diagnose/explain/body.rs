@@ -67,7 +67,11 @@ pub(super) fn message_step(route: &Route, intent: &Intent) -> Option<Step> {
 /// Also returns a fix, where no approval can be asked for.
 pub(super) fn approval_step(intent: &Intent, reason: Reason) -> Option<(Step, Option<Fix>)> {
     let (found, fix) = match intent.held.as_ref().filter(|_| reason.outcome() == Outcome::ApprovalRequired)? {
-        Ok(_) => ("can be asked for, if the proxy buffers this route's bodies".to_owned(), None),
+        Ok(_) => {
+            let wait = intent.requirement.permission()?.approval_wait;
+            let wait = wait.map(|wait| format!("; the request then waits {wait:?} for it")).unwrap_or_default();
+            (format!("can be asked for, if the proxy buffers this route's bodies{wait}"), None)
+        }
         Err(why) => (
             format!("cannot be asked for: {why}"),
             Some(Fix::new("send a request that the gate can see whole, so that an approver can too")),
