@@ -108,8 +108,8 @@ static_resources:
                       failure_mode_allow: false
                       status_on_error: { code: ServiceUnavailable }
                       # Its timeout is longer than the gate's own limit (TOLLBOOK_CHECK_TIMEOUT), so that
-                      # the gate says why it failed. Envoy's default is 200ms. Routes on which a request
-                      # may wait for an approval have a longer one of their own.
+                      # the gate says why it failed. Envoy's default is 200ms. If a request may wait for an
+                      # approval, it allows for that too.
                       grpc_service: ${check_service}
                   # Mends the redirects of a backend that has another name or path than clients use.
                   - ${backend_filters...}

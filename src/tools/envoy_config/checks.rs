@@ -23,18 +23,6 @@ pub fn service(gates: &[Upstream], timeout: Duration) -> Value {
     })
 }
 
-/// Has those of the virtual hosts' routes that send bodies use `patient`. Only there can a request wait for an approval.
-pub fn allow_for_waits(hosts: &mut [Value], patient: &Value) {
-    for route in hosts.iter_mut().filter_map(|host| host.get_mut("routes")?.as_array_mut()).flatten() {
-        let settings = route.pointer_mut("/typed_per_filter_config/envoy.filters.http.ext_authz/check_settings");
-        if let Some(settings) =
-            settings.and_then(Value::as_object_mut).filter(|it| it.contains_key("with_request_body"))
-        {
-            settings.insert("grpc_service".to_owned(), patient.clone());
-        }
-    }
-}
-
 pub fn seconds(duration: Duration) -> String {
     format!("{}s", duration.as_secs_f64().ceil())
 }

@@ -76,7 +76,7 @@ impl EnvoyConfig {
         self.sites.iter().any(|site| site.has_console)
     }
 
-    /// `routes_change` readies the listener for routes that read bodies, although there may be none yet.
+    /// `routes_change` readies the listener for routes that read bodies or wait, although there may be none yet.
     fn render(&self, directory: &Path, routes_change: bool) -> Result<String> {
         let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
         let mounts = || self.sites.iter().flat_map(Site::mounts);
@@ -88,20 +88,17 @@ impl EnvoyConfig {
         clusters.extend(sign_in.map(SignIn::cluster).transpose()?);
         let mut seen = HashSet::new();
         clusters.retain(|cluster| seen.insert(cluster.to_string()));
-        let virtual_hosts = self.sites.iter().map(|site| {
-            let mut hosts = site.virtual_hosts(directory, self.oidc.as_ref(), buffers)?;
-            if site.mounts().any(|mount| mount.may_wait) {
-                checks::allow_for_waits(&mut hosts, &checks::service(&self.gates, LONGEST_WAIT + check_timeout));
-            }
-            Ok(hosts)
-        });
+        let virtual_hosts = self.sites.iter().map(|site| site.virtual_hosts(directory, self.oidc.as_ref(), buffers));
+        // A route could have a timeout of its own, but Envoy 1.36.4 then crashes when a client leaves during its check.
+        let may_wait = routes_change || mounts().any(|mount| mount.may_wait);
+        let answer_timeout = check_timeout + if may_wait { LONGEST_WAIT } else { Duration::ZERO };
         let values = [
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
             ("listen", socket_address(self.listen)),
             ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
             ("trusted_hops", self.trusted_hops.into()),
             ("check_timeout", checks::seconds(check_timeout).into()),
-            ("check_service", checks::service(&self.gates, check_timeout)),
+            ("check_service", checks::service(&self.gates, answer_timeout)),
             ("virtual_hosts", virtual_hosts.collect::<Result<Vec<_>>>()?.concat().into()),
             ("buffering", buffers.then(|| bodies::buffering(Default::default())).into()),
             ("secrets", sign_in.map(SignIn::secret).into_iter().collect::<Result<_>>()?),

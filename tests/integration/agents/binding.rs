@@ -74,4 +74,7 @@ async fn a_body_of_a_mebibyte_is_kept_for_its_approver_and_a_longer_one_is_refus
     assert!(shown(&stack, &id).await["body"] == longest);
     stack.admin(&["approval", "grant", &id]).await;
     assert_eq!(reason(&stack, &post(&stack, "/restore", &agent, &longest).await).await, "approval_granted");
+
+    let reply = Session { stack: &stack, key: &agent, id: "" }.call("drop_table", json!({"sql": longest})).await;
+    assert!(told(&reply).contains("longer than 1 MiB"), "{}", told(&reply));
 }

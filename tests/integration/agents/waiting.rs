@@ -54,6 +54,10 @@ async fn a_waiting_request_runs_on_a_grant_hears_a_denial_and_is_decided_afresh(
     reply.assert_refused(404, "route_not_found");
     assert_eq!(stack.backend.requests().iter().filter(|it| it.path != "/mcp").count(), 1);
     assert!(!stack.gate.log().contains(CUT_SHORT));
+
+    // This client would give up long before the timeout that allows for a wait.
+    stack.gate.signal(Signal::SIGSTOP);
+    drop_table("e").await.assert_refused(503, "audit_unavailable");
 }
 
 #[tokio::test]
@@ -134,10 +138,10 @@ async fn waiters_hold_no_slot_have_a_share_each_and_are_answered_when_the_gate_s
 }
 
 #[tokio::test]
-async fn envoy_allows_for_the_wait_only_where_there_is_one() {
+async fn envoy_allows_for_the_wait_only_if_there_is_one() {
     let files = scratch();
     let plain = ROUTES.replace("drop_table: db.drop, ", "");
-    for (routes, is_patient) in [(routes(), true), (ROUTES.to_owned(), true), (plain, false)] {
+    for (routes, timeout) in [(routes(), "245s"), (ROUTES.to_owned(), "245s"), (plain, "5s")] {
         let out = files.path().to_str().unwrap();
         let variables = Variables::default().with("TOLLBOOK_ROUTES", files.write("routes.yaml", routes));
         let args = [
@@ -152,9 +156,7 @@ async fn envoy_allows_for_the_wait_only_where_there_is_one() {
             "127.0.0.1:3",
         ];
         tollbook(&args).variables(&variables).await.success();
-        let text = std::fs::read_to_string(files.file("envoy.yaml")).unwrap();
-        assert_eq!(text.contains(r#""timeout": "245s""#), is_patient);
-        assert_eq!(EnvoyConfig::read(files.file("envoy.yaml")).ext_authz()["grpc_service"]["timeout"], "5s");
+        assert_eq!(EnvoyConfig::read(files.file("envoy.yaml")).ext_authz()["grpc_service"]["timeout"], timeout);
     }
 
     for (from, to, fix) in [

@@ -77,7 +77,8 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
         UPDATE ql3.identity_subjects SET state = 'active';
         UPDATE ql3.project_role_bindings SET expires_at = NULL;
         UPDATE ql3.group_role_bindings SET expires_at = NULL;
-        UPDATE ql3.approvals a SET used_by = NULL, digest = other.digest, salt = other.salt, gist = NULL FROM ql3.approvals other
+        UPDATE ql3.approvals a SET used_by = NULL, digest = other.digest, salt = other.salt, gist = NULL, parts = NULL
+        FROM ql3.approvals other
         WHERE a.used_by IS NOT NULL AND other.subject = a.subject AND (other.target, other.body) <> (a.target, a.body)";
     stack.postgres.execute(undo).await;
     stack.grant("default", "user:sso:mover", "viewer").await;
