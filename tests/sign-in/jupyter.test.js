@@ -71,10 +71,47 @@ async function runCell(page) {
   await page.locator(".jp-OutputArea-output").getByText("42", { exact: true }).waitFor();
 }
 
+/** With no `user`, the provider knows who it is. */
+async function openPortal(page, view, user) {
+  await page.goto(`${guide.portal}/tollbook/${view}`);
+  await press(page, "Sign in with SSO");
+  await passProvider(page, user);
+  return page;
+}
+
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const startKernel = (page) => page.evaluate(async () => (await fetch("/api/kernels", { method: "POST" })).status);
+
 test("JupyterLab behind single sign-on: a cell, a shift, and a leaver", async (t) => {
   await guide.run();
   const ada = await openNotebook(t, "ada");
   await runCell(ada);
   assert.match(await guide.run(), /"name": "python3"/);
+  await ada.close();
+
+  const grace = await openNotebook(t, "grace");
+  assert.equal(await startKernel(grace), 403);
+  const asking = await openPortal(await grace.context().newPage(), "#me");
+  await press(asking, "Ask for operator in default");
+  await asking.getByLabel("Reason", { exact: true }).fill("INC-7");
+  await press(asking, "Send request");
+  await asking.getByText("Asked for operator in default.").waitFor();
+  await asking.close();
+  const noor = await openPortal(await newPage(t, guide.browser), "#approvals", "noor");
+  await noor.getByText("user:sso:grace asks for the role operator").first().waitFor();
+  await press(noor, "Approve");
+  await press(noor, "Approve request");
+  await noor.getByText("Approved by user:sso:noor").waitFor();
+  assert.match(await guide.run(), /user:sso:grace +operator/);
+  await grace.reload();
+  await runCell(grace);
+
+  assert.match(await guide.run(), /operator/);
+  assert.equal(await startKernel(grace), 401);
+  await grace.goto(`${guide.site}/lab`);
+  await grace.getByRole("link", { name: "Sign in again" }).click();
+  await passProvider(grace);
+  await grace.getByRole("heading", { name: "Your sign-in is not accepted" }).waitFor();
+  assert.match(await grace.locator("code").innerText(), /^[\da-f-]{36}$/);
   assert.deepEqual(blocks, []);
 });

@@ -197,7 +197,16 @@ test("a refused person reads why to ask, and is not sent round", async (t) => {
   stack.tollbook("subject", "disable", "user:sso:bob");
   assert.equal((await page.reload()).status(), 401);
   assert.match(row(await page.locator("code").innerText()), /subject_disabled/);
+  await page.getByRole("link", { name: "Sign in again" }).click();
+  await passProvider(page);
+  assert.equal(await heading(page), "Your sign-in is not accepted");
+
   stack.tollbook("subject", "enable", "user:sso:bob");
+  stack.tollbook("subject", "sign-out", "user:sso:bob");
+  const signedOut = Date.now();
+  assert.equal((await page.reload()).status(), 401);
+  // A token is dated in whole seconds.
+  await until(() => Date.now() > signedOut + 1000);
   await page.getByRole("link", { name: "Sign in again" }).click();
   await passProvider(page);
   assert.deepEqual([page.url(), await heading(page)], [`${stack.site}/work`, "The backend"]);

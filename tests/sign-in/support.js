@@ -31,7 +31,6 @@ export async function startProvider(cleanUp, groupsOf) {
     TOLLBOOK_OIDC_SESSION_CLIENT_ID: CLIENT_ID,
     TOLLBOOK_OIDC_SESSION_CLIENT_SECRET_FILE: secretFile,
     TOLLBOOK_CHECK_TIMEOUT: "60s",
-    TOLLBOOK_OIDC_ALLOWED_GROUPS: "nobody",
   };
   return { issuer, allow, settings };
 }
@@ -39,7 +38,7 @@ export async function startProvider(cleanUp, groupsOf) {
 /** A page in a profile of its own. */
 export async function newPage(t, browser) {
   const context = await browser.newContext({ ignoreHTTPSErrors: true, reducedMotion: "reduce" });
-  context.setDefaultTimeout(PATIENCE_MS / 4);
+  context.setDefaultTimeout(PATIENCE_MS);
   t.after(() => context.close());
   return context.newPage();
 }

@@ -21,7 +21,6 @@ credentials:
 oidc:
   issuer: https://login.example.com
   clientId: tollbook
-  allowedGroups: [platform]
   scopes: [groups, offline_access]
   session: {clientId: tollbook-sites, clientSecret: tollbook-sites}
 
