@@ -111,6 +111,24 @@ static_resources:
                       # the gate says why it failed. Envoy's default is 200ms. If a request may wait for an
                       # approval, it allows for that too.
                       grpc_service: ${check_service}
+                  # Sends the gate those requests that the check asked to follow, and no others.
+                  - name: tollbook_follow
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                      extension_config:
+                        name: composite
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
+                      xds_matcher:
+                        matcher_tree:
+                          # A header, since Istio's build of Envoy cannot match on metadata.
+                          input:
+                            name: kind
+                            typed_config:
+                              "@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                              header_name: x-tollbook-follow
+                          exact_match_map:
+                            map: ${follow_filters}
                   # Mends the redirects of a backend that has another name or path than clients use.
                   - ${backend_filters...}
                   - name: envoy.filters.http.router
@@ -137,8 +155,10 @@ static_resources:
                             "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
                             # A gRPC-Web client reads the status only if there is no JSON.
                             expression: >-
-                              response.code_details == 'ext_authz_error' && !('content-type' in request.headers
+                              (response.code_details == 'ext_authz_error' || response.code_details.startsWith('ext_proc_error'))
+                              && !('content-type' in request.headers
                               && request.headers['content-type'].startsWith('application/grpc-web'))
+                      status_code: 503
                       body: { inline_string: '{"error":"audit_unavailable"}' }
                       body_format_override: &as-json
                         content_type: application/json
@@ -197,7 +217,7 @@ static_resources:
                 interval: 2s
                 timeout: ${check_timeout}
       # A gate that is told to stop reports NOT_SERVING for some seconds (TOLLBOOK_DRAIN) first.
-      health_checks:
+      health_checks: &gate-health
         - grpc_health_check:
             authority: ${tollbook.authority}
           interval: 1s
@@ -207,22 +227,42 @@ static_resources:
           unhealthy_threshold: 1
       # A gate that dies is left out at once, until its health check passes. Without this a retry
       # could go to it again, since Envoy ignores `retry_host_predicate` for gRPC services.
-      outlier_detection:
+      outlier_detection: &gate-outliers
         split_external_local_origin_errors: true
         consecutive_local_origin_failure: 2
         max_ejection_percent: 100
         enforcing_consecutive_5xx: 0
         enforcing_success_rate: 0
         enforcing_local_origin_success_rate: 0
-      common_lb_config:
+      common_lb_config: &gate-balancing
         # Unready gates are asked only when none is ready, as they still admit public routes.
         healthy_panic_threshold: { value: 1 }
         # By default a gate that stops just after another came back stays in use for up to a second.
         update_merge_window: 0s
       # Above the gate's own limit, so that it is the gate that sheds load, and counts it.
-      circuit_breakers:
+      circuit_breakers: &gate-breakers
         thresholds:
           - { max_requests: 50000, max_pending_requests: 50000, max_retries: 50000 }
+
+    # The same gates, for the requests that they follow. Those stay open, and must never crowd out checks.
+    - name: tollbook_follow
+      type: ${tollbook.discovery}
+      dns_lookup_family: V4_PREFERRED
+      load_assignment: ${tollbook.follow_endpoints}
+      transport_socket: ${tollbook.tls}
+      connect_timeout: 2s
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              max_concurrent_streams: 1000
+              # The streams of a gate that hangs, or is cut off, end within 10 seconds.
+              connection_keepalive: { interval: 3s, timeout: 6s }
+      health_checks: *gate-health
+      outlier_detection: *gate-outliers
+      common_lb_config: *gate-balancing
+      circuit_breakers: *gate-breakers
 
     # The backends. Those named `…grpc` are the same ones over HTTP/2, which gRPC needs.
     - ${backend_clusters...}

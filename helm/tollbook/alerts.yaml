@@ -107,6 +107,14 @@ groups:
           summary: MCP calls or requests for approval are refused, because the proxy does not send their bodies.
           description: Run `tollbook envoy-config` again and restart Envoy, or set `bodyPaths` or `sendBodies` on the chart's target.
 
+      - alert: TollbookStreamsUnwatched
+        expr: max by (namespace, service, operation) (tollbook_unwatched_requests{RELEASE}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams of {{ $labels.operation }} are unwatched: a revocation does not close them."
+          description: Run `tollbook envoy-config` again and restart Envoy, or set the chart's `followRequests`. A waypoint cannot follow.
+
       - alert: TollbookApprovalWebhookFailing
         expr: sum by (namespace, service) (rate(tollbook_approval_webhook_failures_total{RELEASE}[11m])) > 0
         for: 15m

@@ -183,6 +183,10 @@ envoyGateway:
   #   merge: false           # replaces the Gateway's policies on these routes, and does not add to them
   #   keepTimeout: true      # no BackendTrafficPolicy, which lifts the 15 seconds from MCP routes
 
+# Has the targets above send the gate their streams and MCP calls, so that a revocation closes them and the audit has
+# their results. The chart's own Envoy always does. A waypoint cannot.
+followRequests: false
+
 # An Envoy that enforces in front of its backends, and serves the console if the registry has it.
 frontEnvoy:
   enabled: false

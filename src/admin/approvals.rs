@@ -11,6 +11,7 @@ use super::change::{Change, Edit};
 use super::ledger::Entry;
 use super::roles::requests::{self, RoleRequest};
 use super::session::Session;
+use super::withdrawals::Approver;
 use super::{AdminError, delegation, people};
 use crate::domain::approval::ApprovalState;
 use crate::domain::audit::Actor;
@@ -247,9 +248,11 @@ impl Change for Decide {
             }
         }
         let (approver, reason) = (edit.person().to_string(), edit.reason().map(str::to_owned));
-        let sql = "INSERT INTO ql3.approval_decisions (approval_id, state, decided_by, reason) VALUES ($1, $2, $3, $4)";
-        edit.session.execute(sql, &[&id, &state.as_str(), &approver, &reason]).await?;
         let shift = found.role_request.clone().filter(|_| grants);
+        let (right, until) = Approver::of(edit, &found.project.parse()?).await?;
+        let sql = "INSERT INTO ql3.approval_decisions (approval_id, state, decided_by, reason, approver, approver_until, login) \
+                   VALUES ($1, $2, $3, $4, $5, $6, CASE WHEN $3 = 'system:db:' || session_user THEN session_user END)";
+        edit.session.execute(sql, &[&id, &state.as_str(), &approver, &reason, &right, &until]).await?;
         edit.entries.push(found.entry(action, json!({"state": state, "decided_by": approver})));
         let decided = get(&edit.session, id, None).await?;
         if let Some(request) = shift {

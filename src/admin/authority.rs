@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::roles::Terms;
 use super::session::Session;
 use super::{AdminError, people};
-use crate::authn::{Authenticator, PresentedCredential};
+use crate::authn::{Authenticator, PresentedCredential, Recalled};
 use crate::domain::facts::{FactQuery, Facts};
 use crate::domain::identity::Identity;
 use crate::domain::reason::Reason;
@@ -38,6 +38,7 @@ pub enum Caller {
 #[derive(Clone)]
 pub(super) struct Delegate {
     identity: Identity,
+    pub recalled: Recalled,
     held: Option<Terms>,
     is_administrator: bool,
 }
@@ -92,11 +93,8 @@ impl Caller {
                 let identity = principal.identity().clone();
                 let held = decision.grant().map(|grant| Terms { role: grant.role, expires_at: grant.expires_at });
                 let is_administrator = decision.reason() == Reason::PortalAdministrator;
-                Ok((
-                    identity.actor.subject.clone(),
-                    "admin:portal",
-                    Some(Delegate { identity, held, is_administrator }),
-                ))
+                let (subject, recalled) = (identity.actor.subject.clone(), principal.to_recall(request.call.source));
+                Ok((subject, "admin:portal", Some(Delegate { identity, recalled, held, is_administrator })))
             }
         }
     }
@@ -109,7 +107,7 @@ impl FactSource for &Session {
 }
 
 impl Session {
-    async fn facts_for(&self, query: FactQuery) -> Result<Facts, AdminError> {
+    pub(super) async fn facts_for(&self, query: FactQuery) -> Result<Facts, AdminError> {
         let found = self.bounded(lookup::in_transaction(self.client(), query)).await?;
         found.ok_or_else(|| AdminError::Failed("the lookup gave no row".into()))
     }

@@ -127,6 +127,10 @@ pub(super) async fn commit<C: Change>(order: Order<'_>, change: C) -> Result<Out
         }
     };
     edit.write_entries().await?;
+    if edit.effect == Effect::Changed {
+        super::withdrawals::of_lapsed_approvers(&mut edit).await?;
+        edit.write_entries().await?;
+    }
     if let Some(replay) = &replay {
         replay.remember(&edit.session, serde_json::to_value(&record)?).await?;
     }

@@ -111,6 +111,9 @@ pub struct Usage {
     pub subject: Option<Subject>,
     /// Any of subject, key, operation and project, with commas. By default, subject.
     pub by: Option<String>,
+    /// Leave out the followed requests that the backend failed.
+    #[serde(default)]
+    pub exclude_failed: bool,
 }
 
 impl Usage {
@@ -121,7 +124,12 @@ impl Usage {
         let [since, until] = [self.since, self.until].map(|moment| moment.map(|moment| moment.resolve(now)));
         let by = self.by.as_deref().unwrap_or("subject").split(',').map(|word| word.trim().parse());
         let (by, project, subject) = (by.collect::<Result<_, Invalid>>()?, self.project.clone(), self.subject.clone());
-        let counts = reviews::largest_usage(&audit, UsageQuery { by, since, until, project, subject }, limit).await;
+        let counts = reviews::largest_usage(
+            &audit,
+            UsageQuery { by, since, until, project, subject, exclude_failed: self.exclude_failed },
+            limit,
+        )
+        .await;
         audit.close().await;
         counts
     }

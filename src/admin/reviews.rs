@@ -139,6 +139,7 @@ pub struct UsageQuery {
     pub until: Option<Timestamp>,
     pub project: Option<ProjectId>,
     pub subject: Option<Subject>,
+    pub exclude_failed: bool,
 }
 
 /// Exact counts of admitted requests, or else a refusal. Needs the primary.
@@ -152,7 +153,12 @@ pub async fn largest_usage(audit: &Audit, query: UsageQuery, limit: Option<u16>)
     let until = query.until.unwrap_or(now);
     let since = query.since.or_else(|| start_of_month_before(until)).unwrap_or(until);
     let period = searched(Some(since), None, until)?;
-    let filter = Filter { project: query.project, subject: query.subject, ..Filter::during(period) };
+    let filter = Filter {
+        project: query.project,
+        subject: query.subject,
+        hides_failed: query.exclude_failed,
+        ..Filter::during(period)
+    };
     let answer = usage::count(audit, filter, &query.by, limit.map(|limit| i64::from(limit) + 1)).await?;
     if let Some(retired) = answer.archived_until {
         return Err(AdminError::Refused(format!(

@@ -12,6 +12,7 @@ use crate::domain::Invalid;
 use crate::domain::details::{Details, McpDetails};
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::result::Ending;
 use crate::domain::subject::Subject;
 use crate::domain::text::written_as_text;
 use crate::store::admin_error::AdminError;
@@ -38,6 +39,10 @@ pub struct Filter {
     pub hides_handshakes: bool,
     /// Leaves out what the gate admitted to the portal, unless an operation is asked for.
     pub hides_portal: bool,
+    /// Only followed requests that ended so.
+    pub result: Option<Ending>,
+    /// Leaves out the followed requests that the backend failed.
+    pub hides_failed: bool,
 }
 
 /// A path parameter's value, written `NAME=VALUE`.
@@ -86,7 +91,10 @@ impl Filter {
             self.project.as_ref().map(ProjectId::as_str),
             self.operation.as_ref().map(OperationId::as_str).or(self.hides_portal.then_some("")),
             // The indexes know a reason only by its outcome.
-            self.outcome.or(self.reason.map(Reason::outcome)).map(Outcome::as_str),
+            self.outcome
+                .or(self.reason.map(Reason::outcome))
+                .or(self.result.map(|_| Outcome::Allowed))
+                .map(Outcome::as_str),
             self.reason.map(Reason::as_str),
             self.key.as_ref().map(KeyId::as_str),
         ];
@@ -101,7 +109,25 @@ impl Filter {
         }
         parameters.push((&details, Type::TEXT_ARRAY));
         parameters.extend_from_slice(further);
-        audit.rows(plan, sql, &parameters).await
+        audit.rows(plan, &sql.replace("{results}", &self.condition_on_results()), &parameters).await
+    }
+
+    /// Written out only where it is asked for, since PostgreSQL makes no join of a condition that is behind an OR.
+    fn condition_on_results(&self) -> String {
+        let has_result = |test: &str| {
+            format!(
+                "EXISTS (SELECT FROM (SELECT (details #>> '{{result,event_id}}')::uuid AS of_request \
+                         FROM ql3.security_audit_events WHERE outcome = 'result' AND ($1 IS NULL OR occurred_at >= $1) \
+                           AND details #>> '{{result,outcome}}' {test}) ended WHERE of_request = event_id)"
+            )
+        };
+        let is_followed = "outcome = 'allowed' AND (details ? 'followed' OR reasons = '{approval_granted}')";
+        let ended = self.result.map(|ending| match ending {
+            Ending::Unknown => format!("AND {is_followed} AND NOT {}", has_result("<> 'unknown'")),
+            _ => format!("AND {is_followed} AND {}", has_result(&format!("= '{ending}'"))),
+        });
+        let not_failed = self.hides_failed.then(|| format!(" AND NOT {}", has_result("= 'failed'")));
+        ended.into_iter().chain(not_failed).collect()
     }
 
     /// What a row's details must contain. It is built as the gate builds it, so a long value is cut alike.

@@ -66,16 +66,7 @@ impl KeyVerifier {
             self.report_unknown_pepper(stored);
             return Err(Reason::PepperUnknown.into());
         }
-        // The audit then shows who has yet to take up the new secret.
-        let version = stored.version - i32::from(former.is_some());
-        let authentication_id = format!("api_credential:{}:{version}", stored.id).into();
-        let actor = Actor { subject: stored.subject.clone(), authentication_id };
-        Ok(Identity {
-            key_project: stored.project.clone(),
-            key_expires_at: former.map(|former| former.ends_at).or(stored.expires_at),
-            key_bounds: stored.bounds.clone(),
-            ..Identity::new(actor, CredentialKind::ApiKey)
-        })
+        Ok(identity_of(stored, former))
     }
 
     fn report_unknown_pepper(&self, stored: &StoredKey) {
@@ -90,7 +81,21 @@ impl KeyVerifier {
     }
 }
 
-fn check_alive(stored: &StoredKey, facts: &Facts, source: Option<IpAddr>) -> Result<(), Reason> {
+/// Of whoever holds the key's secret, or else its `former` one.
+pub(super) fn identity_of(stored: &StoredKey, former: Option<&FormerSecret>) -> Identity {
+    // The audit then shows who has yet to take up the new secret.
+    let version = stored.version - i32::from(former.is_some());
+    let authentication_id = format!("api_credential:{}:{version}", stored.id).into();
+    let actor = Actor { subject: stored.subject.clone(), authentication_id };
+    Identity {
+        key_project: stored.project.clone(),
+        key_expires_at: former.map(|former| former.ends_at).or(stored.expires_at),
+        key_bounds: stored.bounds.clone(),
+        ..Identity::new(actor, CredentialKind::ApiKey)
+    }
+}
+
+pub(super) fn check_alive(stored: &StoredKey, facts: &Facts, source: Option<IpAddr>) -> Result<(), Reason> {
     if stored.state == GrantState::Revoked {
         Err(Reason::KeyRevoked)
     } else if stored.expires_at.is_some_and(|end| end <= facts.read_at) {

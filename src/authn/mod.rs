@@ -6,6 +6,7 @@
 
 mod api_key;
 pub mod oidc;
+mod recalled;
 mod static_tokens;
 
 use std::hash::{Hash, Hasher};
@@ -36,6 +37,7 @@ use crate::domain::subject::{Subject, SubjectType};
 use crate::mcp::resource::Resource;
 use api_key::KeyVerifier;
 use oidc::{FetchCounts, OidcVerifier, VerifiedToken};
+pub use recalled::Recalled;
 use static_tokens::StaticTokens;
 
 /// A caller whose credential is good. The fields are private, so that no caller can be admitted
@@ -210,7 +212,9 @@ impl Authenticator {
             ),
             Presented::Identified(identity) => (identity.clone(), None),
         };
-        check_subject(facts).and_then(|()| check_sign_out(token.as_deref(), facts)).map_err(|reason| Rejection {
+        check_subject(facts)
+            .and_then(|()| token.as_ref().map_or(Ok(()), |it| check_sign_out(it.issued_at(), facts)))
+            .map_err(|reason| Rejection {
             reason,
             proven: Some(RefusedIdentity { subject: identity.actor.subject.clone(), key: None }),
         })?;
@@ -225,9 +229,9 @@ fn identify_peer(name: &str) -> Result<Identity, Reason> {
     Ok(Identity::new(actor, CredentialKind::Peer))
 }
 
-fn check_sign_out(token: Option<&VerifiedToken>, facts: &Facts) -> Result<(), Reason> {
-    match token.zip(facts.person.as_ref().and_then(|person| person.signed_out_at)) {
-        Some((token, signed_out_at)) if token.issued_at() <= signed_out_at => Err(Reason::TokenSignedOut),
+fn check_sign_out(issued_at: Timestamp, facts: &Facts) -> Result<(), Reason> {
+    match facts.person.as_ref().and_then(|person| person.signed_out_at) {
+        Some(signed_out_at) if issued_at <= signed_out_at => Err(Reason::TokenSignedOut),
         _ => Ok(()),
     }
 }

@@ -37,15 +37,18 @@ pub struct Args {
     /// Only this subject's requests
     #[arg(long, value_name = "TYPE:ID")]
     subject: Option<Subject>,
+    /// Leave out the followed requests that the backend failed: 5xx, or a tool's error
+    #[arg(long)]
+    exclude_failed: bool,
     #[command(flatten)]
     format: FormatOptions,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        let Self { by, since, until, project, subject, format } = self;
+        let Self { by, since, until, project, subject, exclude_failed, format } = self;
         let mut columns: Vec<_> = by.iter().map(|dimension| dimension.as_str()).collect();
-        let asked = Usage { since, until, project, subject, by: Some(columns.join(",")) };
+        let asked = Usage { since, until, project, subject, exclude_failed, by: Some(columns.join(",")) };
         columns.push("requests");
         let request = ApiRequest::to(Search::Usage, &asked);
         let counts =

@@ -107,7 +107,7 @@ impl Permission {
 }
 
 /// The kind of credential that a caller showed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum CredentialKind {
     ApiKey,
     /// A token of the single sign-on issuer.

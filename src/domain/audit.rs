@@ -48,7 +48,7 @@ pub struct Versions {
     pub binding: Option<i32>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct RequestId(String);
 
 impl RequestId {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::access::Role;
 use super::group::GroupId;
 use super::identifier::KeyId;
+use super::result::{Closed, RequestResult};
 use super::subject::Subject;
 use crate::rules::Judged;
 
@@ -51,6 +52,13 @@ pub struct Details {
     pub acts_for: Option<Subject>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<Reload>,
+    /// Its result will have a row, if it is seen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub followed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Box<Closed>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Box<RequestResult>>,
 }
 
 impl Details {

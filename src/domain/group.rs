@@ -33,6 +33,10 @@ impl GroupId {
     pub fn id(&self) -> &str {
         &self.0
     }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or("", |(_, name)| name)
+    }
 }
 
 impl FromStr for GroupId {
@@ -82,6 +86,21 @@ impl Groups {
 
     pub fn contains(&self, group: &GroupId) -> bool {
         self.as_slice().binary_search(group).is_ok()
+    }
+}
+
+/// As the issuer, and then the names.
+impl serde::Serialize for Groups {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let issuer = self.as_slice().first().and_then(|group| group.id().split(':').next());
+        (issuer.unwrap_or_default(), Vec::from_iter(self.as_slice().iter().map(GroupId::name))).serialize(serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Groups {
+    fn deserialize<D: serde::Deserializer<'de>>(written: D) -> Result<Self, D::Error> {
+        let (issuer, names) = <(String, Vec<String>)>::deserialize(written)?;
+        Ok(Self::new(&issuer, names.iter().map(String::as_str)))
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Identity {
 }
 
 /// How the subject came by its type.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Typing {
     Stated,
     /// Its token's issuer has no `subject_type`, so it is called a user.
@@ -80,7 +80,7 @@ impl Identity {
 }
 
 /// What a token's groups amount to at the console.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Standing {
     /// In an allowed group, and in a write group where those are set.
     Writer,

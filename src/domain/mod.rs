@@ -34,6 +34,7 @@ pub mod properties;
 pub mod quota;
 pub mod reason;
 pub mod requirement;
+pub mod result;
 mod role;
 pub mod secret;
 pub mod session;

@@ -13,7 +13,7 @@ use super::issuer::Issuer;
 use super::subject::{Subject, SubjectType};
 
 /// What a good token says of the person behind it.
-#[derive(Debug, Hash)]
+#[derive(Debug, Clone, Hash, Serialize, Deserialize)]
 pub struct ClaimedPerson {
     pub id: Box<str>,
     /// The user whose roles cap this agent, and that user's groups.

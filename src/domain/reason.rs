@@ -9,6 +9,8 @@ vocabulary!(Outcome, "an outcome" {
     AuthenticationRejected = "authentication_rejected",
     AuthenticationUnavailable = "authentication_unavailable",
     AuthorizationUnavailable = "authorization_unavailable",
+    /// No decision: what became of a request that was followed.
+    Result = "result",
 });
 
 macro_rules! reasons {
@@ -155,6 +157,12 @@ reasons! {
             "the MCP session belongs to another subject",
         McpSessionsExhausted = "mcp_sessions_exhausted":
             "the subject has too many MCP sessions that could be live",
+        StreamClosed = "stream_closed":
+            "an open request lost the right that had admitted it",
+    }
+    Result {
+        RequestEnded = "request_ended":
+            "a followed request ended",
     }
     ApprovalRequired {
         AgentActionRequiresApproval = "agent_action_requires_approval":

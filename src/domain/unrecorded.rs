@@ -30,6 +30,7 @@ pub struct Unrecorded {
 
 impl Unrecorded {
     pub const NO_ROUTE: &str = "the registry has no such route";
+    pub const NO_ROUTE_FOR_STREAM: &str = "the registry has no such route, for what may be a stream";
     pub const NO_SERVICE: &str = "the check names a service that no registry file has";
     pub const NOT_KEPT: &str = "*";
 

@@ -6,12 +6,14 @@ use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
 use super::check::Check;
+use super::follow::Ticket;
 use crate::authn::Principal;
 use crate::domain::access::Role;
 use crate::domain::facts::Facts;
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::result::{Cause, Closing};
 use crate::domain::unrecorded::Unrecorded;
 use crate::registry::{Unrouted, portal};
 use crate::store::audit_log::{AllowReceipt, Recorded};
@@ -87,6 +89,7 @@ pub struct Admission {
     pub listing: Option<String>,
     /// Tells the portal the address of a key that is bound to some.
     pub address_voucher: Option<String>,
+    pub(super) ticket: Option<Box<Ticket>>,
 }
 
 impl Admission {
@@ -103,7 +106,8 @@ impl Admission {
             !principal.identity().key_bounds.from.is_empty() && portal::endpoint(&request.resolved.route).is_some();
         let source = request.call.source.filter(|_| is_asked);
         let address_voucher = source.and_then(|source| request.rules.authenticator.vouch_for(&request.offered, source));
-        Self { principal, decision, receipt, operation, project, listing, address_voucher }
+        let ticket = Ticket::of(request, &principal, &decision, &receipt);
+        Self { principal, decision, receipt, operation, project, listing, address_voucher, ticket }
     }
 
     pub fn principal(&self) -> &Principal {
@@ -171,10 +175,20 @@ impl Refusal {
         }
     }
 
+    /// What a new request would get.
+    pub fn for_closing(closing: Closing) -> Self {
+        match closing {
+            Closing::Refused(reason) => Self::for_reason(reason).unwrap_or(Self::Forbidden),
+            Closing::Other(Cause::RouteRemoved | Cause::RuleChanged) => Self::Forbidden,
+            Closing::Other(Cause::GateStopping | Cause::RightUnconfirmed) => Self::AuthorizationUnavailable,
+            Closing::Other(Cause::TooManyOpen) => Self::Overloaded,
+        }
+    }
+
     /// `None` for a reason that allows.
     pub fn for_reason(reason: Reason) -> Option<Self> {
         match reason.outcome() {
-            Outcome::Allowed => None,
+            Outcome::Allowed | Outcome::Result => None,
             Outcome::Denied if matches!(reason, Reason::McpMessageInvalid | Reason::McpArgumentUnlisted) => {
                 Some(Self::InvalidRequest)
             }

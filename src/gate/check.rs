@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::follow::Kind;
 use super::request::Request;
 use super::slots::Slot;
 use super::unrecorded::Unwritten;
@@ -85,6 +86,7 @@ impl Check {
         }
         event.details.role = decision.granted_role().filter(|role| role.is_custom());
         event.details.acts_for = facts.acts_for().map(|it| it.person.clone());
+        event.details.followed = decision.allows() && Kind::of(self, false).is_some();
         (event.actor, event.versions) = (Some(principal.identity().actor.clone()), decision.versions());
         self.unwritten.note(&event);
         event

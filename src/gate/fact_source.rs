@@ -51,7 +51,10 @@ impl FactSource for CacheOrLookup<'_> {
         let key = cache.key(credential, &query);
         let (facts, origin, term) = match self.may_use_cache.then(|| cache.get(key, &query)).flatten() {
             Some((facts, watch)) => (facts, Origin::Cache(watch), database.term()),
-            None => Box::pin(self.gate.look_up(self.share, &query)).await?,
+            None => {
+                let (facts, position, term) = Box::pin(self.gate.look_up(self.share, &query)).await?;
+                (facts, Origin::Lookup(position), term)
+            }
         };
         self.found = Some(Found { query, key, origin, term });
         Ok(facts)
@@ -59,7 +62,7 @@ impl FactSource for CacheOrLookup<'_> {
 }
 
 impl Gate {
-    async fn look_up(&self, share: Share, query: &FactQuery) -> Result<(Facts, Origin, Term), Reason> {
+    pub(super) async fn look_up(&self, share: Share, query: &FactQuery) -> Result<(Facts, Position, Term), Reason> {
         loop {
             let (term, started) = (self.database.term(), Instant::now());
             let mut found = self.lookup.facts_for(share, query.clone()).await;
@@ -70,7 +73,7 @@ impl Gate {
             // If the primary changed meanwhile, the facts may be the old one's.
             if !term.is_over() {
                 let (facts, position) = found.map_err(|_| Reason::DatabaseUnavailable)?;
-                return Ok((facts, Origin::Lookup(position), term));
+                return Ok((facts, position, term));
             }
         }
     }

@@ -8,6 +8,7 @@ use crate::domain::identifier::OperationId;
 use crate::domain::mcp_session::{InSession, Step};
 use crate::domain::reason::Reason;
 use crate::domain::requirement::{Access, Requirement};
+use crate::mcp::Ask;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::reply::ReplyTo;
 use crate::mcp::{Malformed, Message, session};
@@ -29,6 +30,8 @@ pub struct Intent {
     pub prerequisites: Vec<Requirement>,
     /// Set for a good MCP message.
     pub mcp: Option<McpDetails>,
+    /// That message's method and what it asks for, by which it is judged again while it is open.
+    pub asked: Option<(Option<String>, Ask)>,
     /// The arguments that the route records.
     pub recorded_args: NamedValues,
     reply_to: Option<ReplyTo>,
@@ -61,6 +64,7 @@ impl Intent {
             session: InSession::default(),
             prerequisites: Vec::new(),
             mcp: None,
+            asked: None,
             recorded_args: NamedValues::default(),
             reply_to: None,
         };
@@ -115,6 +119,7 @@ impl Intent {
         }
         self.barred = demand.permissions.is_none().then_some(Reason::McpCallUnlisted);
         self.operation = demand.operation;
+        self.asked = self.barred.is_none().then(|| (message.method.clone(), message.ask.clone()));
         let unnamed = if method == "POST" { "response" } else { method };
         self.mcp =
             Some(McpDetails { method: demand.method.unwrap_or(unnamed).to_owned(), handshake: message.is_handshake() });

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::answer::Answer;
 use crate::domain::identifier::OperationId;
 use crate::domain::reason::Reason;
+use crate::domain::result::Closing;
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -51,6 +52,10 @@ pub struct AdmissionMetrics {
     waiting: Gauge,
     uses_unread: Gauge,
     waits: Family<Label, Counter>,
+    pub(super) open_requests: Gauge,
+    pub(super) results_lost: Counter,
+    closings: Family<Label, Counter>,
+    unwatched: Family<[(&'static str, String); 1], Gauge>,
     /// In the order of [`Stage`], which spares each check four lookups.
     stages: [Histogram; 4],
 }
@@ -66,6 +71,10 @@ impl AdmissionMetrics {
             waiting: Gauge::default(),
             uses_unread: Gauge::default(),
             waits: Family::default(),
+            open_requests: Gauge::default(),
+            results_lost: Counter::default(),
+            closings: Family::default(),
+            unwatched: Family::default(),
             stages: ["credential", "lookup", "audit", "total"]
                 .map(|name| stages.get_or_create_owned(&[("stage", name)])),
         };
@@ -86,6 +95,18 @@ impl AdmissionMetrics {
             "earlier_uses_unread",
             "1 while `used` waits for the audit to be read",
             metrics.uses_unread.clone(),
+        );
+        registry.register("open_requests", "Requests that this gate is following", metrics.open_requests.clone());
+        registry.register("closed_requests", "Followed requests that the gate closed", metrics.closings.clone());
+        registry.register(
+            "results_lost",
+            "Rows of followed requests that were not written",
+            metrics.results_lost.clone(),
+        );
+        registry.register(
+            "unwatched_requests",
+            "Requests of the last hour that a proxy sent no gate to follow",
+            metrics.unwatched.clone(),
         );
         registry.register("stage_seconds", "Time in each stage of a protected check", stages);
         metrics
@@ -123,6 +144,17 @@ impl AdmissionMetrics {
     pub(super) fn begin_wait(&self) -> CountedWait<'_> {
         self.waiting.inc();
         CountedWait { metrics: self, end: "client_left" }
+    }
+
+    pub(super) fn count_closing(&self, closing: Closing) {
+        self.closings.get_or_create(&[("cause", closing.as_str())]).inc();
+    }
+
+    pub(super) fn set_unwatched(&self, by_operation: Vec<(String, i64)>) {
+        self.unwatched.clear();
+        for (operation, requests) in by_operation {
+            self.unwatched.get_or_create(&[("operation", operation)]).set(requests);
+        }
     }
 
     pub(super) fn time(&self, stage: Stage, since: Instant) {

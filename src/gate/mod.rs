@@ -10,6 +10,7 @@ mod check;
 pub mod evaluate;
 mod fact_cache;
 mod fact_source;
+pub mod follow;
 mod held_request;
 pub mod intent;
 mod listing;
@@ -32,6 +33,7 @@ mod watcher;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::Notify;
 
 pub use answer::{Admission, Answer, Refusal};
@@ -41,6 +43,7 @@ use backend_credentials::BackendCredentials;
 use budget::Budgets;
 use check::Check;
 use fact_cache::FactCache;
+use follow::{Following, Pass};
 use intent::McpReply;
 use metrics::{AdmissionMetrics, Stage};
 use over_limit::OverLimit;
@@ -74,13 +77,14 @@ pub struct Rules {
     pub authenticator: Authenticator,
     pub backend_credentials: BackendCredentials,
     pub assertions: Assertions,
+    loaded_at: Timestamp,
 }
 
 impl Rules {
     /// Reads the files that the registry's `backend` fields name, and so blocks.
     pub fn new(registry: Registry, authenticator: Authenticator) -> anyhow::Result<Self> {
         let (backend_credentials, assertions) = (BackendCredentials::load(&registry)?, Assertions::load(&registry)?);
-        Ok(Self { registry, authenticator, backend_credentials, assertions })
+        Ok(Self { registry, authenticator, backend_credentials, assertions, loaded_at: Timestamp::now() })
     }
 }
 
@@ -93,6 +97,8 @@ pub struct Handling {
     pub backend_credential: Option<Secret>,
     /// Only an admitted request has one.
     pub assertion: Option<String>,
+    /// For an admitted request that is to be followed.
+    pub pass: Option<Pass>,
     /// The headers that any route of the request's service sets.
     pub mapped_headers: Vec<String>,
     /// Also where the route refused the request for its query or its project id.
@@ -119,10 +125,12 @@ pub struct Gate {
     settings: GateSettings,
     rules: RwLock<Arc<Rules>>,
     database: Database,
+    changes: Arc<Changes>,
     cache: FactCache,
     lookup: FactLookup,
     audit: AuditLog,
     tally: Tally,
+    following: Following,
     metrics: AdmissionMetrics,
     slots: Arc<Slots>,
     waiting: WaitingRoom,
@@ -152,7 +160,9 @@ impl Gate {
             rules: RwLock::new(Arc::new(rules)),
             cache: FactCache::new(changes.clone()),
             lookup: FactLookup::start(database.clone(), store_metrics),
-            audit: AuditLog::start(database.clone(), changes, store_metrics),
+            audit: AuditLog::start(database.clone(), changes.clone(), store_metrics),
+            changes,
+            following: Following::new(),
             tally: Tally::new(database.clone()),
             waiting: WaitingRoom::new(database.clone(), store_metrics),
             database,
@@ -187,9 +197,22 @@ impl Gate {
         let rules = self.rules();
         let (mut answer, mut handling) = match &line {
             Some(line) => self.route_and_answer(&rules, line, call).await,
-            None => self.refuse_unrouted(&rules.registry, None, Unrouted::Invalid("the check has no HTTP attributes")),
+            None => self.refuse_unrouted(
+                &rules.registry,
+                None,
+                false,
+                Unrouted::Invalid("the check has no HTTP attributes"),
+            ),
         };
         handling.mapped_headers = line.iter().flat_map(|line| rules.registry.mapped_headers(line)).cloned().collect();
+        if let Answer::Admitted(admission) = &mut answer
+            && let Some((ticket, line)) = admission.ticket.take().zip(line.as_ref())
+        {
+            handling.pass = Box::pin(self.issue_pass(ticket, line)).await;
+            if handling.pass.is_none() {
+                answer = Answer::Refused(Refusal::AuditUnavailable, answer.event_id());
+            }
+        }
         if let (Answer::Admitted(admission), Some(route)) = (&answer, &handling.route) {
             handling.assertion = route.backend.assertion.then(|| rules.assertions.sign(admission, route)).flatten();
             if route.backend.assertion && handling.assertion.is_none() {
@@ -213,7 +236,9 @@ impl Gate {
         }
         let resolved = match rules.registry.resolve(line) {
             Ok(resolved) => resolved,
-            Err(unrouted) => return self.refuse_unrouted(&rules.registry, Some(line), unrouted),
+            Err(unrouted) => {
+                return self.refuse_unrouted(&rules.registry, Some(line), follow::may_stream(&call.headers), unrouted);
+            }
         };
         let route = resolved.route.clone();
         let handling = self.handling(Some(route.clone()));
@@ -262,6 +287,7 @@ impl Gate {
                 || route.as_ref().is_some_and(|route| route.forward_authorization),
             backend_credential: None,
             assertion: None,
+            pass: None,
             mapped_headers: Vec::new(),
             route,
             reply_to: None,
@@ -279,6 +305,7 @@ impl Gate {
     /// Waits for the last audit writes, each of which has a deadline.
     pub async fn finish(&self) {
         self.slots.all_returned().await;
+        self.finish_following().await;
         self.tally.finish().await;
     }
 }

@@ -53,6 +53,7 @@ impl Gate {
         &self,
         registry: &Registry,
         line: Option<&RequestLine<'_>>,
+        may_stream: bool,
         unrouted: Unrouted,
     ) -> (Answer, Handling) {
         // A route that refused the request may be in shadow mode.
@@ -77,6 +78,9 @@ impl Gate {
         if let Some(line) = line.filter(|_| !handling.enforced) {
             if handling.route.is_none() {
                 (kind.host, kind.path) = (registry.host_of(line).unwrap_or_default(), shape::of(line.target));
+                if may_stream && kind.why == Unrecorded::NO_ROUTE {
+                    Unrecorded::NO_ROUTE_FOR_STREAM.clone_into(&mut kind.why);
+                }
             }
             if self.unrouted_log.is_due() {
                 let (method, path) = (shown(line.method), shown(line.target));

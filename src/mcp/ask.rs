@@ -19,7 +19,7 @@ const HANDSHAKES: &[&str] = &[
     "notifications/roots/list_changed",
 ];
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Ask {
     /// To connect, to list, and to answer the server.
     Connect,

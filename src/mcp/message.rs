@@ -34,6 +34,11 @@ pub struct Message {
 }
 
 impl Message {
+    /// As much as decides which permissions it needs.
+    pub fn outline(method: Option<String>, ask: Ask) -> Self {
+        Self { ask, method, ..Self::without_method() }
+    }
+
     pub fn read(http_method: &str, content: Content<'_>) -> Result<Self, Malformed> {
         content.refuse_upgrade()?;
         let message = match http_method {

@@ -10,6 +10,7 @@ mod message;
 pub mod reply;
 pub mod resource;
 pub mod session;
+pub mod tool_answer;
 
 pub use ask::Ask;
 pub use message::Message;

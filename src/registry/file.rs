@@ -73,6 +73,8 @@ mapping!(RouteEntry, "a route" {
     mcp: McpEntry,
     max_body: String,
     approval_ignores: Vec<Text>,
+    follow: bool,
+    close_at_token_expiry: bool,
     credentials: Vec<Spanned<CarrierEntry>>,
     cors_origins: Vec<Text>,
     backend: BackendEntry,

@@ -340,6 +340,8 @@ fn route(&(name, method, path, who, endpoint): &Row, administrators: &Administra
         mcp: None,
         approval_ignores: Default::default(),
         max_body: Default::default(),
+        follow: Default::default(),
+        close_at_token_expiry: Default::default(),
         credentials: Default::default(),
         cors_origins: Default::default(),
         backend: Default::default(),

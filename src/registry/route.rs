@@ -7,6 +7,7 @@ use super::fields::approval_ignores::ApprovalIgnores;
 use super::fields::audit::AuditOptions;
 use super::fields::backend::BackendOptions;
 use super::fields::cors_origins::CorsOrigins;
+use super::fields::follow::{CloseAtTokenExpiry, Follow};
 use super::fields::max_body::MaxBody;
 use super::fields::mcp::McpRules;
 use super::fields::path_allows::PathAllows;
@@ -42,6 +43,8 @@ pub struct Route {
     /// It has no effect unless the route reads bodies.
     pub max_body: MaxBody,
     pub approval_ignores: ApprovalIgnores,
+    pub follow: Follow,
+    pub close_at_token_expiry: CloseAtTokenExpiry,
     pub credentials: Carriers,
     pub cors_origins: CorsOrigins,
     pub backend: BackendOptions,
@@ -109,9 +112,12 @@ impl Route {
             audit: _,
             cors_origins: _,
             max_body: _,
+            follow,
+            close_at_token_expiry,
         } = self;
         (access, query, mcp, credentials, backend)
             == (&other.access, &other.query, &other.mcp, &other.credentials, &other.backend)
+            && (*follow, *close_at_token_expiry) == (other.follow, other.close_at_token_expiry)
             && (*forward_authorization, *shadow) == (other.forward_authorization, other.shadow)
             && self.has_params_of(other)
             && *approval_ignores == other.approval_ignores
@@ -162,6 +168,8 @@ impl Route {
             .with(&self.mcp)
             .with(&self.max_body)
             .with(&self.approval_ignores)
+            .with(&self.follow)
+            .with(&self.close_at_token_expiry)
             .with(&self.audit)
             .with(&self.credentials)
             .with(&self.cors_origins)

@@ -196,6 +196,7 @@ impl<'f> Checker<'f, '_> {
         let mcp = scope.read(&entry.mcp);
         let max_body = scope.read(&entry.max_body);
         let approval_ignores = scope.read(&entry.approval_ignores);
+        let (follow, close_at_token_expiry) = (scope.read(&entry.follow), scope.read(&entry.close_at_token_expiry));
         let credentials = scope.read(&entry.credentials);
         let cors_origins = scope.read(&entry.cors_origins);
         let backend: BackendOptions = scope.read(&entry.backend);
@@ -223,6 +224,8 @@ impl<'f> Checker<'f, '_> {
             mcp,
             max_body,
             approval_ignores,
+            follow,
+            close_at_token_expiry,
             credentials,
             cors_origins,
             backend,

@@ -10,6 +10,7 @@ use crate::domain::headers::{Headers, is_like, strip_like};
 use crate::domain::identity_field::IdentityField;
 use crate::domain::session::{self, COOKIE};
 use crate::domain::subject::SubjectType;
+use crate::gate::follow::KIND_HEADER;
 use crate::gate::{Admission, Answer, Handling};
 use crate::registry::fields::backend::{ASSERTION_HEADER, BackendOptions, HeaderSource};
 
@@ -64,6 +65,7 @@ impl<'a> HeaderChanges<'a> {
         }
         let credential = handling.backend_credential.as_ref();
         changes.set.extend(credential.map(|value| (AUTHORIZATION, value.expose().into())));
+        changes.set.extend(handling.pass.as_ref().map(|pass| (KIND_HEADER, pass.kind.into())));
         changes.remove.retain(|name| !changes.set.iter().any(|(set, _)| set == name));
         changes
     }

@@ -5,6 +5,7 @@ mod check;
 mod coalescing;
 #[cfg(test)]
 mod costly_inputs;
+mod follow;
 mod headers;
 mod health;
 mod incoming;
@@ -48,6 +49,7 @@ use crate::store::pg::database::Database;
 use crate::support::shutdown::StopSignals;
 use check::CheckService;
 use coalescing::Coalescing;
+use follow::FollowService;
 use health::Health;
 use intake::{Intake, MAX_MESSAGE_BYTES};
 use listener::Limits;
@@ -92,8 +94,10 @@ pub async fn serve(settings: ServeSettings) -> anyhow::Result<()> {
 
     // Unready first, then GOAWAY, then the last audit writes.
     health.start_draining();
+    gate.drain_open_requests(settings.drain);
     signals.drain(stop, settings.drain).await;
     gate.end_waits();
+    gate.drain_open_requests(Duration::ZERO);
     go_away.cancel();
     drop(timeout(settings.gate.check_timeout + CLOSE_GRACE, grpc).await);
     gate.finish().await;
@@ -120,6 +124,7 @@ fn assemble(settings: &Arc<ServeSettings>, hangups: Signal) -> anyhow::Result<Op
     tokio::spawn(gate.clone().report_tallies());
     tokio::spawn(gate.clone().keep_people_noted());
     tokio::spawn(gate.clone().watch_permissions());
+    tokio::spawn(gate.clone().watch_open_requests());
     backend_files::follow(gate.clone(), &mut metrics);
     webhook::start(settings.webhook.clone(), gate.clone(), database.clone(), &mut metrics)?;
     Ok(Ops { health: Health::new(database.clone(), settings.gate.mode), gate, database, store_metrics, metrics })
@@ -144,6 +149,7 @@ async fn serve_grpc(
         // those would cost everyone else the connection.
         .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .add_service(FollowService(service.gate.clone()))
         .add_service(Intake::new(AuthorizationServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES)))
         .add_service(health.into_service());
     let go_away = go_away.cancelled_owned();

@@ -18,6 +18,7 @@ use super::{mcp_refusal, rate_limit, refusal_page};
 use crate::domain::carrier::{STAND_IN_PROTOCOL, WEBSOCKET_PROTOCOL};
 use crate::domain::headers::{Headers, strip_like};
 use crate::domain::identity_field::IdentityField::{self, EventId, SubjectId};
+use crate::gate::follow::TICKET_FIELD;
 use crate::gate::{Answer, Handling, Refusal};
 use crate::registry::Route;
 
@@ -39,6 +40,10 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
         }
     };
     response.dynamic_metadata.take_if(|_| !handling.backend().metadata);
+    if let Some(pass) = handling.pass.as_ref().filter(|_| matches!(answer, Answer::Admitted(_))) {
+        let value = Some(Value { string_value: Some(pass.ticket.clone().into()) });
+        response.dynamic_metadata.get_or_insert_default().fields.push(Field { key: TICKET_FIELD.into(), value });
+    }
     response
 }
 

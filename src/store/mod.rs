@@ -6,6 +6,7 @@ pub mod audit_log;
 pub mod batch;
 pub mod bootstrap;
 pub mod changes;
+pub mod following;
 pub mod lookup;
 pub mod metrics;
 pub mod permission_uses;

@@ -14,6 +14,7 @@ mod demo;
 mod diagnose;
 mod envoy;
 mod faults;
+mod following;
 mod grpc_tls;
 mod harness;
 mod image;

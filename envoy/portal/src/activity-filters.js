@@ -6,6 +6,7 @@ import { el } from "../../shared/src/dom.js";
 import { checkbox, field, form, input, select, submitButton } from "../../shared/src/forms.js";
 import { icon } from "../../shared/src/icons.js";
 import { segments } from "./parts.js";
+import { RESULTS } from "./results.js";
 import { withoutSecrets } from "./tokens.js";
 import { momentText, OUTCOMES, visible } from "./words.js";
 
@@ -21,6 +22,7 @@ const FILTERS = {
   subject: ["Subject", "agent:assistant"],
   operation: ["Operation", "run.list"],
   outcome: ["Outcome"],
+  result: ["Result"],
   reason: ["Reason", "key_revoked"],
   key: ["Key", "billing-prod"],
   source_ip: ["Address", "203.0.113.9"],
@@ -31,6 +33,9 @@ const FILTERS = {
 };
 /** These add rows that are otherwise left out. */
 const SWITCHES = ["handshakes", "portal"];
+
+/** @type {Record<string, typeof OUTCOMES>} */
+const CHOICES = { outcome: OUTCOMES, result: RESULTS };
 
 /** @returns {Query} */
 export function filtersInAddress() {
@@ -95,9 +100,9 @@ export function editFilters({ dialogs }) {
  */
 function controlFor(name, example) {
   if (SWITCHES.includes(name)) return Object.assign(checkbox(choice(name) === "true"), { value: "true" });
-  if (name !== "outcome") return input(choice(name), { placeholder: `e.g. ${example}` });
+  if (!Object.hasOwn(CHOICES, name)) return input(choice(name), { placeholder: `e.g. ${example}` });
   /** @type {[string, string][]} */
-  const outcomes = Object.entries(OUTCOMES).map(([value, [label]]) => [value, label]);
+  const outcomes = Object.entries(CHOICES[name]).map(([value, [label]]) => [value, label]);
   return select([["", "Any"], ...outcomes], choice(name));
 }
 
@@ -107,7 +112,7 @@ function controlFor(name, example) {
  */
 function valueText(name, value) {
   if (SWITCHES.includes(name)) return "shown";
-  if (name === "outcome" && Object.hasOwn(OUTCOMES, value)) return OUTCOMES[value][0];
+  if (Object.hasOwn(CHOICES[name] ?? {}, value)) return CHOICES[name][value][0];
   const isMoment = (name === "since" || name === "until") && value.endsWith("Z") && Date.parse(value);
   return isMoment ? momentText(value) : visible(value);
 }

@@ -10,6 +10,7 @@ import { openChange } from "./change.js";
 import { eventList } from "./events.js";
 import { createFeed, LIVE_SECONDS, livePanel } from "./feed.js";
 import { facts, link } from "./parts.js";
+import { resultText } from "./results.js";
 import { shiftReview } from "./shifts.js";
 import { keyOfCredential } from "./tokens.js";
 import { code, DAY_MS, momentText, stateBadge, subjectName, visible } from "./words.js";
@@ -36,13 +37,20 @@ export function review(context, id) {
       project ||= (scope.managesAny && (await api.get(["events", id]).catch(unlessLasting))?.project_id) || "-";
       // A request for a role is also open to its approvers, who need no role in the project.
       const isManaged = project !== "-" && scope.manages(project);
-      return await api.get(isManaged ? within(project, "approvals", id) : ["approvals", id, "review"]);
+      const approval = await api.get(isManaged ? within(project, "approvals", id) : ["approvals", id, "review"]);
+      const use = isManaged && approval.used_by && (await api.get(["events", approval.used_by]).catch(unlessLasting));
+      return { ...approval, result: use ? use.result : undefined };
     } catch (error) {
       throw isLasting(error) ? Object.assign(/** @type {Error} */ (error), { message: NOT_FOUND }) : error;
     }
   }
 
-  const feed = createFeed(signal, read, ({ state }) => state !== "pending" && state !== "granted");
+  const feed = createFeed(
+    signal,
+    read,
+    ({ state, result }) =>
+      state !== "pending" && state !== "granted" && !(result?.outcome === "unknown" && result.duration_ms === null),
+  );
   const panel = livePanel(feed, LIVE_SECONDS, (approval) => {
     if (approval.role_request) return shiftReview(context, approval, approval.role_request);
     if (!before.hasChildNodes()) fill(before, justBefore(context, approval));
@@ -108,6 +116,7 @@ function verdict(context, approval) {
       "success",
       `Approved ${decision}`,
       link("activity", { project, event: usedBy }, "It was let through once."),
+      approval.result && [" ", resultText(approval.result)],
     );
   if (state === "expired") return notice("info", `Approved ${decision}It expired before it was used.`);
   if (state === "withdrawn") return notice("info", `Approved ${decision}${withdrawal(approval)}`);

@@ -9,6 +9,7 @@ import { card, empty, whenLoaded } from "../../shared/src/panels.js";
 import { dataTable } from "../../shared/src/table.js";
 import { changeText } from "./history.js";
 import { copyButton, facts, link } from "./parts.js";
+import { resultBadge, resultText } from "./results.js";
 import { keyOfCredential } from "./tokens.js";
 import { clockText, code, dayText, momentText, muted, outcomeBadge, subjectName, visible } from "./words.js";
 
@@ -140,6 +141,11 @@ function explained({ scope }, event) {
 
   const list = facts([
     ["Outcome", verdictOf(event)],
+    ["Result", event.result && resultText(event.result)],
+    [
+      "Closed request",
+      details.closed && link("activity", { project, event: details.closed.event_id }, code(details.closed.event_id)),
+    ],
     ["Reason", code(event.reasons.join(", "))],
     ["Subject", subject ? linked("activity", { subject }, subjectName(subject)) : subjectName(subject)],
     ["Operation", linked("activity", { operation }, code(operation))],
@@ -185,11 +191,18 @@ function actionOf({ operation_id: operation, details }) {
 }
 
 /** @param {AuditEvent} event */
-function verdictOf({ outcome, enforced, details }) {
+function verdictOf({ outcome, enforced, details, result }) {
   if (details?.change) return badge("Change", "info");
-  return enforced
-    ? outcomeBadge(outcome)
-    : el("span", { class: "verdicts" }, outcomeBadge(outcome), " ", badge("Shadow"));
+  const verdict = details?.closed ? resultBadge("closed") : outcomeBadge(outcome);
+  const isNews = result && result.outcome !== "succeeded" && result.outcome !== "unknown";
+  const notes = [isNews && resultBadge(result.outcome), !enforced && badge("Shadow")].filter(Boolean);
+  return notes.length
+    ? el(
+        "span",
+        { class: "verdicts" },
+        [verdict, ...notes].flatMap((it) => [it, " "]),
+      )
+    : verdict;
 }
 
 /** @param {AuditEvent} event */

@@ -1,4 +1,4 @@
-// The audit's last seal, and what shadow mode lets through that enforcing would refuse.
+// The audit's last seal, unwatched streams, and what shadow mode lets through that enforcing would refuse.
 
 import { linkTo } from "../../shared/src/address.js";
 import { badge, sentence } from "../../shared/src/controls.js";
@@ -35,6 +35,11 @@ export function healthView({ api, scope }) {
     const hint = "Routes where the gate records its decision, but lets every request through.";
     return [
       el("section", { class: "card", "aria-label": "Seal" }, panel(sealReport)),
+      el(
+        "section",
+        { class: "card", "aria-label": "Streams" },
+        panel((health) => streamReport(health, project)),
+      ),
       card({ title: "Shadow mode", hint, aside }, shadow),
     ];
   };
@@ -64,6 +69,36 @@ function sealReport({ seal, now }) {
       : status("success", ["The audit was sealed ", timeAgo(seal.covers_until)], proof),
     el("div", { class: "padded seal" }, details),
   ];
+}
+
+/**
+ * @param {Health} health
+ * @param {string} project
+ */
+function streamReport({ unwatched }, project) {
+  if (!unwatched.length)
+    return status("success", "No stream went unwatched in the last hour", ["A revocation closes what is open."]);
+  const table = dataTable({
+    label: "Unwatched streams",
+    rows: unwatched,
+    columns: [
+      { label: "Operation", cell: (row) => code(row.operation_id) },
+      ...projectColumn(project),
+      {
+        label: "Unwatched",
+        numeric: true,
+        cell: (row) => `${formatCount(row.unwatched)} of ${formatCount(row.requests)}`,
+      },
+    ],
+  });
+  const advice = [
+    "A proxy did not send these to the gate, so a revocation does not close them. Run ",
+    code("tollbook envoy-config"),
+    " again, or set the chart's ",
+    code("followRequests"),
+    ".",
+  ];
+  return [status("warning", "Streams went unwatched in the last hour", advice), table];
 }
 
 /**

@@ -45,6 +45,17 @@
  * @property {boolean} enforced
  * @property {Details} [details]
  * @property {string} explanation
+ * @property {Result} [result]
+ */
+
+/**
+ * @typedef {object} Result
+ * @property {string} outcome
+ * @property {number | null} status
+ * @property {number | null} grpc_status
+ * @property {boolean | null} tool_error
+ * @property {number | null} duration_ms
+ * @property {string} [closed_because]
  */
 
 /**
@@ -62,6 +73,7 @@
  * @property {string} [session]
  * @property {{ id: string, approver?: string }} [approval]
  * @property {Change} [change]
+ * @property {{ event_id: string }} [closed]
  */
 
 /**
@@ -104,6 +116,7 @@
  * @property {string} now
  * @property {{ number: number, covers_until: string, hash: string } | null} seal
  * @property {Activity} shadow
+ * @property {{ project_id: string | null, operation_id: string, requests: number, unwatched: number }[]} unwatched
  */
 
 /** @typedef {{ requests: number } & Record<"error" | "why" | "operation_id" | "subject" | "method" | "host" | "path", string>} Unrecorded */
@@ -137,7 +150,7 @@
 
 /**
  * @typedef {Approval & { headers: string[], body: string, terms: string[], conditions: Condition[],
- *   cannot_decide: string | null }} Review
+ *   cannot_decide: string | null, result?: Result }} Review
  */
 
 /**

@@ -83,6 +83,9 @@ spec:
   from:
     {{- range . }}
     - {group: gateway.envoyproxy.io, kind: SecurityPolicy, namespace: {{ quote . }}}
+    {{- if $.Values.followRequests }}
+    - {group: gateway.envoyproxy.io, kind: EnvoyExtensionPolicy, namespace: {{ quote . }}}
+    {{- end }}
     {{- end }}
   to:
     - {group: "", kind: Service, name: {{ include "tollbook.fullname" $ }}}

@@ -84,6 +84,7 @@ impl AccessService for AdminApi {
     async fn count_usage(&self, request: Request<proto::CountUsageRequest>) -> Reply<proto::CountUsageResponse> {
         let (client, asked) = open(request)?;
         let query = UsageQuery {
+            exclude_failed: false,
             by: asked.by.iter().map(|dimension| required("by", dimension)).collect::<Result<_, _>>()?,
             since: optional_time("since", asked.since)?,
             until: optional_time("until", asked.until)?,

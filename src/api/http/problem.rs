@@ -71,7 +71,7 @@ impl From<Reason> for Problem {
                 tracing::debug!(%reason, "the portal rejected a credential");
                 Self::new(StatusCode::UNAUTHORIZED, "unauthorized", "sign in, or send a valid API key")
             }
-            Outcome::Denied | Outcome::ApprovalRequired | Outcome::Allowed => {
+            Outcome::Denied | Outcome::ApprovalRequired | Outcome::Allowed | Outcome::Result => {
                 tracing::debug!(%reason, "the portal refused a caller");
                 Self::new(StatusCode::FORBIDDEN, "forbidden", "you may not do this; ask an owner of the project")
             }

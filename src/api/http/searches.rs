@@ -28,16 +28,19 @@ use crate::audit::export::feed::{Feed, Reach};
 use crate::audit::export::format::Format;
 use crate::audit::filter::{Filter, Param};
 use crate::audit::query::activity::{self, Activity, View};
+use crate::audit::query::explanation::{Explained, explain, explain_one};
+use crate::audit::query::search;
 use crate::audit::query::summary::{self, Summary};
 use crate::audit::query::unrecorded::Tallies;
+use crate::audit::query::unwatched::{self, Unwatched};
 use crate::audit::query::usage::Count;
-use crate::audit::query::{explanation, search};
 use crate::audit::seal::chain;
 use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::page::{DEFAULT_LIMIT, MAX_LIMIT, Page, PageRequest};
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::result::Ending;
 use crate::domain::subject::Subject;
 use crate::domain::text::Moment;
 use crate::registry::portal::Search;
@@ -112,6 +115,8 @@ struct Rows {
     /// Leave out admitted MCP messages that only connect, ping, list, cancel, close or answer the server.
     #[serde(default)]
     no_handshakes: bool,
+    /// Only followed requests with this result.
+    result: Option<Ending>,
     /// Also the portal's own admitted requests. They are always there when `key` or `operation` is given.
     #[serde(default)]
     portal: bool,
@@ -133,10 +138,13 @@ impl Rows {
             portal,
             mcp_method,
             no_handshakes,
+            result,
         } = self;
         // What a leaked key has read in the portal is part of what it touched.
         let (period, hides_portal) = (period(call, since, until)?, !portal && key.is_none());
         Ok(Filter {
+            result,
+            hides_failed: false,
             period,
             project,
             subject,
@@ -161,19 +169,6 @@ fn period(call: &Call, since: Option<Past>, until: Option<Past>) -> Result<Perio
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "Event")]
-struct Explained {
-    #[serde(flatten)]
-    event: Event,
-    /// The row, in a sentence.
-    explanation: String,
-}
-
-fn explained(event: Event) -> Explained {
-    Explained { explanation: explanation::of(&event), event }
-}
-
-#[derive(Serialize, JsonSchema)]
 struct Events {
     #[serde(flatten)]
     page: Page<Explained>,
@@ -185,7 +180,7 @@ struct Events {
 async fn events(call: &Call, filter: Filter, page: PageRequest, show: fn(Event) -> Event) -> Reply<Events> {
     let audit = call.audit().await?;
     let Page { items, next } = search::list(audit, &filter, &page).await?;
-    let page = Page { items: items.into_iter().map(show).map(explained).collect(), next };
+    let page = Page { items: explain(audit, items.into_iter().map(show).collect()).await?, next };
     Ok(Events { page, archived_until: archived::until(audit, filter.period.since).await? })
 }
 
@@ -235,9 +230,10 @@ async fn event(call: Arc<Call>, One { id }: One, _: Nothing) -> Reply<Explained>
     session.close().await;
     let administered: Vec<_> = held?.into_iter().filter(|it| it.role >= Role::Admin).map(|it| it.project_id).collect();
     let is_administered = |event: &Event| event.project_id.as_ref().is_some_and(|id| administered.contains(id));
-    match search::find(call.audit().await?, id).await {
-        Ok(event) if call.is_administrator || is_administered(&event) => Ok(explained(event)),
-        Ok(event) if is_own(&event, &call) => Ok(explained(as_its_caller_sees(event))),
+    let audit = call.audit().await?;
+    match search::find(audit, id).await {
+        Ok(event) if call.is_administrator || is_administered(&event) => Ok(explain_one(audit, event).await?),
+        Ok(event) if is_own(&event, &call) => Ok(explain_one(audit, as_its_caller_sees(event)).await?),
         Err(error) if call.is_administrator || !matches!(error, AdminError::NotFound(_)) => Err(error.into()),
         _ => {
             let message = "no such event is yours or your projects'; check the id, or ask an admin of its project";
@@ -262,10 +258,13 @@ struct Layout {
     /// Leave the last column, `details`, out of CSV.
     #[serde(default)]
     no_details: bool,
+    /// Add the results of followed requests, each as a row of its own.
+    #[serde(default)]
+    results: bool,
 }
 
 /// An export that is too large is refused, since a truncated file would look complete.
-async fn export(call: Arc<Call>, rows: Rows, Layout { format, no_details }: Layout) -> Reply<Content> {
+async fn export(call: Arc<Call>, rows: Rows, Layout { format, no_details, results }: Layout) -> Reply<Content> {
     let kind = match format {
         Format::Jsonl => "application/jsonl",
         Format::Csv => "text/csv; charset=utf-8",
@@ -273,6 +272,7 @@ async fn export(call: Arc<Call>, rows: Rows, Layout { format, no_details }: Layo
     let (filter, audit) = (rows.filter(&call)?, call.audit().await?);
     let mut feed = Feed::open(audit, filter, None, Reach::Visible).await?;
     let (mut parts, mut rows) = (vec![format.heading(!no_details).map_err(Problem::failed)?], 0);
+    feed.with_results |= results;
     loop {
         let batch = feed.next(audit).await?;
         parts.push(format.rows(&batch.events, !no_details).map_err(Problem::failed)?.into_boxed_slice().into());
@@ -329,6 +329,8 @@ struct Health {
     shadow: Activity,
     /// The same as `shadow.unrecorded`.
     unrecorded: Tallies,
+    /// The operations whose streams a proxy did not let the gate follow, in the last hour.
+    unwatched: Vec<Unwatched>,
 }
 
 // Its count of rows is left out, since that tells of other projects.
@@ -343,8 +345,9 @@ struct LastSeal {
 async fn health(call: Arc<Call>, Scope { since, project }: Scope, effort: Effort) -> Reply<Health> {
     let seal = chain::head(call.audit().await?).await?;
     let seal = seal.map(|seal| LastSeal { number: seal.number, covers_until: seal.covers_until, hash: seal.hash });
+    let unwatched = unwatched::list(call.audit().await?, project.as_ref()).await?;
     let shadow = count(&call, Rows { since, project, ..Rows::default() }, effort, View::Shadow).await?;
-    Ok(Health { now: call.now, seal, unrecorded: shadow.unrecorded.clone(), shadow })
+    Ok(Health { now: call.now, seal, unrecorded: shadow.unrecorded.clone(), shadow, unwatched })
 }
 
 async fn usage(call: Arc<Call>, asked: Usage, _: Nothing) -> Reply<Review<Count>> {

@@ -15,6 +15,7 @@ use crate::audit::event::{Event, Period, Position};
 use crate::audit::filter::Filter;
 pub use crate::audit::scan::Batch;
 use crate::audit::{horizon, scan};
+use crate::domain::reason::Outcome;
 use crate::store::admin_error::AdminError;
 
 /// How far a feed reads.
@@ -36,6 +37,8 @@ pub struct Cursor {
 
 pub struct Feed {
     filter: Filter,
+    /// Readers that count on one line for each decision must meet no other kind.
+    pub with_results: bool,
     position: Option<Position>,
     /// Only a feed of settled rows has one.
     rewinder: Option<Rewinder>,
@@ -61,7 +64,14 @@ impl Feed {
         after: Option<Position>,
         reach: Reach,
     ) -> Result<Self, AdminError> {
-        let mut feed = Self { filter, position: after, rewinder: None, pass: None, retired_until: None };
+        let mut feed = Self {
+            with_results: filter.outcome == Some(Outcome::Result),
+            filter,
+            position: after,
+            rewinder: None,
+            pass: None,
+            retired_until: None,
+        };
         if after.is_some() {
             // "An hour ago" moves on while a reader is stopped.
             feed.filter.period.since = None;
@@ -120,6 +130,7 @@ impl Feed {
         if let Some(rewinder) = &mut self.rewinder {
             batch.events.retain(|event| rewinder.deliver(event.position()) && !unmatched.contains(&event.position()));
         }
+        batch.events.retain(|event| self.with_results || event.outcome != Outcome::Result.as_str());
         Ok(batch)
     }
 

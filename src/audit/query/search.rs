@@ -14,6 +14,8 @@ use crate::domain::page::{Page, PageRequest};
 use crate::store::admin_error::AdminError;
 
 const BEFORE: &str = "($11 IS NULL OR (occurred_at, event_id) < ($11, $12))";
+/// A result is shown with its request.
+const NO_RESULTS: &str = "(outcome <> 'result' OR $7 = 'result')";
 const NEWEST_FIRST: &str = "ORDER BY occurred_at DESC, event_id DESC";
 
 /// How many of the latest rows are read through before the search indexes are asked.
@@ -122,8 +124,10 @@ impl Search<'_> {
         order: &str,
         limit: usize,
     ) -> Result<Vec<Event>, AdminError> {
-        let sql =
-            format!("SELECT {} FROM {source} WHERE {MATCHING} AND {BEFORE} {order} LIMIT {limit}", COLUMNS.join(", "));
+        let sql = format!(
+            "SELECT {} FROM {source} WHERE {MATCHING} AND {NO_RESULTS} AND {BEFORE} {order} LIMIT {limit}",
+            COLUMNS.join(", ")
+        );
         let (time, id) = self.before.map(|before| (before.occurred_at, before.event_id)).unzip();
         let filter = Filter { period, ..self.filter.clone() };
         Event::from_rows(&filter.rows(self.audit, plan, &sql, &[(&time, Type::TIMESTAMPTZ), (&id, Type::UUID)]).await?)

@@ -16,3 +16,4 @@ AND ($9 IS NULL
 -- An admitted request's details must not hold the first of these, and any row's must hold the rest.
 AND ($10[1] IS NULL OR (outcome = 'allowed' AND details @> $10[1]::jsonb) IS NOT TRUE)
 AND ($10[2] IS NULL OR details @> ALL ($10[2:]::jsonb[]))
+{results}

@@ -99,6 +99,10 @@ impl VerifiedToken {
         self.claims.get(name).map(AsRef::as_ref)
     }
 
+    pub fn audiences(&self) -> &[Box<str>] {
+        &self.audiences
+    }
+
     pub fn has_audience(&self, audience: &str) -> bool {
         self.audiences.iter().any(|listed| is_same_audience(listed, audience))
     }

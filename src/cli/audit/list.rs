@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::FilterOptions;
 use crate::audit::archived;
-use crate::audit::event::Event;
+use crate::audit::query::explanation::{Explained, explain};
 use crate::audit::query::search;
 use crate::cli::manage::{ListOptions, failure};
 use crate::cli::{Failure, destination, output};
@@ -35,7 +35,7 @@ impl Args {
         /// Not a flattened `Page`, through which a row's details could not stay as they are written.
         #[derive(Deserialize)]
         struct Found {
-            items: Vec<Event>,
+            items: Vec<Explained>,
             next: Option<String>,
             archived_until: Option<Timestamp>,
         }
@@ -47,7 +47,7 @@ impl Args {
                 let filter = self.filter.resolve(&audit).await?;
                 let Page { items, next } = search::list(&audit, &filter, &asked).await.map_err(failure)?;
                 Found {
-                    items,
+                    items: explain(&audit, items).await.map_err(failure)?,
                     next,
                     archived_until: archived::until(&audit, filter.period.since).await.map_err(failure)?,
                 }
@@ -63,14 +63,15 @@ impl Args {
     }
 }
 
-fn table(events: &[Event]) -> io::Result<()> {
-    let cells = |event: &Event| {
+fn table(events: &[Explained]) -> io::Result<()> {
+    let cells = |Explained { event, result, .. }: &Explained| {
+        let notes = result.iter().map(|result| result.outcome.as_str()).chain((!event.enforced).then_some("shadow"));
         [
             output::time(event.occurred_at),
             output::or_dash(event.subject()),
             output::or_dash(event.project_id.as_ref()),
             event.action(),
-            format!("{}{}", event.outcome, if event.enforced { "" } else { " (shadow)" }),
+            notes.fold(event.outcome.clone(), |outcome, note| format!("{outcome} ({note})")),
             event.reasons.join(","),
             event.event_id.to_string(),
         ]

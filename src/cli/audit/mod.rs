@@ -26,6 +26,7 @@ use crate::audit::filter::{Filter, Param};
 use crate::audit::{Audit, Purpose};
 use crate::domain::identifier::{KeyId, OperationId, ProjectId};
 use crate::domain::reason::{Outcome, Reason};
+use crate::domain::result::Ending;
 use crate::domain::subject::Subject;
 use crate::registry::portal::Search;
 use crate::store::pg::connect::{Connector, Target};
@@ -125,6 +126,9 @@ struct FilterOptions {
     /// Leave out admitted MCP messages that only connect, ping, list, cancel, close or answer the server
     #[arg(long)]
     no_handshakes: bool,
+    /// Only followed requests with this result
+    #[arg(long, value_parser = one_of(Ending::ALL, Ending::as_str))]
+    result: Option<Ending>,
 }
 
 impl FilterOptions {
@@ -152,6 +156,7 @@ impl FilterOptions {
             params,
             mcp_method,
             no_handshakes,
+            result,
         } = self;
         Ok(Filter {
             period: period.resolve(audit).await?,
@@ -165,7 +170,8 @@ impl FilterOptions {
             params,
             mcp_method,
             hides_handshakes: no_handshakes,
-            hides_portal: false,
+            result,
+            ..Filter::default()
         })
     }
 }

@@ -1,10 +1,10 @@
 //! `tollbook audit show`
 
-use serde::Serialize;
 use uuid::Uuid;
 
 use crate::admin::api_request::ApiRequest;
-use crate::audit::event::{Event, exactly};
+use crate::audit::event::exactly;
+use crate::audit::query::explanation::Explained;
 use crate::audit::query::{explanation, search};
 use crate::audit::{Audit, Purpose};
 use crate::cli::manage;
@@ -30,21 +30,16 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        #[derive(Serialize)]
-        struct Shown {
-            #[serde(flatten)]
-            event: Event,
-            explanation: String,
-        }
         let request = ApiRequest::to(Search::Event, &serde_json::json!({ "id": self.event_id }));
-        let event = manage::search(request, Target::Any, async |connector| {
-            search::find(&Audit::open(connector, Purpose::Read).await?, self.event_id).await
+        let found = manage::search(request, Target::Any, async |connector| {
+            let audit = Audit::open(connector, Purpose::Read).await?;
+            explanation::explain_one(&audit, search::find(&audit, self.event_id).await?).await
         });
-        let event = event.await?;
-        let explanation = explanation::of(&event);
+        let found = found.await?;
         if self.json {
-            return Ok(output::json(&Shown { event, explanation })?);
+            return Ok(output::json(&found)?);
         }
+        let Explained { event, explanation, .. } = found;
         output::line(terminal::safe(&explanation))?;
         output::line("")?;
         let details = event.details.as_ref().map(|details| ("Details", details.get().to_owned()));

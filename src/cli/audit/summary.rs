@@ -159,7 +159,7 @@ fn unrecorded(tallies: &Tallies, ignores_filter: bool) -> io::Result<()> {
     if tallies.exceeds_period {
         output::say("These are counted in spans of time, so they include some from just outside the period.");
     }
-    if tallies.kinds.iter().any(|Tally { kind, .. }| kind.why == Unrecorded::NO_ROUTE && !kind.enforced) {
+    if tallies.kinds.iter().any(|Tally { kind, .. }| kind.why.starts_with(Unrecorded::NO_ROUTE) && !kind.enforced) {
         output::say("`tollbook routes suggest` drafts the missing routes.");
     }
     Ok(())

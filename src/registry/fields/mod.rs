@@ -8,6 +8,7 @@ pub mod audit;
 pub mod backend;
 pub mod cors_origins;
 pub mod credentials;
+pub mod follow;
 pub mod max_body;
 pub mod mcp;
 pub mod path_allows;

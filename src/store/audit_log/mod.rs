@@ -13,7 +13,7 @@ use moka::sync::Cache;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::batch::{Batcher, Claim, Share};
+use super::batch::{Batcher, Claim, Runner, Share};
 use super::changes::{Changes, Watch};
 use super::metrics::StoreMetrics;
 use super::permission_uses::{Found, Uses};
@@ -155,6 +155,7 @@ pub struct AuditLog {
     taking_turns: Lane,
     congested: Lane,
     congested_shares: Cache<Share, ()>,
+    empty: OnPrimary<Commit>,
     last_write_committed: AtomicBool,
 }
 
@@ -169,6 +170,7 @@ impl AuditLog {
             plain: lane(false),
             taking_turns: lane(true),
             congested: lane(true),
+            empty: OnPrimary::new(database.clone(), Commit { changes: changes.clone(), takes_turns: false }),
             congested_shares: Cache::builder().max_capacity(MAX_CONGESTED).time_to_live(CONGESTION).build(),
             last_write_committed: AtomicBool::new(false),
         }
@@ -187,6 +189,11 @@ impl AuditLog {
         }
         self.last_write_committed.store(recorded.is_ok(), Ordering::Relaxed);
         recorded
+    }
+
+    /// Brings the changes up to date, as a commit does, and writes nothing.
+    pub async fn catch_up(&self) -> Result<(), Unavailable> {
+        self.empty.run(self.empty.connect().await?, Vec::new()).await.map(drop)
     }
 
     pub fn is_recording(&self) -> bool {

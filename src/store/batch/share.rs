@@ -13,6 +13,8 @@ pub struct Share(u64);
 impl Share {
     /// Of all who have not shown who they are, since they could name any key or subject.
     pub const STRANGERS: Self = Self(0);
+    /// Of all the open requests that are evaluated again, which a large change sets off together.
+    pub const OPEN_REQUESTS: Self = Self(1);
 
     pub fn of(subject: &Subject) -> Self {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);

@@ -8,17 +8,19 @@ use super::Upstream;
 
 /// The filter's `grpc_service`.
 pub fn service(gates: &[Upstream], timeout: Duration) -> Value {
-    let timeout = seconds(timeout);
+    super::with_field(untimed_service("tollbook", gates, timeout), "timeout", seconds(timeout).into())
+}
+
+pub fn untimed_service(cluster: &str, gates: &[Upstream], each_try: Duration) -> Value {
     json!({
         // In a mesh, Envoy's own sidecar picks the server by the authority.
-        "envoy_grpc": { "cluster_name": "tollbook", "authority": gates.first().map(Upstream::to_string) },
-        "timeout": timeout,
+        "envoy_grpc": { "cluster_name": cluster, "authority": gates.first().map(Upstream::to_string) },
         // Only a Check that no gate has started on is sent again, so one request never leaves two audit rows.
         "retry_policy": {
             "retry_on": "connect-failure,refused-stream,reset-before-request",
             "num_retries": 3,
             // Envoy also takes max_interval, by default ten times the base, for the timeout of each try.
-            "retry_back_off": { "base_interval": "0.01s", "max_interval": timeout },
+            "retry_back_off": { "base_interval": "0.01s", "max_interval": seconds(each_try) },
         },
     })
 }

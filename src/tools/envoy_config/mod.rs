@@ -4,6 +4,7 @@ mod backend;
 mod backends;
 mod bodies;
 mod checks;
+mod follow;
 mod live;
 mod mount;
 mod pages;
@@ -108,6 +109,8 @@ impl EnvoyConfig {
             ("tollbook.authority", self.gates.first().map(Upstream::to_string).into()),
             ("tollbook.discovery", upstream::discovery(&self.gates).into()),
             ("tollbook.endpoints", upstream::endpoints("tollbook", &self.gates)),
+            ("tollbook.follow_endpoints", upstream::endpoints(follow::CLUSTER, &self.gates)),
+            ("follow_filters", follow::filters(&self.gates, check_timeout)),
             ("tollbook.tls", self.gate_tls.as_ref().map(|tls| tls::for_gates(tls, &self.gates)).transpose()?.into()),
             ("backend_clusters", clusters.into()),
         ];

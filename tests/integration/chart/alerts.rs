@@ -65,13 +65,20 @@ async fn each_alert_rises_on_its_own_trouble_and_every_metric_is_documented() {
     prometheus.expect(&["TollbookAuthenticationFlood"], async || check(&small, "wrong", 1).await).await;
 
     files.write("own", "Bearer half\nwritten");
-    let alerts = ["TollbookBackendCredentialUnusable", "TollbookBodiesNotSent", "TollbookApprovalWebhookFailing"];
+    let alerts = [
+        "TollbookBackendCredentialUnusable",
+        "TollbookBodiesNotSent",
+        "TollbookApprovalWebhookFailing",
+        "TollbookStreamsUnwatched",
+    ];
     let agent = format!("Bearer {}", agents_key(&postgres).await);
     let with_and_without_body = async || {
         for length in ["0", "5"] {
             let headers = [("authorization", agent.as_str()), ("content-length", length)];
             fussy.check(check_request("POST", "/held", &headers)).await;
         }
+        let headers = [("authorization", &*format!("Bearer {STATIC_TOKEN}")), ("accept", "text/event-stream")];
+        fussy.check(check_request("GET", "/own", &headers)).await;
     };
     prometheus.expect(&alerts, with_and_without_body).await;
 

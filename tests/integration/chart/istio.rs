@@ -1,13 +1,17 @@
 //! A real Envoy, set up as Istio sets it up from the provider entry in the chart's notes.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
+use axum::Router;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::helm::{Helm, example, provider_entry, text};
-use crate::support::{Backend, Envoy, Gate, Port, Postgres, STATIC_TOKEN, SendForReply, eventually_some, free_port};
+use crate::support::{
+    Backend, Envoy, Gate, Port, Postgres, STATIC_TOKEN, SendForReply, endless_events, eventually_some, free_port,
+};
 
 const USAGE: &str = "/v1alpha1/usage";
 
@@ -38,6 +42,42 @@ async fn a_sidecar_admits_only_what_the_gate_has_recorded() {
     gate.kill().await;
     assert_eq!(envoy.get(USAGE, STATIC_TOKEN).await.status, 503);
     assert_eq!(backend.request_count(), 1);
+}
+
+#[tokio::test]
+async fn with_the_charts_filter_a_sidecar_closes_a_revoked_stream() {
+    let (helm, args) = (Helm::offline(), ["-f", &example("istio"), "--set", "followRequests=true"]);
+    let (chart, notes) = (helm.template(&args).await, helm.notes(&args).await);
+    let patch = &chart.get("EnvoyFilter", "tollbook-orders-follow")["spec"]["configPatches"][0];
+    assert_eq!(
+        chart.get("Service", "tollbook-follow")["spec"]["selector"],
+        chart.get("Service", "tollbook")["spec"]["selector"]
+    );
+    // The model has one cluster, where Istio would make one for each Service.
+    let filter = patch["patch"]["value"].to_string().replace("||tollbook-follow.", "||tollbook.");
+    let insert = |listener: &mut Value| {
+        let filters =
+            listener["filter_chains"][0]["filters"][0]["typed_config"]["http_filters"].as_array_mut().unwrap();
+        let before = &patch["match"]["listener"]["filterChain"]["filter"]["subFilter"]["name"];
+        let place = filters.iter().position(|it| it["name"] == *before).unwrap();
+        filters.insert(place, serde_json::from_str(&filter).unwrap());
+    };
+    let (postgres, backend) = (Postgres::start().await, Backend::serving(Router::new().fallback(endless_events)).await);
+    let gate = Gate::start(&postgres.gate_variables()).await;
+    let sidecar = Sidecar::patched(&provider_entry(&notes), gate.address, backend.address, insert).await;
+    let request = sidecar.http.request("GET", USAGE).bearer_auth(STATIC_TOKEN).header("accept", "text/event-stream");
+    let stream = request.timeout(Duration::from_secs(300)).send().await.unwrap();
+    assert_eq!(stream.status(), 200);
+
+    postgres.execute("INSERT INTO ql3.identity_subjects (subject_type, subject_id, state) VALUES ('system', 'static-token', 'disabled')").await;
+
+    assert!(!stream.bytes().await.unwrap_err().is_timeout());
+
+    let args = ["-f", &example("envoy-gateway"), "--set", "followRequests=true"];
+    let chart = helm.template(&args).await;
+    let policy = &chart.get("EnvoyExtensionPolicy", "tollbook-orders-follow")["spec"];
+    assert_eq!(policy["targetRefs"], chart.get("SecurityPolicy", "tollbook-orders-check")["spec"]["targetRefs"]);
+    assert_eq!(chart.get("ReferenceGrant", "tollbook")["spec"]["from"][1]["kind"], "EnvoyExtensionPolicy");
 }
 
 pub struct Sidecar {

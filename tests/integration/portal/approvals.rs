@@ -83,3 +83,46 @@ async fn a_grant_is_withdrawn_or_used_but_never_both() {
     }
     assert!(site.stack.admin(&["history", "--limit", "100"]).await.contains("approval.withdraw"));
 }
+
+#[tokio::test]
+async fn an_unused_grant_ends_for_good_with_its_approvers_right() {
+    let site = Site::start().await;
+    let agent = site.issue(&site.olga, "shop", "agent:bot").await.token;
+    site.grant("shop", "agent:bot", "operator").await;
+    let admin = async |words: &str| site.stack.admin(&words.split(' ').collect::<Vec<_>>()).await;
+    let state = async |id: &str| text(&site.read(&agent, &format!("approvals/{id}")).await["state"]);
+    let granted_by = async |name: &str| {
+        let (id, token) = (held(&site, "shop", &agent).await, site.issuer.token_with(name, json!({"groups": [name]})));
+        site.ok(&token, "POST", &format!("projects/shop/approvals/{id}/grant"), json!({})).await;
+        id
+    };
+
+    for (name, grantee, loss) in [
+        ("a", "user:sso:a", "role grant shop user:sso:a operator"),
+        ("b", "group:sso:b", "role revoke shop group:sso:b"),
+        ("c", "user:sso:c", "subject disable user:sso:c"),
+        ("d", "user:sso:d", "subject sign-out user:sso:d"),
+        ("e", "user:sso:e", "role grant shop user:sso:e admin --expires 3s"),
+    ] {
+        site.grant("shop", grantee, "owner").await;
+        let id = granted_by(name).await;
+        site.grant("shop", grantee, "admin").await;
+        assert_eq!(state(&id).await, "granted", "{name} can still approve");
+        admin(loss).await;
+        eventually(loss, async || state(&id).await == "withdrawn").await;
+        site.grant("shop", grantee, "owner").await;
+        assert_ne!(held(&site, "shop", &agent).await, id, "{loss}");
+    }
+
+    let id = held(&site, "shop", &agent).await;
+    site.stack.postgres.execute("CREATE ROLE leaver LOGIN IN ROLE tollbook_admin").await;
+    site.stack
+        .postgres
+        .execute(&format!("ALTER ROLE leaver PASSWORD '{}'", site.stack.postgres.cluster.password))
+        .await;
+    let url = site.stack.postgres.url(Role::Admin).replacen(&format!("//{}:", Role::Admin.login()), "//leaver:", 1);
+    tollbook(&["approval", "grant", &id]).env("TOLLBOOK_DATABASE_URL", url).await.success();
+    site.stack.postgres.execute("REVOKE tollbook_admin FROM leaver").await;
+    assert_eq!(ask(&site, "shop", &agent).await.status, 403);
+    assert_eq!(state(&id).await, "withdrawn");
+}

@@ -2,10 +2,12 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
 use axum::middleware::{self, Next};
+use futures_util::FutureExt;
 use http::{HeaderMap, Method, Version};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -38,6 +40,11 @@ impl Backend {
                 version: request.version(),
                 headers: request.headers().clone(),
             });
+            let upgrade = request.headers().contains_key("upgrade").then(|| request.extensions().clone());
+            // A server that switches protocols keeps the connection, which hyper hands over through these.
+            if let Some(connection) = upgrade {
+                tokio::spawn(tokio::time::sleep(Duration::from_secs(30)).map(|()| drop(connection)));
+            }
             next.run(request)
         }));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -78,4 +85,13 @@ impl SeenRequest {
     pub fn header(&self, name: &str) -> Option<&str> {
         only_value(&self.headers, name)
     }
+}
+
+/// A handler whose event stream never ends.
+pub async fn endless_events() -> impl axum::response::IntoResponse {
+    let tick = async |()| {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Some((Ok::<_, std::convert::Infallible>("data: tick\n\n"), ()))
+    };
+    ([("content-type", "text/event-stream")], axum::body::Body::from_stream(futures_util::stream::unfold((), tick)))
 }

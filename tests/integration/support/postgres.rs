@@ -112,7 +112,7 @@ impl Postgres {
 
     /// The whole audit, oldest first. Changes made on the command line are in it too.
     pub async fn audit_rows(&self) -> Vec<AuditRow> {
-        let sql = "SELECT to_jsonb(e) FROM ql3.security_audit_events e ORDER BY occurred_at, event_id";
+        let sql = "SELECT to_jsonb(e) FROM ql3.security_audit_events e WHERE outcome <> 'result' ORDER BY occurred_at, event_id";
         let rows = self.column(sql, &[]).await;
         rows.into_iter().map(|row| serde_json::from_value(row).unwrap()).collect()
     }
@@ -123,8 +123,9 @@ impl Postgres {
         serde_json::from_value(self.value(sql, &[&event_id]).await).unwrap()
     }
 
+    /// Like [`Self::audit_rows`], it leaves out results, which are written some time after their requests.
     pub async fn audit_count(&self) -> i64 {
-        self.value("SELECT count(*) FROM ql3.security_audit_events", &[]).await
+        self.value("SELECT count(*) FROM ql3.security_audit_events WHERE outcome <> 'result'", &[]).await
     }
 
     /// Changes a setting that needs no restart, and waits until new sessions have it. `value` must

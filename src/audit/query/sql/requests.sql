@@ -7,7 +7,7 @@ requests AS NOT MATERIALIZED (
            details ->> 'source_ip' AS source_ip, NULL::text COLLATE "C" AS why,
            outcome = 'allowed' AND details @> '{"mcp": {"handshake": true}}' AS is_handshake
     FROM ql3.security_audit_events
-    WHERE {matching} AND reasons <> '{admin_change}' AND ($11 IS NULL OR enforced = $11)
+    WHERE {matching} AND NOT reasons && '{admin_change,stream_closed,request_ended}' AND ($11 IS NULL OR enforced = $11)
     UNION ALL
     SELECT requests, last_at, NULL, nullif(nullif((kind).subject, ''), '*'),
            NULL, CASE WHEN (kind).project_id NOT IN ('', '*', '{id}') THEN (kind).project_id END,

@@ -46,6 +46,9 @@ pub struct Args {
     /// Add the details to CSV, as a last column; JSON lines always have them
     #[arg(long)]
     details: bool,
+    /// Add the results of followed requests, each as a row of its own
+    #[arg(long)]
+    results: bool,
     #[command(flatten)]
     filter: FilterOptions,
     /// Go on writing rows as they are committed, skipping none, until stopped
@@ -77,6 +80,8 @@ impl Args {
         let connector = Connector::from_env(target)?;
         let audit = Audit::open(&connector, Purpose::Read).await.map_err(failure)?;
         let mut feed = Feed::open(&audit, self.filter.resolve(&audit).await?, after, reach).await.map_err(failure)?;
+        feed.with_results |= self.results;
+        let with_details = self.details || feed.with_results;
         if let Some(kept) = kept {
             feed.resume_from(kept);
         }
@@ -86,7 +91,7 @@ impl Args {
             // Before anything is written, this shows that the cursor can be kept.
             cursor::write(path, kept)?;
         }
-        let heading = self.format.heading(self.details)?;
+        let heading = self.format.heading(with_details)?;
         let (destination, heading) = match self.output {
             Some(path) => (Destination::file(path, heading)?, Vec::new()),
             None => (Destination::stdout()?, heading),
@@ -95,7 +100,7 @@ impl Args {
             feed,
             destination,
             format: self.format,
-            with_details: self.details,
+            with_details,
             must_arrive: self.follow || self.cursor_file.is_some(),
             cursor_file: self.cursor_file,
         };
@@ -112,7 +117,7 @@ impl Args {
         if self.follow || self.cursor_file.is_some() || self.output.is_some() || self.after.is_some() {
             return Err(crate::cli::destination::needs_database(portal));
         }
-        let layout = serde_json::json!({"format": self.format, "no_details": !self.details});
+        let layout = serde_json::json!({"format": self.format, "results": self.results, "no_details": !self.details && !self.results});
         let answer = portal.download(self.filter.api_request(Search::Export)?.and(&layout)).await.map_err(failure)?;
         answer.headers.get(ARCHIVED_UNTIL).and_then(|until| until.to_str().ok()).into_iter().for_each(note_archives);
         Ok(Destination::stdout()?.write(&answer.body)?)

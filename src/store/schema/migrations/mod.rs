@@ -73,4 +73,5 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/limits.sql"),
     include_str!("0003/permission_uses.sql"),
     include_str!("0003/commit.sql"),
+    include_str!("0003/following.sql"),
 ];

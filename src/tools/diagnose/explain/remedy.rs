@@ -181,6 +181,8 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         Reason::DatabaseUnavailable
         | Reason::Cancelled
         | Reason::AdminChange
+        | Reason::StreamClosed
+        | Reason::RequestEnded
         | Reason::ApprovalGranted
         | Reason::McpSessionForeign
         | Reason::McpSessionsExhausted

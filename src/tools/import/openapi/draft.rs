@@ -21,6 +21,7 @@ pub struct Draft {
     pub is_marked: bool,
     pub demand: Demand,
     pub project: Option<ProjectSource>,
+    pub streams: bool,
     pub query: Option<Vec<String>>,
 }
 

@@ -115,6 +115,7 @@ fn draft(
         is_marked: translated.is_marked,
         demand,
         project,
+        streams: operation.streams(documents),
         query: options.strict_query.then(|| query::names(root, operation, documents, notes)).flatten(),
     })
 }

@@ -15,6 +15,8 @@ use crate::support::terminal::{printable, quoted};
 const PATH_ITEM_FIELDS: [&str; 4] = ["summary", "description", "servers", "parameters"];
 /// GitHub's, the specification's and Azure's.
 const MULTI_SEGMENT_MARKS: [&str; 3] = ["x-multi-segment", "allowReserved", "x-ms-skip-url-encoding"];
+/// Within the name of a media type.
+const STREAM_MARKS: [&str; 4] = ["stream", "ndjson", "jsonl", "json-seq"];
 
 pub struct Operation {
     /// `METHOD PATH`, as the description has them.
@@ -31,6 +33,17 @@ impl Operation {
     pub fn upgrades(&self) -> bool {
         self.fields.get("responses").is_some_and(|responses| responses.get("101").is_some())
             || self.fields.text("x-kubernetes-action").as_deref() == Some("connect")
+    }
+
+    /// Whether its answer is a stream or a download, by the media types of its responses.
+    pub fn streams(&self, documents: &Documents<'_>) -> bool {
+        let responses = self.fields.node("responses").and_then(|it| documents.resolve(it).ok());
+        let responses = responses.iter().flat_map(Object::entries).filter_map(|(_, it)| documents.resolve(it).ok());
+        let contents = responses.filter_map(|response| response.get("content")?.as_object().cloned());
+        let produced =
+            self.fields.get("produces").and_then(Value::as_array).into_iter().flatten().filter_map(parse::text);
+        let mut types = contents.flat_map(|content| content.into_iter().map(|(name, _)| name)).chain(produced);
+        types.any(|name| STREAM_MARKS.iter().any(|mark| name.contains(mark)))
     }
 
     /// The path's parameters whose values, the description says, hold slashes.

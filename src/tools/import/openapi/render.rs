@@ -54,6 +54,7 @@ fn route(draft: &Draft) -> String {
         draft.demand.permission.as_ref().map(|name| ("permission", scalar(name.as_str()))),
         project,
         (!allowed.is_empty()).then(|| ("path_allows", format!("[{}]", allowed.join(", ")))),
+        (draft.streams && !draft.is_public()).then(|| ("follow", "true".to_owned())),
         draft.query.as_ref().map(|names| ("query", format!("[{}]", list(names)))),
     ];
     text += &format!("  - operation: {}\n", scalar(&draft.name));

@@ -38,6 +38,7 @@ struct Seen {
     segments: Vec<String>,
     folded_words: Vec<String>,
     requests: i64,
+    may_stream: bool,
 }
 
 /// Of the kinds of request that become one route: the service, the host, the path, and whether they write.
@@ -95,7 +96,8 @@ fn sift(registry: &Registry, kind: &Unrecorded, requests: i64, notes: &mut BTree
         }
         return None;
     }
-    if kind.why != Unrecorded::NO_ROUTE {
+    let may_stream = kind.why == Unrecorded::NO_ROUTE_FOR_STREAM;
+    if kind.why != Unrecorded::NO_ROUTE && !may_stream {
         return None;
     }
     if route_for(&kind.path).is_some() {
@@ -113,6 +115,7 @@ fn sift(registry: &Registry, kind: &Unrecorded, requests: i64, notes: &mut BTree
         segments: kind.path.strip_prefix('/')?.split('/').map(str::to_owned).collect(),
         folded_words: Vec::new(),
         requests,
+        may_stream,
     })
 }
 
@@ -147,7 +150,8 @@ fn write_route(key: &Key, seen: &[Seen], routes: &[&Route], names: &mut HashSet<
     remark += &model.map_or(" Choose its permission.".to_owned(), |(route, _)| {
         format!(" The permission is that of {}.", route.operation)
     });
-    let (path, access) = (path.to_string(), format!("permission: {permission}, {project}"));
+    let follow = if seen.iter().any(|seen| seen.may_stream) { ", follow: true" } else { "" };
+    let (path, access) = (path.to_string(), format!("permission: {permission}, {project}{follow}"));
     Some([remark, format!("  - {{ operation: {operation}, method: {method},{host} path: {path:?}, {access} }}")])
 }
 

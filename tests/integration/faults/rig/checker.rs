@@ -106,7 +106,8 @@ impl History {
         // Envoy makes the request id, so this finds a second INSERT under a new event id too.
         // A request that waits also has a row for each approval that it waited for.
         let awaited = |row: &Row| row.approval().filter(|_| row.outcome == "approval_required").map(str::to_owned);
-        let by_request = group(&self.rows, |row| (row.request_id.clone(), awaited(row)));
+        let decisions = self.rows.iter().filter(|row| row.outcome != "result" && row.details["closed"].is_null());
+        let by_request = group(decisions, |row| (row.request_id.clone(), awaited(row)));
         let repeated = by_request.into_iter().filter(|(_, rows)| rows.len() > 1);
         violations.extend(repeated.map(|((request_id, _), _)| Violation::RecordedTwice { request_id }));
         violations

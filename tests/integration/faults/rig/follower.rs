@@ -80,7 +80,7 @@ impl Follower {
 
 fn run(url: &str, files: &Scratch) -> Run {
     let cursor_written_before = cursor_written(files);
-    let mut command = tollbook(&["audit", "export", "--follow", "--cursor-file", &files.file("cursor")])
+    let mut command = tollbook(&["audit", "export", "--results", "--follow", "--cursor-file", &files.file("cursor")])
         .env("TOLLBOOK_DATABASE_URL", url)
         .into_command_appending(1, &files.path().join("export"));
     let process = Process::spawn("the follower", &mut command, &files.path().join("log"), Signal::SIGKILL).unwrap();

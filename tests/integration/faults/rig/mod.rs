@@ -15,6 +15,7 @@ mod reports;
 mod ruled;
 mod sealer;
 mod standby;
+mod streams;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ use self::load::Load;
 pub use self::pgbouncer::PgBouncer;
 use self::sealer::Sealer;
 pub use self::standby::{Standby, copy_as_standby};
+pub use self::streams::Streams;
 pub use self::traffic::{Exchange, median};
 use crate::support::local::postgres::{Cluster, DATABASE};
 use crate::support::*;

@@ -10,3 +10,4 @@ mod overload;
 mod portal;
 mod refusals;
 mod strangers;
+mod streams;

@@ -46,3 +46,4 @@ SELECT ql3.declare_rights('{admin}', 'SELECT', '{current_decisions}');
 SELECT ql3.declare_rights('{admin}', 'INSERT', '{
     approval_decisions.login, approval_decisions.approver, approval_decisions.approver_until,
     approval_withdrawals.approval_id, approval_withdrawals.withdrawn_by, approval_withdrawals.reason}');
+SELECT ql3.declare_rights('{admin}', 'UPDATE', '{approval_decisions.approver_until}');

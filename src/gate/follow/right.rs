@@ -1,0 +1,220 @@
+//! Would the gate still admit an open request? The same policy answers, on fresh facts and today's registry.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::ticket::Ticket;
+use crate::domain::access::{Permission, Role};
+use crate::domain::approval::ApprovalRule;
+use crate::domain::facts::Facts;
+use crate::domain::identifier::ProjectId;
+use crate::domain::identity::Identity;
+use crate::domain::policy::{self, Action, Decision, Seen};
+use crate::domain::reason::{Outcome, Reason};
+use crate::domain::requirement::{Access, Requirement};
+use crate::domain::result::{Cause, Closing};
+use crate::gate::check::Check;
+use crate::gate::{Gate, Rules};
+use crate::mcp::{Ask, Message};
+use crate::registry::{RequestLine, Route};
+use crate::rules::Variable;
+use crate::store::batch::Share;
+use crate::store::changes::Watch;
+
+/// What an admission rested on, beside its caller.
+#[derive(Serialize, Deserialize)]
+pub struct Basis {
+    /// The method, the host, and the target without its query's values.
+    line: [String; 3],
+    service: Option<String>,
+    destination: Option<String>,
+    /// An MCP message's method, and what it asked for.
+    message: Option<(Option<String>, Ask)>,
+    is_approved: bool,
+    role: Option<Role>,
+    /// The arguments are not kept, so a condition can only be seen to be the same.
+    conditions: Vec<[u8; 8]>,
+    /// The digest of the registry, and when its gate loaded it.
+    registry: (String, Timestamp),
+}
+
+pub(super) enum Verdict {
+    Holds(Confirmed),
+    Lost(Closing),
+    /// The database did not say.
+    Unknown,
+}
+
+pub(super) struct Confirmed {
+    watch: Option<Watch>,
+    rules: Weak<Rules>,
+    /// When the key or the grant ends.
+    pub ends: Option<Instant>,
+}
+
+/// What a request needs under one registry.
+struct Demand<'r> {
+    route: Option<&'r Route>,
+    project: Option<&'r ProjectId>,
+    requirements: Vec<Requirement>,
+}
+
+impl Basis {
+    pub(in crate::gate) fn of(request: &Check, decision: &Decision, is_approved: bool) -> Self {
+        let (intent, role) = (request.intent(), decision.grant().map(|grant| grant.role));
+        let requirements = intent.iter().flat_map(|intent| &intent.prerequisites).chain([request.requirement()]);
+        Self {
+            line: Default::default(),
+            service: None,
+            destination: None,
+            message: intent.and_then(|intent| intent.asked.clone()),
+            is_approved,
+            role,
+            conditions: requirements.flat_map(|it| conditions(it, role)).collect(),
+            registry: (request.rules.registry.digest().to_owned(), request.rules.loaded_at),
+        }
+    }
+
+    pub(super) fn note_line(&mut self, line: &RequestLine<'_>) {
+        let target = line.target.split_once('?').map_or(line.target.to_owned(), |(path, query)| {
+            let names: Vec<_> = query.split('&').filter_map(|pair| pair.split_inclusive('=').next()).collect();
+            format!("{path}?{}", names.join("&"))
+        });
+        self.line = [line.method.to_owned(), line.host.to_owned(), target];
+        (self.service, self.destination) = (line.service.map(str::to_owned), line.destination.map(str::to_owned));
+    }
+
+    fn line(&self) -> RequestLine<'_> {
+        let ([method, host, target], service, destination) =
+            (&self.line, self.service.as_deref(), self.destination.as_deref());
+        RequestLine { method, host, target, service, destination, ..RequestLine::default() }
+    }
+
+    /// During a rollout, another gate may have admitted the request by a registry that this one has yet to get.
+    fn is_newer_than(&self, rules: &Rules) -> bool {
+        self.registry.0 != rules.registry.digest() && self.registry.1 > rules.loaded_at
+    }
+
+    /// For want of that registry: the role that the caller had.
+    fn same_role(&self, ticket: &Ticket) -> Option<Requirement> {
+        let (role, name) = (self.role?, "followed".parse().ok()?);
+        let lowest_role = if role >= Role::Viewer { role } else { Role::Owner };
+        let permission = Permission::plain(name, lowest_role, true);
+        let permission = Permission { also: [role].into(), approval: Some(ApprovalRule::Never), ..permission };
+        ticket.project.as_ref().map(|_| Requirement::of_permission(permission))
+    }
+
+    fn requirements(&self, route: &Route) -> Result<Vec<Requirement>, Reason> {
+        let Access::Protected(own) = &route.access else { return Ok(Vec::new()) };
+        let mut requirements = vec![own.clone()];
+        if let Some((rules, (method, ask))) = route.mcp.as_ref().zip(self.message.as_ref()) {
+            let message = Message::outline(method.clone(), ask.clone());
+            let needed = rules.demand(&route.operation, &message).permissions.ok_or(Reason::McpCallUnlisted)?;
+            requirements.extend(needed.into_iter().cloned().map(Requirement::of_permission));
+        }
+        Ok(requirements)
+    }
+}
+
+/// A digest of each of its conditions, together with the role if they read that.
+fn conditions(requirement: &Requirement, role: Option<Role>) -> impl Iterator<Item = [u8; 8]> {
+    let all = requirement.permission().into_iter().flat_map(|permission| permission.conditions.all());
+    all.filter_map(move |condition| {
+        let role = role.filter(|_| requirement.permission().is_some_and(|it| it.conditions.reads(Variable::Role)));
+        let text = format!("{} {role:?} {}", condition.kind.field(), condition.expression.source());
+        Sha256::digest(text).first_chunk().copied()
+    })
+}
+
+impl Confirmed {
+    pub fn still_holds(&self, gate: &Gate, rules: &Arc<Rules>, now: Instant) -> bool {
+        self.watch.is_some_and(|watch| gate.changes.is_unchanged(watch))
+            && self.rules.as_ptr() == Arc::as_ptr(rules)
+            && self.ends.is_none_or(|end| now < end)
+    }
+}
+
+impl Gate {
+    pub(super) async fn evaluate_again(&self, ticket: &Ticket, rules: &Arc<Rules>) -> Verdict {
+        match self.confirm_right(ticket, rules).await {
+            Ok(confirmed) => Verdict::Holds(confirmed),
+            Err(Closing::Refused(reason))
+                if matches!(
+                    reason.outcome(),
+                    Outcome::AuthenticationUnavailable | Outcome::AuthorizationUnavailable
+                ) =>
+            {
+                Verdict::Unknown
+            }
+            Err(closing) => Verdict::Lost(closing),
+        }
+    }
+
+    async fn confirm_right(&self, ticket: &Ticket, rules: &Arc<Rules>) -> Result<Confirmed, Closing> {
+        let Ticket { basis, caller, .. } = ticket;
+        let resolved = (!basis.is_newer_than(rules)).then(|| rules.registry.resolve(&basis.line())).transpose();
+        let resolved = resolved.map_err(|_| Closing::Other(Cause::RouteRemoved))?;
+        let (demand, caller) = match &resolved {
+            Some(resolved) => {
+                let (route, issuers) =
+                    (&*resolved.route, rules.authenticator.oidc().map_or(&[][..], |it| it.issuers()));
+                let (project, requirements) = (resolved.project.as_ref(), basis.requirements(route)?);
+                if route.access == Access::Public {
+                    return Ok(Confirmed { watch: None, rules: Arc::downgrade(rules), ends: None });
+                }
+                let caller = caller.under(issuers, route.mcp_resource().map(|it| it.audience()))?;
+                (Demand { route: Some(route), project, requirements }, Cow::Owned(caller))
+            }
+            None => {
+                let requirements = basis.same_role(ticket).into_iter().collect();
+                (Demand { route: None, project: ticket.project.as_ref(), requirements }, Cow::Borrowed(caller))
+            }
+        };
+
+        let query = caller.query(demand.project);
+        let (facts, position, _) = self.look_up(Share::OPEN_REQUESTS, &query).await?;
+        let (now, identity) = (Instant::now(), caller.confirm(&facts)?);
+        let after = |end: Timestamp, now: Timestamp| Duration::try_from(end.duration_since(now)).unwrap_or_default();
+        let by_database = demand.judge(&identity, &facts, basis)?.map(|end| after(end, facts.read_at));
+        let token_ends =
+            caller.token_ends().filter(|_| demand.route.is_some_and(|route| route.close_at_token_expiry.0));
+        let by_token = token_ends.map(|end| after(end, Timestamp::now()));
+        if by_token == Some(Duration::ZERO) {
+            return Err(Reason::TokenExpired.into());
+        }
+        Ok(Confirmed {
+            watch: self.changes.watch(position, &identity.actor.subject, facts.acts_for().map(|it| &it.person), &query),
+            rules: Arc::downgrade(rules),
+            ends: by_database.into_iter().chain(by_token).min().and_then(|left| now.checked_add(left)),
+        })
+    }
+}
+
+impl Demand<'_> {
+    /// Returns when the key or a grant ends.
+    fn judge(&self, caller: &Identity, facts: &Facts, basis: &Basis) -> Result<Option<Timestamp>, Closing> {
+        let is_mcp = self.route.is_some_and(|route| route.mcp.is_some());
+        let (caller, mut until) =
+            (if is_mcp { caller.at_mcp_server() } else { Cow::Borrowed(caller) }, caller.key_expires_at);
+        for requirement in &self.requirements {
+            let action = Action { requirement, project: self.project, barred: None, seen: Seen::AT_BEST };
+            let decision = policy::decide(&caller, action, facts);
+            if !decision.allows() && !(decision.awaits_approval() && basis.is_approved) {
+                return Err(decision.reason().into());
+            }
+            if conditions(requirement, decision.grant().map(|grant| grant.role))
+                .any(|it| !basis.conditions.contains(&it))
+            {
+                return Err(Closing::Other(Cause::RuleChanged));
+            }
+            until = until.into_iter().chain(decision.until()).min();
+        }
+        Ok(until)
+    }
+}

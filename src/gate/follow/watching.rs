@@ -1,0 +1,170 @@
+//! Keeps each open request's right confirmed, and ends those that nobody can watch.
+//!
+//! One statement reads the log of changes for all of them. Only a request that is new, that a change may touch, or
+//! whose key or grant is due to end is evaluated again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+
+use super::Order;
+use super::right::{Confirmed, Verdict};
+use super::ticket::{Kind, Ticket};
+use crate::domain::result::{Cause, Closing};
+use crate::gate::Gate;
+
+const CONFIRM_INTERVAL: Duration = Duration::from_millis(400);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a stream stays open while its right cannot be confirmed. It outlasts a usual failover, and with
+/// the sweep comes to under the 10 seconds that are promised.
+const OUTAGE_GRACE: Duration = Duration::from_millis(9_500);
+/// The same, for any request whose key or grant was due to end.
+const END_GRACE: Duration = Duration::from_millis(1_500);
+/// A response that is younger may be a short one, which a stopping gate lets finish.
+const YOUNG: Duration = Duration::from_secs(1);
+const LAST_ROWS_WAIT: Duration = Duration::from_secs(3);
+/// Two statements' worth.
+const LOOKUPS_AT_ONCE: usize = 512;
+
+pub(super) struct Watched {
+    ticket: Arc<Ticket>,
+    /// Taken once it has been told to end.
+    orders: Option<oneshot::Sender<Order>>,
+    pub is_answering: bool,
+    opened_at: Instant,
+    confirmed_at: Instant,
+    confirmed: Option<Confirmed>,
+    /// In shadow mode it stays open after that, and has nothing more to confirm.
+    has_lost_right: bool,
+}
+
+impl Watched {
+    pub fn new(ticket: Arc<Ticket>, orders: oneshot::Sender<Order>) -> Self {
+        let (orders, now) = (Some(orders), Instant::now());
+        Self {
+            ticket,
+            orders,
+            is_answering: false,
+            opened_at: now,
+            confirmed_at: now,
+            confirmed: None,
+            has_lost_right: false,
+        }
+    }
+
+    /// Shadow mode closes nothing.
+    pub fn end(&mut self, closing: Closing) {
+        self.order(if self.ticket.enforced { Order::Close(closing) } else { Order::Release });
+    }
+
+    fn order(&mut self, order: Order) {
+        self.orders.take().map(|orders| orders.send(order));
+    }
+
+    fn is_open_ended(&self) -> bool {
+        match self.ticket.kind {
+            Kind::Call => false,
+            Kind::Stream => true,
+            Kind::Either => self.is_answering,
+        }
+    }
+}
+
+impl Gate {
+    /// Runs for as long as the gate does.
+    pub async fn watch_open_requests(self: Arc<Self>) {
+        tokio::join!(
+            every(CONFIRM_INTERVAL, || self.confirm_all()),
+            every(SWEEP_INTERVAL, || async { self.sweep() }),
+            self.report_arrivals(),
+        );
+    }
+
+    /// Spreads the closing of the streams over this time, so that their clients do not all come back at once.
+    pub fn drain_open_requests(&self, within: Duration) {
+        self.following.table().drained_by = Some(Instant::now() + within);
+    }
+
+    /// Waits a little for the last requests to end, and for their rows.
+    pub(in crate::gate) async fn finish_following(&self) {
+        drop(timeout(LAST_ROWS_WAIT, self.following.is_up.closed()).await);
+        self.report_last_arrivals().await;
+    }
+
+    async fn confirm_all(self: &Arc<Self>) {
+        if self.following.is_up.is_closed() {
+            // What was last known of the database will be out of date when a request comes.
+            self.following.is_up.send_replace(true);
+            return;
+        }
+        let (started, term) = (Instant::now(), self.database.term());
+        let is_up = matches!(term.contain(self.audit.catch_up()).await, Some(Ok(())));
+        self.following.is_up.send_if_modified(|was_up| std::mem::replace(was_up, is_up) != is_up);
+        if !is_up {
+            return;
+        }
+        let (rules, mut doubtful) = (self.rules(), Vec::new());
+        for (number, watched) in &mut self.following.table().watched {
+            if watched.has_lost_right
+                || watched.confirmed.as_ref().is_some_and(|it| it.still_holds(self, &rules, started))
+            {
+                watched.confirmed_at = started;
+            } else if watched.orders.is_some() {
+                doubtful.push((*number, watched.ticket.clone()));
+            }
+        }
+        let rules = &rules;
+        let confirm = |(number, ticket): (u64, Arc<Ticket>)| async move {
+            let verdict = self.evaluate_again(&ticket, rules).await;
+            let mut table = self.following.table();
+            match (table.watched.get_mut(&number), verdict) {
+                (Some(watched), Verdict::Holds(confirmed)) => {
+                    (watched.confirmed, watched.confirmed_at) = (Some(confirmed), started);
+                }
+                (Some(watched), Verdict::Lost(closing)) => {
+                    (watched.has_lost_right, watched.confirmed) = (true, None);
+                    self.record_closing(&ticket, closing);
+                    if ticket.enforced {
+                        watched.end(closing);
+                    }
+                }
+                (None, _) | (_, Verdict::Unknown) => {}
+            }
+        };
+        stream::iter(doubtful).for_each_concurrent(LOOKUPS_AT_ONCE, confirm).await;
+    }
+
+    fn sweep(&self) {
+        let (now, mut table) = (Instant::now(), self.following.table());
+        let time_left = table.drained_by.map(|end| end.saturating_duration_since(now));
+        let mut to_close = time_left.map(|left| {
+            let streams = table.watched.values().filter(|watched| watched.is_open_ended()).count();
+            streams.div_ceil(1 + (left.as_millis() / SWEEP_INTERVAL.as_millis()) as usize)
+        });
+        for watched in table.watched.values_mut() {
+            let is_overdue = watched.confirmed.as_ref().and_then(|it| it.ends).is_some_and(|end| now > end + END_GRACE);
+            if is_overdue || (watched.is_open_ended() && now > watched.confirmed_at + OUTAGE_GRACE) {
+                watched.end(Closing::Other(Cause::RightUnconfirmed));
+            } else if now < watched.opened_at + YOUNG {
+                continue;
+            } else if let (Some(count @ 1..), true) = (to_close, watched.is_open_ended()) {
+                to_close = Some(count - 1);
+                watched.end(Closing::Other(Cause::GateStopping));
+            } else if time_left == Some(Duration::ZERO) {
+                watched.order(Order::Release);
+            }
+        }
+    }
+}
+
+async fn every<F: Future<Output = ()>>(period: Duration, mut work: impl FnMut() -> F) {
+    let mut ticks = interval(period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        work().await;
+    }
+}
