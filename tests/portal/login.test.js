@@ -99,6 +99,11 @@ test("a person signs in, works with their own rights, is renewed, and signs out"
   for (const { stdout } of await Promise.all([1, 2, 3].map(() => user.run("key list")))) assert.match(stdout, /laptop/);
   assert.equal(issuer.seen.grants.filter(({ request }) => request.grant_type === "refresh_token").length, 1);
 
+  // A sign-out refuses the stored token, and a renewal brings one with the groups of now.
+  stack.tollbook("subject", "sign-out", "user:sso:linus");
+  await until(async () => (await user.run("key list")).code === 0);
+  assert.ok(issuer.seen.grants.filter(({ request }) => request.grant_type === "refresh_token").length > 1);
+
   const heard = [];
   const elsewhere = http.createServer((request, response) => response.end(String(heard.push(request.url))));
   const TOLLBOOK_URL = `http://${await listen((step) => t.after(step), elsewhere)}`;

@@ -10,17 +10,19 @@ WITH RECURSIVE givings AS NOT MATERIALIZED (
     SELECT change_id, credential_id IS NOT NULL AS is_seen FROM givings WHERE actor = ANY ($2::text[]) OR on_behalf_of = ANY ($2)
     UNION
     SELECT next.change_id, chain.is_seen AND next.credential_id IS NOT NULL
-    FROM chain JOIN givings g USING (change_id)
-    JOIN givings next ON next.actor = g.subject AND next.authentication_id = 'admin:portal' AND next.change_id > g.change_id
-    WHERE (g.project_id IS NULL OR next.project_id = g.project_id)
-      AND (g.credential_id IS NOT NULL OR (g.action = 'role.grant' AND g.after ->> 'role' IN ('admin', 'owner')))
-      AND next.changed_at < coalesce((g.after ->> 'expires_at')::timestamptz, 'infinity')
-      AND NOT EXISTS (
-          SELECT FROM ql3.api_credentials k WHERE k.credential_id = g.credential_id AND k.version > g.version
-            AND next.changed_at > CASE k.version WHEN g.version + 1 THEN coalesce(k.grace_until, k.created_at) ELSE k.created_at END)
-      AND NOT EXISTS (
-          SELECT FROM ql3.change_ledger l WHERE g.credential_id IS NULL AND l.subject = g.subject AND l.project_id = g.project_id
-            AND l.action = 'role.revoke' AND l.after -> 'role' = g.after -> 'role' AND l.change_id BETWEEN g.change_id AND next.change_id)
+    -- Each OFFSET keeps its subquery to one index, however stale the statistics are.
+    FROM chain, LATERAL (SELECT * FROM givings WHERE change_id = chain.change_id OFFSET 0) g, LATERAL (
+        SELECT least(
+            (g.after ->> 'expires_at')::timestamptz,
+            (SELECT min(CASE k.version WHEN g.version + 1 THEN coalesce(k.grace_until, k.created_at) ELSE k.created_at END)
+             FROM ql3.api_credentials k WHERE k.credential_id = g.credential_id AND k.version > g.version),
+            (SELECT min(changed_at) FROM (SELECT * FROM ql3.change_ledger WHERE subject = g.subject AND g.credential_id IS NULL OFFSET 0) l
+             WHERE l.change_id > g.change_id AND l.project_id = g.project_id AND l.action = 'role.revoke' AND l.after -> 'role' = g.after -> 'role'),
+            'infinity') AS until
+        WHERE g.credential_id IS NOT NULL OR (g.action = 'role.grant' AND g.after ->> 'role' IN ('admin', 'owner')) OFFSET 0
+    ) lasted, LATERAL (SELECT * FROM givings WHERE actor = g.subject OFFSET 0) next
+    WHERE next.authentication_id = 'admin:portal' AND next.change_id > g.change_id AND next.changed_at < lasted.until
+      AND (g.project_id IS NULL OR next.project_id = g.project_id)
 ), handed AS (
     SELECT g.*, coalesce(g.on_behalf_of, g.actor) AS giver, is_seen
     FROM (SELECT change_id, bool_or(is_seen) AS is_seen FROM chain GROUP BY 1) found JOIN givings g USING (change_id)

@@ -87,7 +87,9 @@ fn who_may(client: &Client, Addressed { route, project, .. }: &Addressed) -> Str
     let is_jwt = matches!(&client.credential, Credential::Given(token) if token.expose().starts_with("eyJ"));
     let of_jobs = ". A CI job's token only plans and applies its own project's access file, and only if its issuer \
                    has `applies_access: true`";
-    format!("it takes {who}{}", if is_jwt { of_jobs } else { "" })
+    // These are the refusals that no role explains.
+    let may_be_a_job = is_jwt && (route.endpoint.takes_a_file() || route.who == Who::Anyone);
+    format!("it takes {who}{}", if may_be_a_job { of_jobs } else { "" })
 }
 
 pub fn lost(client: &Client, request: &Addressed, error: reqwest::Error) -> AdminError {

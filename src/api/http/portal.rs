@@ -190,5 +190,6 @@ async fn read_body(endpoint: Endpoint, head: &Parts, body: Body) -> Result<Bytes
     }
     let most = if endpoint.takes_a_file() { MAX_FILE_BYTES } else { MAX_BODY_BYTES };
     let body = timeout(BODY_TIMEOUT, to_bytes(body, most)).await.ok().and_then(Result::ok);
-    body.ok_or_else(|| Invalid(format!("send a body of at most {} KiB, within 5 seconds", most / 1024)))
+    let advice = if endpoint.takes_a_file() { "; a larger access file needs a database login" } else { "" };
+    body.ok_or_else(|| Invalid(format!("send a body of at most {} KiB, within 5 seconds{advice}", most / 1024)))
 }

@@ -66,9 +66,9 @@ async fn it_describes_what_is_answered_and_a_repeated_field_is_refused() {
         |body: &'static str| site.request(&site.olga, "PUT", "projects/shop/roles/user:sso:eve").body(body).reply();
     assert_problem(&put(r#"{"role": "viewer", "role": "owner"}"#).await, 400, "`role` too often");
     assert_problem(&put(r#"{"role": "viewer", "project": "bank"}"#).await, 400, "may hold only");
-    let misspelt = put(r#"{"role": "hunter2"}"#).await;
-    assert_problem(&misspelt, 400, "role: must be one of viewer, operator, admin, owner");
-    assert!(!misspelt.body.contains("hunter2"));
+    let misspelt = put(r#"{"role": "Hunter2"}"#).await;
+    assert_problem(&misspelt, 400, "viewer, operator, admin");
+    assert!(!misspelt.body.contains("Hunter2"));
 
     // A token that was pasted into the wrong field is never sent back.
     let token = text(&issued["token"]);

@@ -21,6 +21,13 @@ async fn all_that_a_leaver_handed_out_is_found_through_any_chain_and_ended_at_on
     site.grant("shop", "user:sso:lev", "owner").await;
     site.grant("bank", "user:sso:lev", "viewer").await;
     let (lev, eve) = (site.issuer.token("lev"), site.issuer.token("eve"));
+    let (url, ca) = (&site.issuer.url, &site.issuer.ca_file);
+    let entry = format!("{{name: mcp, url: '{url}', ca_file: '{ca}', audiences: [mcp], subject_type: agent}}");
+    stack.files.write("routes.yaml", format!("{ROUTES}issuers: [{entry}]"));
+    stack.gate.signal(Signal::SIGHUP);
+    site.grant("shop", "agent:mcp:lev", "viewer").await;
+    let agent = site.issuer.token_with("lev", json!({"aud": "mcp"}));
+    eventually("Lev's agent gets in", async || status(&agent).await == 200).await;
     let own = stack.issue_key_with_id("user:sso:lev", "own").await;
     let first = issue(&lev, "first", "admin").await;
     let second = issue(&first, "second", "admin").await;
@@ -43,6 +50,7 @@ async fn all_that_a_leaver_handed_out_is_found_through_any_chain_and_ended_at_on
         [
             "own own revoke",
             "bank/user:sso:lev own revoke",
+            "shop/agent:mcp:lev own revoke",
             "shop/user:sso:lev own revoke",
             "grace saw_secret revoke",
             "second saw_secret revoke",
@@ -55,8 +63,8 @@ async fn all_that_a_leaver_handed_out_is_found_through_any_chain_and_ended_at_on
     );
     assert_eq!(site.command(root, survey).await.stdout, found.stdout);
     let found: Value = serde_json::from_str(&found.stdout).unwrap();
-    let used: Vec<_> = [0, 5, 7, 9].map(|at| found["items"][at]["last_used_at"].is_string()).into();
-    assert_eq!((used, &found["items"][5]["given_by"]), (vec![false, true, false, true], &json!("api_app:second")));
+    let used: Vec<_> = [0, 6, 8, 10].map(|at| found["items"][at]["last_used_at"].is_string()).into();
+    assert_eq!((used, &found["items"][6]["given_by"]), (vec![false, true, false, true], &json!("api_app:second")));
     assert!(site.command(olga, survey).await.failure(1).contains("a portal administrator"));
 
     let history = stack.admin(&["history"]).await;
@@ -91,9 +99,16 @@ async fn all_that_a_leaver_handed_out_is_found_through_any_chain_and_ended_at_on
         "subject offboard user:sso:lev --apply --rotate second --revoke-all --keep eves --idempotency-key k --json";
     let done: Value = serde_json::from_str(&site.command(root, apply).await.success()).unwrap();
     let rotated = text(&done["tokens"]["second"]);
-    for (token, expected) in
-        [(&lev, 401), (&own, 401), (&second, 401), (&third, 401), (&in_grace, 401), (&eve, 403), (&rotated, 200)]
-    {
+    for (token, expected) in [
+        (&lev, 401),
+        (&agent, 401),
+        (&own, 401),
+        (&second, 401),
+        (&third, 401),
+        (&in_grace, 401),
+        (&eve, 403),
+        (&rotated, 200),
+    ] {
         assert_eq!(status(token).await, expected);
     }
     // Ada keeps the role that she had from somebody else.

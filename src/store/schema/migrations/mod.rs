@@ -49,6 +49,7 @@ pub const PARTS_2: &[&str] = &[
 pub const PARTS_3: &[&str] = &[
     include_str!("0003/begin.sql"),
     include_str!("0003/ledger.sql"),
+    include_str!("0003/leaving.sql"),
     include_str!("0003/applied_lines.sql"),
     include_str!("0003/replays.sql"),
     include_str!("0003/last_uses.sql"),
