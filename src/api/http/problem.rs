@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::admin::{AdminError, Hint};
-use crate::domain::Invalid;
 use crate::domain::identifier::ProjectId;
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::subject::Subject;
+use crate::domain::{Invalid, api_key};
 use crate::gate::turns::Busy;
 use crate::registry::Resolved;
 
@@ -33,7 +33,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, error: &'static str, message: impl Into<String>) -> Self {
-        Self { status, error, message: message.into(), hint: None }
+        // A token can be a well-formed name, and a message about that name must not send it back.
+        let message = Some(message.into()).filter(|message| !api_key::appears_in(message));
+        let message = message.unwrap_or_else(|| "a field holds a whole API key, secret and all; take it out".into());
+        Self { status, error, message, hint: None }
     }
 
     pub fn no_route() -> Self {

@@ -106,7 +106,7 @@ async fn commands_print_the_same_through_the_portal_and_have_only_their_callers_
         (olga, "limit set api_app:till 1/s", 1, "it takes a portal administrator"),
         (olga, "key list --project bank", 1, "it takes an admin of project bank"),
         (&site.bea, "key revoke till", 3, "no key till in a project that you administer"),
-        (&site.bea, &format!("approval show {approval}"), 3, "in a project that you administer"),
+        (&site.bea, &format!("approval show {approval}"), 3, "there is no approval"),
         (ada, "key issue api_app:other", 2, "needs --project; you administer shop"),
         (ada, "key issue user:sso:olga --project shop", 3, "a project's keys are for its programs"),
         (root, "key import keys.csv", 1, "needs a database login"),
