@@ -24,8 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(tool.map(|name| Ask::Tool(name.to_owned())), Some(message.ask).filter(|it| matches!(it, Ask::Tool(_))));
 
     // What the approver is shown is what the server will read.
-    let mut params = parsed["params"].as_object().cloned().unwrap_or_default();
-    params.remove("_meta");
+    let params = parsed["params"].as_object().cloned().unwrap_or_default();
     let shown: Value = serde_json::from_slice(&serde_json::to_vec(&message.params).unwrap()).unwrap();
     assert_eq!(shown, Value::Object(params));
 });

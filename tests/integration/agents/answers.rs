@@ -11,11 +11,13 @@ fn accepting(scope: &str) -> Value {
 
 #[tokio::test]
 async fn after_an_approved_call_an_answer_with_content_waits_for_an_approval() {
-    let stack = Stack::builder().routes(ROUTES).start().await;
+    let routes = ROUTES.replace("prompts: db.read", "methods: {roots/list: db.drop}");
+    let stack = Stack::builder().routes(&routes).start().await;
     let agent = operator(&stack, "agent:bot").await;
     let (session, other) = (Session::open(&stack, &agent, "a").await, Session::open(&stack, &agent, "b").await);
     let answer = |id: u32, scope| json!({"id": id, "result": accepting(scope)});
 
+    assert_ran(&decided(&stack, session.send(json!({"id": 0, "result": {"roots": []}})), &["grant"]).await.0);
     assert_ran(&session.send(answer(0, "before any approved call")).await);
     let call = held(&session.call("drop_table", json!({})).await);
     stack.admin(&["approval", "grant", &call]).await;

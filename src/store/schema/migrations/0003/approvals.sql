@@ -144,8 +144,9 @@ BEGIN
     WHERE a.approval_id = id AND earlier_round IS NOT NULL;
     UPDATE ql3.approvals a SET used_by = coalesce(a.used_by, event_id), last_ran_at = moment
     WHERE a.approval_id = coalesce(earlier_round, id) AND event_id IS NOT NULL
-    RETURNING coalesce(a.follows, a.approval_id) INTO call;
-    UPDATE ql3.mcp_sessions s SET stage = 'used', approved_call = call WHERE s.session = in_session AND call IS NOT NULL;
+    -- An answer names no tool, and starts nothing that could ask a question.
+    RETURNING CASE WHEN a.tool IS NOT NULL THEN a.approval_id END INTO call;
+    UPDATE ql3.mcp_sessions s SET stage = 'used', approved_call = coalesce(call, s.approved_call) WHERE s.session = in_session;
 END
 $$;
 
