@@ -71,7 +71,9 @@ async fn a_prefix_picks_the_rules_and_the_backend_together_however_it_is_spelt()
 #[tokio::test]
 async fn real_mcp_servers_at_their_defaults_share_a_host() {
     let route = |name: &str| {
-        let mcp = format!("{{resource: 'https://mcp.test/{name}/mcp', tools: {{'*': read, drop_table: held}}}}");
+        let mcp = format!(
+            "{{resource: 'https://mcp.test/{name}/mcp', tools: {{greet: read, list_tables: read, drop_table: held}}}}"
+        );
         format!("{{operation: {name}, path: /{name}/mcp, permission: read, mcp: {mcp}}}")
     };
     let (files, ports) = (scratch(), [free_port(), free_port()]);
