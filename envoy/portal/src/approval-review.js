@@ -116,7 +116,8 @@ function verdict(context, approval) {
       "success",
       `Approved ${decision}`,
       link("activity", { project, event: usedBy }, "It was let through once."),
-      approval.result && [" ", resultText(approval.result)],
+      " ",
+      approval.result && resultText(approval.result),
     );
   if (state === "expired") return notice("info", `Approved ${decision}It expired before it was used.`);
   if (state === "withdrawn") return notice("info", `Approved ${decision}${withdrawal(approval)}`);

@@ -30,8 +30,11 @@ proptest! {
             role: "r".repeat(40).parse().ok(),
             rule: Some(format!("{}.approval_unless.8", "p".repeat(128))),
             conditions: ["require", "approval_unless"].map(|field| (field, vec!["ambiguous"; 8])).into(),
-            // A request's row never has this.
+            followed: true,
+            // A request's row never has these.
             registry: None,
+            closed: None,
+            result: None,
         };
         let json = details.to_json().unwrap();
         prop_assert!(json.len() <= MAX_BYTES, "{} bytes", json.len());

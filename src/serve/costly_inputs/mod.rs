@@ -86,6 +86,7 @@ fn headers_and_the_credentials_in_them() {
         forward_authorization: false,
         backend_credential: None,
         assertion: None,
+        pass: None,
         quotas: Vec::new(),
         mapped_headers: vec!["x-user".to_owned()],
         route: Some(route.clone()),
