@@ -10,7 +10,7 @@ use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::mcp::{self, Malformed};
 use crate::registry::RequestLine;
-use crate::rules::Judged;
+use crate::rules::{Judged, Variable};
 use crate::store::audit_log::{NeededApproval, Recorded};
 
 impl Gate {
@@ -38,6 +38,15 @@ impl Gate {
                     why,
                     "refused an MCP message",
                 );
+            }
+            _ if decision.reason() == Reason::ConditionNotMet
+                && request.content().whole() == Err(NotShownWhole::NotBuffered) =>
+            {
+                let reads_args =
+                    request.requirement().permission().is_some_and(|it| it.conditions.reads(Variable::Args));
+                if reads_args {
+                    self.log_body(request, true, NotShownWhole::NotBuffered, "a rule cannot read `args`");
+                }
             }
             (_, Some(Err(why))) if decision.awaits_approval() => {
                 self.log_body(request, *why == NotShownWhole::NotBuffered, why, "a request cannot be approved");

@@ -85,6 +85,10 @@ pub fn message(text: &Text, mistakes: &mut Mistakes) -> Option<String> {
 
 /// A mistake is placed where it is inside the expression, in the file whose text is `source`.
 pub fn expression(text: &Text, source: &str, mistakes: &mut Mistakes) -> Option<Expression> {
+    if follows_a_tag(text, source) {
+        return mistakes
+            .instead(text.defined, "YAML takes a leading `!` for a tag, and drops it; put the expression in quotes");
+    }
     let compiled =
         Expression::compile(&text.value).map_err(|it| mistakes.add_within(text, it.at, source, it.message)).ok()?;
     for (question, at) in compiled.questions() {
@@ -94,6 +98,14 @@ pub fn expression(text: &Text, source: &str, mistakes: &mut Mistakes) -> Option<
         mistakes.refer_to(&question.permission, |mistakes| mistakes.add_within(text, *at, source, unknown));
     }
     Some(compiled)
+}
+
+/// Unquoted, `!has(args.force) && b` is `b` with a tag and an anchor, and `! a` is `a`.
+fn follows_a_tag(text: &Text, source: &str) -> bool {
+    let before = text.defined.span().byte_offset().and_then(|end| source.get(..usize::try_from(end).ok()?));
+    let is_anchor_or_block = |word: &&str| word.starts_with(['&', '|', '>']);
+    let word = before.unwrap_or_default().split_whitespace().rev().find(|word| !is_anchor_or_block(word));
+    word.is_some_and(|word| word.trim_start_matches('[').starts_with('!') && word != "!!str" && !word.ends_with(','))
 }
 
 impl<'de> Deserialize<'de> for Written {

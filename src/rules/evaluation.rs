@@ -16,10 +16,10 @@ use super::expression::Expression;
 use super::functions::{ENVIRONMENT, MAX_STEPS};
 use super::json::{self, Value, map_of, text};
 use super::operators::{OURS, WRONG_TYPE};
-use super::query;
 use super::reads::{Extent, Part, Reads, Variable};
 use super::unreadable::Unreadable;
 use super::used::{self, Lately};
+use super::{kept, query};
 
 /// Steps are counted, but one step can search a whole body. This is for all of a request's rules together.
 const MAX_TIME: Duration = Duration::from_secs(1);
@@ -134,6 +134,7 @@ impl<'v> Evaluation<'v> {
         let mut context = Context::with_env(ENVIRONMENT.clone());
         context.set_variable_resolver(&scope);
         context.set_interrupt(&self.deadline);
+        kept::make_room();
         // The request's values reach code that is not ours.
         let result = catch_unwind(AssertUnwindSafe(|| context.resolve(&compiled.runnable)));
         result.unwrap_or(Err(ExecutionError::MissingArgumentOrTarget)).map_err(|error| {

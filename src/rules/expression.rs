@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use cel::IdedExpr;
+use cel::common::ast::operators::ADD;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo};
 use regex::RegexBuilder;
 
 use super::functions::{ENVIRONMENT, FUNCTIONS, Guard, OF_OPTIONALS, Pattern, replaced};
+use super::kept;
 use super::number::EXACT_WHOLE_NUMBERS;
 use super::operators::REPLACED;
 use super::reads::{Reads, Variable, text_of};
@@ -126,7 +128,15 @@ impl Compiler {
         }
         match &mut node.expr {
             Expr::Ident(name) => self.variable(id, name),
-            Expr::Select(select) => self.node(&mut select.operand, deeper),
+            Expr::Select(select) => match &select.operand.expr {
+                Expr::Ident(name)
+                    if !self.locals.contains(name) && Variable::named(name).is_some_and(|it| !it.has_fields()) =>
+                {
+                    let example = "subject.startsWith('agent:')";
+                    Err(self.mistake(id, format!("`{name}` is one value, and has no fields; use it as in {example}")))
+                }
+                _ => self.node(&mut select.operand, deeper),
+            },
             Expr::Call(call) if call.func_name == "used" => {
                 let question = Question::of(id, call).map_err(|(id, why)| self.mistake(id, why))?;
                 let at = self.mistake(call.args.first().map_or(id, |name| name.id), "").at;
@@ -177,14 +187,17 @@ impl Compiler {
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
             self.node(operand, depth)?;
             if let Some(function) = guard.function().filter(|_| !matches!(operand.expr, Expr::Literal(_))) {
-                let args = vec![std::mem::take(operand)];
-                operand.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
+                pass_through(function, operand);
             }
         }
         // CEL grows a loop's result in place only through its own `+`.
         let is_of_a_loop =
             matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'));
-        if call.func_name == "matches" {
+        if let (true, ADD, [_, IdedExpr { expr: Expr::List(added), .. }]) =
+            (is_of_a_loop, call.func_name.as_str(), call.args.as_mut_slice())
+        {
+            added.elements.iter_mut().for_each(|item| pass_through(kept::FUNCTION, item));
+        } else if call.func_name == "matches" {
             self.compile_pattern(id, call)?;
         } else if !is_of_a_loop && REPLACED.iter().any(|(operator, _)| *operator == call.func_name) {
             call.func_name = replaced(&call.func_name);
@@ -261,6 +274,11 @@ impl Compiler {
         let Mistake { at, message } = self.mistake(id, message);
         Mistake { at: self.positions.source.get(..at).and_then(|before| before.rfind(name)).unwrap_or(at), message }
     }
+}
+
+fn pass_through(function: &str, node: &mut IdedExpr) {
+    let args = vec![std::mem::take(node)];
+    node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
 }
 
 /// `line` and `column` count from 1.

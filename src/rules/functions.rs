@@ -10,7 +10,7 @@ use cel::{DeclarationError, Env, RuntimeOptions, extensions};
 use regex::Regex;
 
 use super::operators::{Outcome, REPLACED, failure, wrong_type};
-use super::{number, path};
+use super::{kept, number, path};
 
 /// Of all the loops in one expression together.
 pub const MAX_STEPS: u64 = 100_000;
@@ -117,6 +117,7 @@ pub(super) fn declare(environment: &mut Env) -> Result<(), DeclarationError> {
     add("@number", 1, |operands| Guard::Number.check(operands))?;
     add("@whole_number", 1, |operands| Guard::WholeNumber.check(operands))?;
     add(&replaced("matches"), 2, matches)?;
+    add(kept::FUNCTION, 1, kept::keep)?;
     add("path_within", 2, path_within)
 }
 

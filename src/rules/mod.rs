@@ -11,6 +11,7 @@ mod evaluation;
 mod expression;
 mod functions;
 mod json;
+mod kept;
 mod names;
 mod number;
 mod operators;

@@ -35,6 +35,10 @@ impl Variable {
         ("now", Self::Now),
     ];
 
+    pub fn has_fields(self) -> bool {
+        matches!(self, Self::Args | Self::Params | Self::Query | Self::Claims)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, variable)| *variable)
     }

@@ -159,6 +159,7 @@ fn evaluation_is_bounded_and_its_words_hold_no_value() {
     assert!(cause("args.l.all(a, true)", &list(json::MAX_VALUES)).contains("values"));
     assert_eq!(on_body("size(args.s) == 70000", &list(json::MAX_VALUES)), Verdict::True);
     assert!(cause("size(args.s.split(',')) > 0", &list(0)).contains("64 KiB"));
+    assert!(cause("size(args.l.map(a, args.s)) > 0", &list(400)).contains("would keep"));
     assert!(cause("has(args.a)", &"[".repeat(100_000)).contains("nested"));
     for rule in
         ["args[args.s] == 1", "args.s > 1", "timestamp(args.s) < now", "args.s + 1 == 1", "ip(args.s) == ip('::1')"]

@@ -82,6 +82,12 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
     assert_eq!(stack.backend.request_count(), 5);
     post(&stack, "/mcp", &agent, call("write", r#"{"path":"/sandbox/a"}"#)).await;
     assert_eq!(stack.backend.request_count(), 6);
+
+    // This Envoy was set up for another registry. A body that it withholds is never taken for an empty one.
+    let unbuffered = Envoy::start(stack.gate.address, stack.backend.address).await;
+    let withheld = unbuffered.request("POST", "/refunds").bearer_auth(&agent).body("{}").reply().await;
+    assert!(told(&withheld, "refund.require.1").contains("body buffering"), "{withheld:?}");
+    assert_eq!(stack.gate.metric("tollbook_unbuffered_bodies_total", &[]).await, 1.0);
 }
 
 #[tokio::test]

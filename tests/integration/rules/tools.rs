@@ -61,6 +61,14 @@ permissions:
   c: {role: viewer, approval_unless: 'true'}
   d: {role: viewer, require: }
   e: {role: viewer, require: args.a}
+  f: # é
+    role: viewer
+    require:
+      - !has(args.force) && args.amount < 5
+      - ! args.a
+      - !args.a &&
+        args.b
+      - subject.type == 'agent'
 routes:
   - {operation: a, method: GET, path: /a, access: console, permission: e, project: p, max_body: 17MiB}
   - {operation: b, path: /b, permission: e, project: p, mcp: {}}
@@ -71,6 +79,10 @@ tests: [{request: /a, subject: 'user:a', expect: denied}]";
         ":8:16: unknown function `startswith`",
         ":9:38: `approval_unless` has no approval to waive",
         "a rule is a CEL expression",
+        ":15:29: YAML takes a leading `!` for a tag",
+        ":16:11: YAML takes a leading `!` for a tag",
+        ":18:9: YAML takes a leading `!` for a tag",
+        "`subject` is one value",
         "would pass without the permission's `require`",
         "at most 16MiB",
         "no rule on `args`",
