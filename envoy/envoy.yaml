@@ -22,6 +22,8 @@ static_resources:
   listeners:
     - name: front
       address: ${listen}
+      # Past this, Envoy answers 413 without asking the gate. In 1.36, a route's own limit comes too late.
+      per_connection_buffer_limit_bytes: ${buffer_limit}
       filter_chains:
         - transport_socket: ${listener_tls}
           filters:

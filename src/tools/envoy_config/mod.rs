@@ -35,6 +35,7 @@ pub use self::tls::{GateTls, KeyPairFiles};
 pub use self::upstream::Upstream;
 use crate::config::oidc::OidcSettings;
 use crate::domain::approval::LONGEST_WAIT;
+use crate::registry::fields::max_body::MaxBody;
 
 const TEMPLATE: &str = include_str!("../../../envoy/envoy.yaml");
 
@@ -82,6 +83,9 @@ impl EnvoyConfig {
         let check_timeout = MIN_TIMEOUT.max(self.gate_timeout + TIMEOUT_MARGIN);
         let mounts = || self.sites.iter().flat_map(Site::mounts);
         let buffers = routes_change || mounts().any(|mount| !mount.body_rules.is_empty());
+        let sizes = mounts().flat_map(|mount| &mount.body_rules).filter_map(|rule| rule.max_body);
+        let longest_body =
+            sizes.chain(routes_change.then_some(MaxBody::LARGEST)).fold(MaxBody::default(), MaxBody::max);
         let redirects = mounts().any(|mount| mount.mends_redirects()).then(mount::redirects_filter);
         let mut clusters = self.sites.iter().map(Site::clusters).collect::<Result<Vec<_>>>()?.concat();
         let sign_in = self.sign_in.as_ref();
@@ -96,6 +100,7 @@ impl EnvoyConfig {
         let values = [
             ("admin", self.admin.map(|address| json!({ "address": socket_address(address) })).into()),
             ("listen", socket_address(self.listen)),
+            ("buffer_limit", longest_body.bytes().into()),
             ("listener_tls", self.listener_tls.as_ref().map(tls::for_listener).transpose()?.into()),
             ("trusted_hops", self.trusted_hops.into()),
             ("check_timeout", checks::seconds(check_timeout).into()),

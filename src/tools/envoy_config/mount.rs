@@ -50,12 +50,7 @@ impl Mount {
     }
 
     /// Says, on a virtual host or a route, what its checks tell the gate.
-    pub fn with_check_settings(
-        &self,
-        mut host_or_route: Value,
-        filter_buffers: bool,
-        max_body: Option<MaxBody>,
-    ) -> Value {
+    pub fn with_check_settings(&self, host_or_route: Value, filter_buffers: bool, max_body: Option<MaxBody>) -> Value {
         let service = self.service.as_deref().map(|name| ("service", name));
         let extensions = service.into_iter().chain(max_body.map(|_| ("body", "buffered")));
         let extensions: Map<_, _> = extensions.map(|(name, value)| (name.to_owned(), value.into())).collect();
@@ -65,10 +60,6 @@ impl Mount {
         }
         if let Some(max_body) = max_body {
             settings.insert("with_request_body".to_owned(), bodies::buffering(max_body));
-            // Past its own limit of 1 MiB, Envoy would answer 413 without asking the gate.
-            if max_body > MaxBody::default() {
-                host_or_route = with_field(host_or_route, "request_body_buffer_limit", (max_body.bytes() + 1).into());
-            }
         } else if filter_buffers {
             settings.insert("disable_request_body_buffering".to_owned(), true.into());
         }
