@@ -1,7 +1,7 @@
 //! Compiles one expression. CEL has no checker of its own, so this finds the mistakes that need no request.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, thread};
 
 use cel::IdedExpr;
 use cel::common::ast::operators::ADD;
@@ -17,6 +17,8 @@ use super::used::{self, Question};
 
 const MAX_BYTES: usize = 8 * 1024;
 const MAX_DEPTH: u16 = 24;
+const TOO_DEEP: &str = "this is nested too deeply; split it into several rules";
+const PARSER_STACK_BYTES: usize = 32 * 1024 * 1024;
 const MAX_PATTERN_BYTES: usize = 1024 * 1024;
 
 /// Two are equal if they are written alike.
@@ -47,12 +49,7 @@ impl Expression {
         if source.trim().is_empty() || source.len() > MAX_BYTES {
             return Err(Mistake { at: 0, message: format!("a rule is a CEL expression of 1 to {MAX_BYTES} bytes") });
         }
-        let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH);
-        let (parsed, positions) = parser.parse_with_source_info(source).map_err(|errors| {
-            let first = errors.errors.into_iter().next();
-            let ((line, column), why) = first.map(|error| (error.pos, error.msg)).unwrap_or_default();
-            Mistake { at: offset(source, line, column), message: format!("this is not CEL: {}", plainly(&why)) }
-        })?;
+        let (parsed, positions) = parse(source)?;
         let (mut runnable, mut reads) = (parsed.clone(), Reads::default());
         let mut compiler = Compiler { positions, locals: Vec::new(), patterns: Vec::new(), questions: Vec::new() };
         compiler.node(&mut runnable, 0)?;
@@ -124,7 +121,7 @@ impl Compiler {
     fn node(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), Mistake> {
         let (id, deeper) = (node.id, depth + 1);
         if depth > MAX_DEPTH {
-            return Err(self.mistake(id, "this is nested too deeply; split it into several rules"));
+            return Err(self.mistake(id, TOO_DEEP));
         }
         match &mut node.expr {
             Expr::Ident(name) => self.variable(id, name),
@@ -274,6 +271,25 @@ impl Compiler {
         let Mistake { at, message } = self.mistake(id, message);
         Mistake { at: self.positions.source.get(..at).and_then(|before| before.rfind(name)).unwrap_or(at), message }
     }
+}
+
+/// On a thread of its own, since the parser takes up to 200 KB of stack for each level, and a reload must survive it.
+fn parse(source: &str) -> Result<(IdedExpr, SourceInfo), Mistake> {
+    let parse = || ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(source);
+    let parsed = thread::scope(|scope| {
+        thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse).ok()?.join().ok()
+    });
+    let parsed = parsed.ok_or_else(|| Mistake { at: 0, message: "the CEL parser failed on this".to_owned() })?;
+    parsed.map_err(|errors| {
+        let first = errors.errors.into_iter().next();
+        let ((line, column), why) = first.map(|error| (error.pos, error.msg)).unwrap_or_default();
+        match why.contains("Recursion limit") {
+            true => Mistake { at: 0, message: TOO_DEEP.to_owned() },
+            false => {
+                Mistake { at: offset(source, line, column), message: format!("this is not CEL: {}", plainly(&why)) }
+            }
+        }
+    })
 }
 
 fn pass_through(function: &str, node: &mut IdedExpr) {

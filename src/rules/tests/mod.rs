@@ -160,6 +160,8 @@ fn evaluation_is_bounded_and_its_words_hold_no_value() {
     assert_eq!(on_body("size(args.s) == 70000", &list(json::MAX_VALUES)), Verdict::True);
     assert!(cause("size(args.s.split(',')) > 0", &list(0)).contains("64 KiB"));
     assert!(cause("size(args.l.map(a, args.s)) > 0", &list(400)).contains("would keep"));
+    let deepest = format!("{}args.s{} == 1", "int(".repeat(21), ")".repeat(21));
+    assert_eq!(on_body(&deepest, r#"{"s": "1"}"#), Verdict::True);
     assert!(cause("has(args.a)", &"[".repeat(100_000)).contains("nested"));
     for rule in
         ["args[args.s] == 1", "args.s > 1", "timestamp(args.s) < now", "args.s + 1 == 1", "ip(args.s) == ip('::1')"]
@@ -184,8 +186,8 @@ fn a_mistake_is_found_at_its_place() {
         ("args.a = 1", "= 1", "`==`"),
         ("args.a ==", "", "ends too soon"),
         ("args.id == 9007199254740993", "9007", "doubles"),
-        (&chain, "", ""),
-        (&nest, "", ""),
+        (&chain, "1+", "too deeply"),
+        (&nest, "((", "too deeply"),
     ] {
         let mistake = Expression::compile(rule).unwrap_err();
         assert!(rule[mistake.at..].starts_with(at) && mistake.message.contains(words), "{rule}: {mistake:?}");

@@ -76,7 +76,7 @@ async fn a_count_and_a_sum_are_exact_on_two_gates() {
         ("[1]", "not a number"),
         ("1.00000000000000000001", "too long"),
         ("1e400", "too large"),
-        (r#"1,"amount":2"#, "give it once"),
+        (r#"1,"amount":2"#, "given twice"),
         (r#"1,"Amount":2"#, "could be taken for"),
     ] {
         let reply = post(&stack, "/tips", &other, format!(r#"{{"amount":{amount}}}"#)).await;
