@@ -1,11 +1,13 @@
 //! The client with which Envoy signs browsers in to the console's issuer. Only the path of its secret is read.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use url::Url;
+use zeroize::Zeroizing;
 
 use super::{SettingError, env};
-use crate::support::text_file;
 
 pub const SECRET_FILE: &str = "TOLLBOOK_OIDC_SESSION_CLIENT_SECRET_FILE";
 pub const AUTHORIZATION_ENDPOINT: &str = "TOLLBOOK_OIDC_AUTHORIZATION_ENDPOINT";
@@ -22,11 +24,10 @@ pub fn client_id() -> Result<Option<String>, SettingError> {
 pub fn secret_file() -> Result<Option<PathBuf>, SettingError> {
     let Some(found) = env::setting(SECRET_FILE)? else { return Ok(None) };
     let path = PathBuf::from(found.value());
-    let (Ok(text), Ok(file)) = (text_file::read(&path, MAX_SECRET_BYTES), path.metadata()) else {
-        return Ok(Some(path));
-    };
-    let text = zeroize::Zeroizing::new(text);
-    if text.is_empty() || text.len() as u64 != file.len() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+    let mut secret = Zeroizing::new(Vec::new());
+    let is_here = path.is_file()
+        && File::open(&path).and_then(|file| file.take(MAX_SECRET_BYTES).read_to_end(&mut secret)).is_ok();
+    if is_here && (secret.is_empty() || !secret.iter().all(u8::is_ascii_graphic)) {
         return Err(found.error(
             "its file must hold the secret alone, with no line ending; write it with `printf %s SECRET >FILE`",
         ));

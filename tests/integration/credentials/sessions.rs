@@ -23,7 +23,8 @@ async fn the_gate_verifies_the_cookie_and_keeps_it_from_other_sites_and_the_back
     let (own, bearer) = (envoy.url(""), format!("Bearer {key}"));
     let socket = [("connection", "upgrade"), ("upgrade", "websocket")];
     let unsigned = format!("{}.AAAA", token.rsplit_once('.').unwrap().0);
-    let cases: &[(&str, &str, &[(&str, &str)], &str)] = &[
+    type Sent<'a> = &'a [(&'a str, &'a str)];
+    let cases: &[(&str, &str, Sent<'_>, &str)] = &[
         ("GET", &ada, &[("sec-fetch-site", "cross-site")], "200 role_grant"),
         ("POST", &ada, &[("sec-fetch-site", "same-origin")], "200 role_grant"),
         ("POST", &ada, &[("origin", &own)], "200 role_grant"),
@@ -102,6 +103,7 @@ async fn envoy_config_says_what_a_sign_in_lacks() {
         (write("").without_env(secret), secret),
         (write("").env(secret, files.write("echoed", "hunter2\n")), "printf %s"),
         (write("").env(secret, files.write("marked", "\u{feff}hunter2")), "printf %s"),
+        (write("").env(secret, files.write("utf-16", b"\xff\xfeh\0")), "printf %s"),
         (write(""), "TOLLBOOK_OIDC_TOKEN_ENDPOINT"),
         (given("--console true "), "the console would share its host"),
         (given("--portal p:80 --portal-host a.test --backend b=b:80 --host b=a.test "), "another --portal-host"),
