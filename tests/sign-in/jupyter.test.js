@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { launchBrowser } from "../console/support/browser.js";
-import { scratchDirectory, startProgram, useFixture } from "../console/support/resources.js";
+import { scratchDirectory, startProgram, until, useFixture } from "../console/support/resources.js";
 import { TOLLBOOK, newPage, passProvider, startProvider } from "./support.js";
 
 const GROUPS = { ada: ["data"], grace: ["sre"], noor: ["sre"] };
@@ -103,10 +103,15 @@ test("JupyterLab behind single sign-on: a cell, a shift, and a leaver", async (t
   await press(noor, "Approve request");
   await noor.getByText("Approved by user:sso:noor").waitFor();
   assert.match(await guide.run(), /user:sso:grace +operator/);
+  const sockets = [];
+  grace.on("websocket", (socket) => sockets.push(socket));
   await grace.reload();
   await runCell(grace);
 
+  const open = sockets.filter((socket) => socket.url().includes("/channels") && !socket.isClosed());
+  assert.ok(open.length > 0);
   assert.match(await guide.run(), /operator/);
+  await until(() => open.every((socket) => socket.isClosed()));
   assert.equal(await startKernel(grace), 401);
   await grace.goto(`${guide.site}/lab`);
   await grace.getByRole("link", { name: "Sign in again" }).click();
