@@ -126,7 +126,7 @@ fn table(rows: &[Row]) -> io::Result<()> {
 fn describe(entry: &Entry) -> String {
     let (whom, project) = (output::or_dash(entry.grantee()), output::or_dash(entry.project_id.as_ref()));
     match entry.action.split_once('.').unwrap_or_default() {
-        ("role", "create") => output::or_dash(entry.after["role"].as_str()),
+        ("role", "create") => output::or_dash(entry.after.get("role").and_then(Value::as_str)),
         ("role", "eligible") => {
             format!("{whom} in {project} {}", output::or_dash(eligibility::from_ledger(&entry.after)))
         }
@@ -138,7 +138,7 @@ fn describe(entry: &Entry) -> String {
             format!("{whom} as {} in {project}{replaced}", terms(&entry.after))
         }
         ("approval", "request") => {
-            format!("{whom} asks for {} in {project}", output::or_dash(entry.after["role"].as_str()))
+            format!("{whom} asks for {} in {project}", output::or_dash(entry.after.get("role").and_then(Value::as_str)))
         }
         ("limit", "set") => format!("{whom} to {}", limits::from_ledger(&entry.after)),
         ("project", _) => project,

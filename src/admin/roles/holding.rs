@@ -143,29 +143,28 @@ impl Held {
     /// Under the names of their columns.
     fn fields(&self) -> Value {
         let Self { terms: Terms { role, expires_at }, state, eligible_as, .. } = self;
-        let mut fields = json!({ "role": role, "state": state, "expires_at": expires_at, "eligible_as": eligible_as });
-        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        fields
+        with(Value::Null, json!({ "role": role, "state": state, "expires_at": expires_at, "eligible_as": eligible_as }))
     }
+}
+
+/// The fields of both objects, but for those that are null.
+fn with(fields: Value, more: Value) -> Value {
+    let all = [&fields, &more].into_iter().filter_map(Value::as_object).flatten();
+    all.filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.as_str(), value.clone())).collect()
 }
 
 impl NextVersion {
     fn fields(&self) -> Value {
-        let mut fields = self.after.fields();
-        if !self.keeps.is_empty() {
-            fields["keeps"] = json!(self.keeps);
-        }
-        if let Some(id) = self.approval {
-            fields["approval_id"] = json!(id);
-        }
-        fields
+        let keeps = Some(&self.keeps).filter(|keeps| !keeps.is_empty());
+        with(self.after.fields(), json!({ "keeps": keeps, "approval_id": self.approval }))
     }
 
     fn row(&self) -> Value {
-        let mut row = self.fields();
-        (row["project_id"], row["version"]) = (json!(self.project), json!(self.after.version));
-        (row["grantee_type"], row["grantee_id"]) = (json!(self.grantee.kind()), json!(self.grantee.id()));
-        row
+        let (kind, id, version) = (self.grantee.kind(), self.grantee.id(), self.after.version);
+        with(
+            self.fields(),
+            json!({ "project_id": self.project, "grantee_type": kind, "grantee_id": id, "version": version }),
+        )
     }
 
     fn entry(&self) -> Entry {

@@ -89,11 +89,11 @@ impl Change for RequestRole {
         }
         let (id, shown) = (Uuid::now_v7(), json!({"role": role, "for": length, "reason": reason}));
         let after = json!({"role": role, "eligible_as": eligible_as, "seconds": length.0.as_secs()});
-        let mut row = after.clone();
-        (row["approval_id"], row["subject"], row["reason"]) = (json!(id), json!(subject), json!(reason));
-        let sql = "SELECT ql3.open_role_request(jsonb_populate_record(NULL::ql3.role_requests, $1), $2, $3, $4, $5)";
+        let rest = json!({"approval_id": id, "subject": subject, "reason": reason});
+        let sql = "SELECT ql3.open_role_request( \
+                   jsonb_populate_record(NULL::ql3.role_requests, $1::jsonb || $2::jsonb), $3, $4, $5, $6)";
         let authentication: &str = &asker.actor.authentication_id;
-        edit.session.execute(sql, &[&row, &authentication, &project.as_str(), &operation, &shown]).await?;
+        edit.session.execute(sql, &[&after, &rest, &authentication, &project.as_str(), &operation, &shown]).await?;
         edit.entries.push(Entry {
             action: ledger::OPENS_APPROVAL.to_owned(),
             project_id: Some(project.to_string()),
