@@ -260,7 +260,7 @@ pub fn operations() -> impl Iterator<Item = String> {
 /// A route, as a client needs it.
 #[derive(Clone, Copy)]
 pub struct Address {
-    method: Method,
+    pub method: Method,
     /// Under [`ROOT`].
     pub path: &'static str,
     pub who: Who,
@@ -268,10 +268,6 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn method(&self) -> http::Method {
-        self.method.to_string().parse().unwrap_or_default()
-    }
-
     pub fn parameters(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
     }

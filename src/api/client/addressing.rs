@@ -93,7 +93,8 @@ impl Client {
 
 /// What the path does not take goes in a read's query, or else in the body.
 fn fill(route: Address, mut fields: Fields) -> Result<Addressed, AdminError> {
-    let (method, project) = (route.method(), fields.get("project").map(text));
+    let method: http::Method = route.method.to_string().parse().map_err(|_| no_route())?;
+    let project = fields.get("project").map(text);
     let mut target = format!("{}{}", portal::ROOT, route.path);
     for name in route.parameters() {
         let value = text(&fields.remove(name).ok_or_else(no_route)?);
