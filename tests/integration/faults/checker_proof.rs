@@ -62,6 +62,9 @@ async fn it_finds_each_wrong_admission_and_a_good_caller_who_was_refused() {
     let (load, stack) = (&rig.load, &rig.stack);
     load.wait_until_each_rule_is_tested().await;
     let revoked = load.revoke_one().await;
+    let can_be_swapped = "SELECT EXISTS (SELECT FROM ql3.approvals a JOIN ql3.approvals other USING (subject)
+                          WHERE a.used_by IS NOT NULL AND (other.target, other.body) <> (a.target, a.body))";
+    eventually("a used approval has another beside it", async || stack.postgres.value(can_be_swapped, &[]).await).await;
 
     // Most of this is what a failover to a standby that lagged would do.
     let undo = "
