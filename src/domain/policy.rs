@@ -15,7 +15,7 @@ use super::limit::Charge;
 use super::reason::{Outcome, Reason};
 use super::requirement::{Needs, Requirement};
 use super::subject::SubjectType;
-use crate::rules::{Condition, Judged, Kind, Shown, Variables, Verdict};
+use crate::rules::{Judged, Kind, Shown, Variable, Variables, Verdict};
 
 /// What a request asks to do.
 #[derive(Debug, Clone, Copy)]
@@ -47,6 +47,8 @@ pub struct Decision {
     reason: Reason,
     grant: Option<Grant>,
     granted_role: Option<Role>,
+    /// See [`ceiling::Lowered`].
+    unranked: Vec<Role>,
     versions: Versions,
     until: Option<Timestamp>,
     conditions: Vec<Judged>,
@@ -129,6 +131,7 @@ impl Decision {
             reason,
             grant: None,
             granted_role: None,
+            unranked: Vec::new(),
             versions: Versions::default(),
             until: None,
             conditions: Vec::new(),
@@ -179,7 +182,8 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
     let callers = || grants.iter().filter(|grant| grant.group.as_ref().is_none_or(|id| caller.groups.contains(id)));
     let highest = callers().filter(|grant| grant.holds_at(facts.read_at)).max_by_key(|grant| {
         let end = grant.expires_at.unwrap_or(Timestamp::MAX);
-        (permission.is_given_to(grant.role), grant.role, end, grant.group.is_none())
+        let is_cap = grant.role.is_custom() && caller.key_bounds.role == Some(grant.role);
+        (permission.is_given_to(grant.role), is_cap, grant.role, end, grant.group.is_none())
     });
 
     let (writes, kind) = (!permission.read_only, caller.kind());
@@ -201,10 +205,12 @@ fn by_role(caller: &Identity, permission: &Permission, project_id: Option<&Proje
     };
     let binding = highest.or_else(|| grants.iter().find(|grant| grant.group.is_none()));
     let versions = Versions { project: Some(project.version), binding: binding.map(|grant| grant.version) };
+    let (grant, unranked) = left.and_then(Result::ok).map(|it| (it.grant, it.unranked)).unzip();
     Decision {
         reason,
-        grant: left.and_then(Result::ok).or_else(|| highest.cloned()),
+        grant: grant.or_else(|| highest.cloned()),
         granted_role: highest.map(|grant| grant.role),
+        unranked: unranked.unwrap_or_default(),
         versions,
         until: None,
         conditions: Vec::new(),
@@ -227,16 +233,30 @@ fn by_conditions(mut decision: Decision, caller: &Identity, permission: &Permiss
         Seen::Supposed { is_waived } => is_waived,
         Seen::Request(shown) => {
             let subject = caller.actor.subject.to_string();
-            let role = decision.grant.as_ref().map(|grant| grant.role.to_string()).unwrap_or_default();
             let project = action.project.map_or("", ProjectId::as_str);
-            let variables = Variables { shown, subject: &subject, role: &role, project };
-            let evaluation = LazyCell::new(|| conditions.evaluation(variables));
-            let mut verdict = |it: &Condition| match it.kind {
-                Kind::Amount => evaluation.amount(&it.expression).map(|it| amount = it).err().unwrap_or(Verdict::True),
-                Kind::Require | Kind::ApprovalUnless => evaluation.verdict(&it.expression),
+            let Some(told) = decision.grant.as_ref().map(|grant| [grant.role]) else {
+                return Decision::without_grant(Reason::PolicyCorrupt);
             };
+            let is_unranked = !decision.unranked.is_empty() && conditions.reads(Variable::Role);
+            let roles = if is_unranked { decision.unranked.as_slice() } else { told.as_slice() };
             let apply = conditions.all().iter().filter(|it| is_held || it.kind != Kind::ApprovalUnless);
-            decision.conditions = apply.map(|it| Judged { condition: it.clone(), verdict: verdict(it) }).collect();
+            let mut judged: Vec<_> = apply.map(|it| Judged { condition: it.clone(), verdict: Verdict::True }).collect();
+            let mut largest: Option<f64> = None;
+            for role in roles {
+                let variables = Variables { shown, subject: &subject, role: role.as_str(), project };
+                let evaluation = LazyCell::new(|| conditions.evaluation(variables));
+                for Judged { condition, verdict } in judged.iter_mut().filter(|it| it.verdict == Verdict::True) {
+                    *verdict = match condition.kind {
+                        Kind::Amount => {
+                            let found = evaluation.amount(&condition.expression);
+                            largest = largest.into_iter().chain(found.clone()).reduce(f64::max);
+                            found.err().unwrap_or(Verdict::True)
+                        }
+                        Kind::Require | Kind::ApprovalUnless => evaluation.verdict(&condition.expression),
+                    };
+                }
+            }
+            (amount, decision.conditions) = (largest.unwrap_or(amount), judged);
             decision.conditions.iter().all(|it| it.verdict == Verdict::True)
         }
     };

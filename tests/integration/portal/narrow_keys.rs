@@ -132,6 +132,31 @@ async fn a_narrow_key_stays_narrow_through_rotation_import_and_the_portal() {
 }
 
 #[tokio::test]
+async fn a_custom_role_as_a_cap_lends_nothing_of_that_role() {
+    let with_refunds = |_: &TestIssuer| {
+        let rule = "role == 'billing' ? query.kind != 'staff' : query.kind != 'large'";
+        let refund = format!("permissions:\n  db.refund: {{role: viewer, also: [billing], require: \"{rule}\"}}");
+        ROUTES.replace("permissions:", &refund)
+            + "  - {operation: refund, method: GET, path: '/db/{p}/refund', permission: db.refund}"
+    };
+    let site = Site::start_with_routes(Stack::builder(), with_refunds).await;
+    site.stack.admin(&["role", "create", "billing"]).await;
+    site.grant("shop", "api_app:till", "operator").await;
+    let key = site.command(&site.ada, "key issue api_app:till --project shop --role billing").await.success();
+    let refunds = async || {
+        let mut statuses = Vec::new();
+        for kind in ["large", "staff", "small"] {
+            statuses.push(site.stack.get(&format!("/db/shop/refund?kind={kind}"), &key).await.status);
+        }
+        (statuses, site.stack.backend.last_request().header("x-tollbook-role").unwrap().to_owned())
+    };
+
+    assert_eq!(refunds().await, (vec![403, 403, 200], "viewer".to_owned()));
+    site.grant("shop", "api_app:till", "billing").await;
+    assert_eq!(refunds().await, (vec![200, 403, 200], "billing".to_owned()));
+}
+
+#[tokio::test]
 async fn an_old_secret_works_through_its_grace_and_no_forwarding_header_is_believed_by_default() {
     let site = Site::start_with(Stack::builder().env("TOLLBOOK_IMPORTED_KEY_PATTERN", "^sk_")).await;
     let stack = &site.stack;
