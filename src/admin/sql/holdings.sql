@@ -3,7 +3,7 @@
 -- Whoever has a key or an administering role can hand out more in the portal, so the chain goes on from each, for as
 -- long as it lasted. `is_seen` holds while the chain is of keys alone: the first could then act as each of the others.
 WITH RECURSIVE givings AS NOT MATERIALIZED (
-    SELECT change_id, changed_at, actor, on_behalf_of, authentication_id, project_id, credential_id, version, subject,
+    SELECT change_id, request_id, changed_at, actor, on_behalf_of, authentication_id, project_id, credential_id, version, subject,
            coalesce(subject, 'group:' || group_id) AS holder, action, after
     FROM ql3.change_ledger WHERE action IN ('key.issue', 'key.rotate', 'key.import', 'role.grant', 'role.eligible')
 ), chain AS (
@@ -12,16 +12,22 @@ WITH RECURSIVE givings AS NOT MATERIALIZED (
     SELECT next.change_id, chain.is_seen AND next.credential_id IS NOT NULL
     -- Each OFFSET keeps its subquery to one index, however stale the statistics are.
     FROM chain, LATERAL (SELECT * FROM givings WHERE change_id = chain.change_id OFFSET 0) g, LATERAL (
-        SELECT least(
-            (g.after ->> 'expires_at')::timestamptz,
-            (SELECT min(CASE k.version WHEN g.version + 1 THEN coalesce(k.grace_until, k.created_at) ELSE k.created_at END)
-             FROM ql3.api_credentials k WHERE k.credential_id = g.credential_id AND k.version > g.version),
-            (SELECT min(changed_at) FROM (SELECT * FROM ql3.change_ledger WHERE subject = g.subject AND g.credential_id IS NULL OFFSET 0) l
-             WHERE l.change_id > g.change_id AND l.project_id = g.project_id AND l.action = 'role.revoke' AND l.after -> 'role' = g.after -> 'role'),
-            'infinity') AS until
-        WHERE g.credential_id IS NOT NULL OR (g.action = 'role.grant' AND g.after ->> 'role' IN ('admin', 'owner')) OFFSET 0
+        SELECT least((g.after ->> 'expires_at')::timestamptz, min(ends_at), 'infinity') AS until,
+               (array_agg(request_id ORDER BY change_id))[1] AS ended_by
+        FROM (
+            SELECT change_id, request_id,
+                   greatest(changed_at, CASE version WHEN g.version + 1 THEN (after ->> 'grace_until')::timestamptz END) AS ends_at
+            FROM ql3.change_ledger WHERE credential_id = g.credential_id AND version > g.version
+            UNION ALL
+            SELECT change_id, request_id, changed_at
+            FROM (SELECT * FROM ql3.change_ledger WHERE subject = g.subject AND g.credential_id IS NULL OFFSET 0) l
+            WHERE l.change_id > g.change_id AND l.project_id = g.project_id AND l.action = 'role.revoke' AND l.after -> 'role' = g.after -> 'role'
+        ) endings
+        HAVING g.credential_id IS NOT NULL OR (g.action = 'role.grant' AND g.after ->> 'role' IN ('admin', 'owner')) OFFSET 0
     ) lasted, LATERAL (SELECT * FROM givings WHERE actor = g.subject OFFSET 0) next
-    WHERE next.authentication_id = 'admin:portal' AND next.change_id > g.change_id AND next.changed_at < lasted.until
+    WHERE next.authentication_id = 'admin:portal' AND next.change_id > g.change_id
+      -- The change that ends a key or a role may be made with it, as when a key rotates itself.
+      AND (next.changed_at < lasted.until OR next.request_id = lasted.ended_by)
       AND (g.project_id IS NULL OR next.project_id = g.project_id)
 ), handed AS (
     SELECT g.*, coalesce(g.on_behalf_of, g.actor) AS giver, is_seen
