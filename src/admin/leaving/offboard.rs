@@ -11,8 +11,8 @@ use crate::admin::AdminError;
 use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Order, Outcome};
 use crate::admin::keys::{RevokeKey, RotateKey};
-use crate::admin::roles::RevokeRole;
 use crate::admin::roles::eligibility::{self, NextVersion, Version};
+use crate::admin::roles::{RevokeRole, requests};
 use crate::admin::subjects::{self, DisableSubject};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
@@ -82,6 +82,9 @@ impl Change for Offboard {
                 "take {} out of `eligible` in its access file, or each apply holds that line back",
                 item.id
             ));
+            if let Some((project, role)) = item.project_id.as_deref().zip(item.role) {
+                requests::end_shifts(edit, &project.parse()?, &item.holder, role).await?;
+            }
         }
         note_ownerless_projects(edit, &leaver.items).await?;
         Ok(Offboarded { leaver, tokens, was_unknown })

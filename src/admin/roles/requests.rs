@@ -17,10 +17,11 @@ use crate::admin::change::{Change, Edit};
 use crate::admin::expiry::whole_second;
 use crate::admin::ledger::{self, Entry};
 use crate::admin::session::Session;
-use crate::admin::{AdminError, subjects};
+use crate::admin::{AdminError, projects, subjects};
 use crate::domain::Invalid;
 use crate::domain::access::{CredentialKind, Role};
 use crate::domain::approval::ApprovalState;
+use crate::domain::facts::ProjectState;
 use crate::domain::grantee::Grantee;
 use crate::domain::identifier::ProjectId;
 use crate::domain::identity::Identity;
@@ -75,6 +76,7 @@ impl Change for RequestRole {
         let reason = edit.reason().ok_or_else(|| Invalid::new("give a reason, such as an incident's id"))?.to_owned();
         let Eligibility { subject: eligible_as, offer, .. } = self.find_eligibility(&edit.session, &asker).await?;
         let Self { project, role, length } = self;
+        check_not_archived(&edit.session, &project).await?;
         let length = length.unwrap_or(offer.length);
         if length > offer.length {
             return Err(Invalid(format!("you may ask for {role} for {} at most", offer.length)).into());
@@ -172,6 +174,7 @@ pub(in crate::admin) async fn begin_shift(
 ) -> Result<(), AdminError> {
     let RoleRequest { role, length, eligible_as, .. } = request;
     let (project, subject): (ProjectId, Subject) = (approval.project.parse()?, approval.subject.parse()?);
+    check_not_archived(&edit.session, &project).await?;
     // Only their token showed that they were in the group, and signing someone out is how that is called into doubt.
     let sql = "SELECT disabled_as IS NOT NULL OR coalesce(signed_out_at >= $3, false) FROM ql3.lock_out_of($1, $2)";
     if edit.session.row(sql, &[&subject.kind().as_str(), &subject.id(), &approval.requested_at]).await?.try_get(0)? {
@@ -186,6 +189,39 @@ pub(in crate::admin) async fn begin_shift(
     holding.begin_shift(terms, Shift { eligible_as, approval: approval.id });
     holding.store(edit).await?;
     edit.notes.push(format!("the shift ends at {end:.0}"));
+    Ok(())
+}
+
+/// The routes for shifts take no role, so the policy has not looked at the project.
+async fn check_not_archived(session: &Session, project: &ProjectId) -> Result<(), AdminError> {
+    match projects::get(session, project).await?.state {
+        ProjectState::Active => Ok(()),
+        ProjectState::Archived => Err(AdminError::Refused(format!(
+            "project {project} is archived, so no shift can begin there; ask an administrator to restore it"
+        ))),
+    }
+}
+
+/// Ends the shifts in `role` that the eligibility of `eligible_as` allowed.
+pub(in crate::admin) async fn end_shifts(
+    edit: &mut Edit,
+    project: &ProjectId,
+    eligible_as: &str,
+    role: Role,
+) -> Result<(), AdminError> {
+    let sql = "SELECT ARRAY(SELECT DISTINCT grantee_type || ':' || grantee_id FROM ql3.current_grants \
+               WHERE project_id = $1 AND eligible_as = $2 AND role = $3 AND is_live)";
+    let on_shift: Vec<String> =
+        edit.session.row(sql, &[&project.as_str(), &eligible_as, &role.as_str()]).await?.try_get(0)?;
+    for person in on_shift {
+        let mut holding = holding(&edit.session, project, &person.parse()?).await?;
+        for shift in holding.live(|held| held.eligible_as.as_deref() == Some(eligible_as) && held.terms.role == role) {
+            edit.notes.push(format!("this also ends the shift of {person} in project {project}: {}", shift.terms));
+            holding.revoke(shift);
+        }
+        holding.store(edit).await?;
+        edit.end_part().await?;
+    }
     Ok(())
 }
 

@@ -140,3 +140,38 @@ async fn all_that_a_leaver_handed_out_is_found_through_any_chain_and_ended_at_on
     assert_eq!(column(&named["portal_administrators"], "subject"), ["user:sso:root"]);
     assert!(by_auditor.stderr.contains("set TOLLBOOK_PORTAL_ADMIN_GROUPS"), "{by_auditor:?}");
 }
+
+#[tokio::test]
+async fn a_chain_goes_on_through_the_change_that_ends_a_link_and_a_shift_ends_with_its_eligibility() {
+    let site = Site::start().await;
+    let (olga, status) = (&site.olga, async |token: &str| site.stack.get("/db/shop", token).await.status);
+    site.grant("shop", "user:sso:lev", "owner").await;
+    let [lev, eve, pal] = ["lev", "eve", "pal"].map(|name| site.issuer.token(name));
+
+    // A key rotates itself.
+    site.command(olga, "role grant shop api_app:bot admin").await.success();
+    let first = site.command(&lev, "key issue api_app:bot --project shop --id bot --expires never").await.success();
+    let second = site.command(&first, "key rotate bot").await.success();
+    // One file ends its sender's role, and then grants another.
+    site.command(&lev, "role grant shop user:sso:eve owner").await.success();
+    let file =
+        "{version: 1, projects: {shop: {grants: [{to: 'user:sso:olga', role: owner}, {to: 'user:sso:lev', role: owner},
+                {to: 'api_app:bot', role: admin}, {to: 'user:sso:zed', role: owner}],
+                eligible: [{to: 'user:sso:pal', role: admin, for: 7d, approvers: 'user:sso:olga'}]}}}";
+    site.command(&eve, "access apply -").stdin(file).await.success();
+    let asked = site.command(&pal, "role request shop admin --reason INC-1").await.success();
+    site.command(olga, &format!("approval grant {asked}")).await.success();
+    assert_eq!([status(&second).await, status(&pal).await], [200, 200]);
+
+    let done = site.with_database("subject offboard user:sso:lev --revoke-all --apply --json").await;
+    assert_eq!(
+        holdings(&done),
+        [
+            "shop/user:sso:lev own revoke",
+            "bot saw_secret revoke",
+            "shop/user:sso:pal handed_out revoke",
+            "shop/user:sso:zed handed_out revoke",
+        ]
+    );
+    assert_eq!([status(&second).await, status(&pal).await], [401, 403]);
+}

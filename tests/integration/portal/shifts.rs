@@ -122,6 +122,12 @@ async fn a_member_asks_another_approves_and_the_shift_outlives_an_apply_but_not_
     site.ok(&site.olga, "DELETE", "projects/shop/roles/user:sso:sam", json!({})).await;
     assert!(roles(site, &sam).await.is_empty());
 
+    let waiting = request(&sam, "billing").await.success();
+    site.stack.admin(&["project", "archive", "shop"]).await;
+    assert!(decide(&site.root, "grant", &waiting).await.failure(3).contains("archived"));
+    assert!(request(&sam, "billing").await.failure(3).contains("archived"));
+    site.stack.admin(&["project", "restore", "shop"]).await;
+
     // Someone who is shut out while their request waits gets nothing.
     let waiting = request(&sam, "billing").await.success();
     for verbs in [&["disable"][..], &["enable", "sign-out"]] {
