@@ -22,6 +22,9 @@ use crate::gate::follow::TICKET_FIELD;
 use crate::gate::{Answer, Handling, Refusal};
 use crate::registry::Route;
 
+/// Those clients show nothing of a refusal but `error.message`. The user agent would not do, since frameworks replace it.
+const SENT_BY_OPENAI_CLIENTS: &str = "x-stainless-lang";
+
 /// `sent` are the request's headers.
 pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckResponse {
     let mut id_text = Uuid::encode_buffer();
@@ -109,13 +112,11 @@ fn refuse(refusal: Refusal, handling: &Handling, sent: &Headers, event_id: Optio
     let told = told.or_else(|| past_cap.as_ref().map(|it| [it.rule.to_owned(), it.message.clone()]));
     if let Some(told) = told.clone() {
         let [rule, message] = told.map(serde_json::Value::from);
-        let why = format!(r#""rule":{rule},"message":{message}"#);
-        body = match refusal {
-            // The clients of models' APIs show only `error.message`.
-            Refusal::Forbidden => format!(r#"{{"error":{{"code":"{error}",{why}}}}}"#),
-            // One that waits for an approval or a limit reads `error`, whichever rule it met.
-            _ => format!("{},{why}}}", body.strip_suffix('}').unwrap_or(&body)),
-        };
+        if matches!(refusal, Refusal::Forbidden) && sent.all(SENT_BY_OPENAI_CLIENTS).next().is_some() {
+            body = format!(r#"{{"error":{{"code":"{error}","message":{message}}}}}"#);
+        }
+        body.pop();
+        body += &format!(r#","rule":{rule},"message":{message}}}"#);
     }
     if let Some(remark) = handling.remark.as_ref().and_then(|remark| serde_json::to_string(remark).ok()) {
         body.pop();

@@ -80,7 +80,7 @@ async fn a_count_and_a_sum_are_exact_on_two_gates() {
         (r#"1,"Amount":2"#, "could be taken for"),
     ] {
         let reply = post(&stack, "/tips", &other, format!(r#"{{"amount":{amount}}}"#)).await;
-        assert_eq!((reply.status, &reply.json()["error"]["rule"]), (403, &json!("tip.limit.amount")), "{amount}");
+        assert_eq!((reply.status, &reply.json()["rule"]), (403, &json!("tip.limit.amount")), "{amount}");
         assert!(reply.body.contains(why), "{amount}: {reply:?}");
     }
     assert_eq!(post(&stack, "/tips", &other, "{}").await.status, 403);

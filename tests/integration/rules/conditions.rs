@@ -17,7 +17,7 @@ async fn conditions_refuse_hold_and_name_themselves_over_http_and_mcp() {
     let wrong = refund(&agent, r#"{"currency":"XTS","amount":1}"#).await;
     assert_eq!(
         wrong.json(),
-        json!({"error": {"code": "forbidden", "rule": "refund.require.1", "message": "Refunds are made in EUR only."}})
+        json!({"error": "forbidden", "rule": "refund.require.1", "message": "Refunds are made in EUR only."})
     );
     let conditions = json!({"require": ["false", "true"], "approval_unless": ["true"]});
     assert_eq!(

@@ -47,7 +47,6 @@ fn call(tool: &str, arguments: &str) -> String {
 #[track_caller]
 fn told(reply: &Reply, rule: &str) -> String {
     let body = reply.json();
-    let body = if body["error"].is_object() { &body["error"] } else { &body };
     assert_eq!((reply.status, body["rule"].as_str()), (403, Some(rule)), "{reply:?}");
     body["message"].as_str().unwrap().to_owned()
 }
