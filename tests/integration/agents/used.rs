@@ -132,3 +132,20 @@ async fn a_use_counts_from_before_the_rule_and_on_a_gate_that_lacks_it() {
     eventually("the audit has been read again", async || check(&new_gate, "/send", &clean).await == 200).await;
     assert_eq!(check(&new_gate, "/send", &early).await, 403);
 }
+
+#[tokio::test]
+async fn no_use_is_missed_while_gates_know_a_permission_by_two_names() {
+    let routes = with_rule()
+        .replace("approval: agents, approval_unless", "approval: never, require")
+        .replace("method: POST, path: /send", "path: /send");
+    let stack = Stack::builder().routes(&routes).start().await;
+    let renamed = stack.files.write("new.yaml", routes.replace("customers.read", "crm.read"));
+    let new_gate = Gate::start(&stack.variables.clone().with("TOLLBOOK_ROUTES", renamed)).await;
+
+    for (name, reads_at, sends_at) in [("agent:a", &stack.gate, &new_gate), ("agent:b", &new_gate, &stack.gate)] {
+        let key = operator(&stack, name).await;
+        eventually("the audit has been read", async || check(sends_at, "/send", &key).await == 200).await;
+        assert_eq!(check(reads_at, "/customers", &key).await, 200);
+        assert_eq!((check(sends_at, "/send", &key).await, check(reads_at, "/send", &key).await), (403, 403), "{name}");
+    }
+}
