@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use cel::IdedExpr;
-use cel::common::ast::operators::ADD;
+use cel::common::ast::operators::{ADD, DIVIDE, IN, MULTIPLY};
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo};
 use regex::RegexBuilder;
 
@@ -151,6 +151,7 @@ impl Compiler {
             }),
             Expr::Comprehension(each) => {
                 self.node(&mut each.iter_range, deeper)?;
+                self.expect_list(&mut each.iter_range);
                 self.node(&mut each.accu_init, deeper)?;
                 let outer = self.locals.len();
                 self.locals.extend([each.accu_var.clone(), each.iter_var.clone()]);
@@ -182,10 +183,20 @@ impl Compiler {
             && call.func_name.contains(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
         let guard = if is_operator { Guard::None } else { self.function(id, call)? };
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
+            // `int(args.cents / 100)` is the rule's own way to round, and its operand is never a string.
+            let is_own_value = match &operand.expr {
+                Expr::Call(inner) => {
+                    guard == Guard::WholeNumber && [MULTIPLY, DIVIDE].contains(&inner.func_name.as_str())
+                }
+                other => matches!(other, Expr::Literal(_)),
+            };
             self.node(operand, depth)?;
-            if let Some(function) = guard.function().filter(|_| !matches!(operand.expr, Expr::Literal(_))) {
+            if let Some(function) = guard.function().filter(|_| !is_own_value) {
                 pass_through(function, operand);
             }
+        }
+        if let (IN, [_, within]) = (call.func_name.as_str(), call.args.as_mut_slice()) {
+            self.expect_list(within);
         }
         // CEL grows a loop's result in place only through its own `+`.
         let is_of_a_loop =
@@ -202,6 +213,17 @@ impl Compiler {
             self.try_constant(id, call)?;
         }
         Ok(())
+    }
+
+    /// A variable such as `args`, and a map that the rule spells out, are meant as objects.
+    fn expect_list(&self, node: &mut IdedExpr) {
+        let is_as_meant = match &node.expr {
+            Expr::Ident(name) => !self.locals.contains(name),
+            other => matches!(other, Expr::Map(_) | Expr::List(_)),
+        };
+        if let Some(function) = Guard::List.function().filter(|_| !is_as_meant) {
+            pass_through(function, node);
+        }
     }
 
     fn function(&self, id: u64, call: &CallExpr) -> Result<Guard, Mistake> {

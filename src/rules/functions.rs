@@ -4,13 +4,13 @@ use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
 use cel::common::functions::Function;
-use cel::common::types::{CelBool, CelString, DYN_TYPE, Kind, Type};
+use cel::common::types::{CelBool, CelList, CelMap, CelString, DYN_TYPE, Kind, Type};
 use cel::common::value::{CowVal, StaticVal, Val};
 use cel::{DeclarationError, Env, RuntimeOptions, extensions};
 use regex::Regex;
 
-use super::operators::{Outcome, REPLACED, failure, wrong_type};
-use super::{kept, number, path};
+use super::operators::{Outcome, REPLACED, as_number, failure, wrong_type};
+use super::{json, kept, number, path};
 
 /// Of all the loops in one expression together.
 pub const MAX_STEPS: u64 = 100_000;
@@ -24,12 +24,18 @@ pub enum Guard {
     ShortText,
     /// A string must be a number that every backend reads alike.
     Number,
+    /// A fraction is not cut off either, which would make 0.99 free of a limit.
     WholeNumber,
+    /// CEL would take an object's names for the items, where a backend that expects a list takes its values.
+    List,
 }
 
 /// CEL has more. Those left out can make a value much larger than the request.
 pub const FUNCTIONS: [(Guard, &[&str]); 4] = [
-    (Guard::None, &["size", "contains", "startsWith", "endsWith", "matches", "path_within", "type", "string", "bool"]),
+    (
+        Guard::None,
+        &["size", "contains", "startsWith", "endsWith", "matches", "path_within", "keys", "type", "string", "bool"],
+    ),
     (
         Guard::ShortText,
         &[
@@ -72,13 +78,21 @@ impl Guard {
             Self::ShortText => Some("@short_text"),
             Self::Number => Some("@number"),
             Self::WholeNumber => Some("@whole_number"),
+            Self::List => Some("@list"),
         }
     }
 
     fn check<'b, 'v>(self, mut operands: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
         let operand = operands.pop().ok_or_else(wrong_type)?;
+        if self == Self::List && operand.downcast_ref::<CelMap>().is_some() {
+            return Err(failure("an object stands where the rule expects a list; a rule gets its names with `keys`"));
+        }
+        if self == Self::WholeNumber && as_number(operand.as_ref()).is_some_and(|number| number.fract() != 0.0) {
+            return Err(failure("a number has a fraction, where the rule expects a whole one"));
+        }
         let Some(text) = operand.downcast_ref::<CelString>().map(CelString::inner) else { return Ok(operand) };
         match self {
+            Self::List => Err(wrong_type()),
             _ if text.len() > MAX_SHORT_TEXT_BYTES => Err(failure("a text is over 64 KiB, too long to take apart")),
             Self::Number if number::exact(text).is_none() => {
                 Err(failure("a text is no plain number of up to 15 digits"))
@@ -116,6 +130,8 @@ pub(super) fn declare(environment: &mut Env) -> Result<(), DeclarationError> {
     add("@short_text", 1, |operands| Guard::ShortText.check(operands))?;
     add("@number", 1, |operands| Guard::Number.check(operands))?;
     add("@whole_number", 1, |operands| Guard::WholeNumber.check(operands))?;
+    add("@list", 1, |operands| Guard::List.check(operands))?;
+    add("keys", 1, keys)?;
     add(&replaced("matches"), 2, matches)?;
     add(kept::FUNCTION, 1, kept::keep)?;
     add("path_within", 2, path_within)
@@ -128,6 +144,15 @@ fn text_at<'a>(operands: &'a [CowVal<'_, '_>], place: usize) -> Result<&'a str, 
 fn path_within<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let is_within = path::is_within(text_at(&operands, 0)?, text_at(&operands, 1)?).map_err(failure)?;
     Ok(CowVal::owned(CelBool::from(is_within)))
+}
+
+fn keys<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let object = operands.first().and_then(|it| it.downcast_ref::<CelMap>()).ok_or_else(wrong_type)?;
+    let names = object.keys().map(|name| Some(name.inner().downcast_ref::<CelString>()?.inner().to_owned()));
+    let mut names: Vec<String> = names.collect::<Option<_>>().ok_or_else(wrong_type)?;
+    names.sort_unstable();
+    let names: Vec<json::Value<'v>> = names.into_iter().map(|name| json::text(name)).collect();
+    Ok(CowVal::owned(CelList::from(names)))
 }
 
 fn matches<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {

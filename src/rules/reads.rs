@@ -162,6 +162,7 @@ impl Reads {
                     None => self.mark(&path, Extent::Names),
                 }
             }
+            ("keys", [value]) => drop(self.read(value, Extent::Names, locals)),
             ("size", [value]) => drop(self.read(value, Extent::Size, locals)),
             _ => operands.iter().for_each(|operand| drop(self.read(operand, Extent::Whole, locals))),
         }

@@ -84,6 +84,12 @@ fn another_type_is_an_error_and_never_merely_unequal() {
         error ¦ !(args.id in [1, 2]) ¦ {"id": "1"}
         error ¦ !(args.id in {'1': true}) ¦ {"id": 1}
         error ¦ args.model != 'large' ¦ {"model": ["large"]}
+        error ¦ !args.to.exists(it, it.endsWith('@evil.example')) ¦ {"to": {"address": "a@evil.example"}}
+        error ¦ args.rows.all(row, !('admin' in row)) ¦ {"rows": [{"0": "admin"}]}
+        true  ¦ keys(args.o) == ['a', 'b'] && 'o' in args && args.all(name, name == 'o') ¦ {"o": {"b": 1, "a": 2}}
+        ambiguous ¦ !('force' in keys(args.o)) ¦ {"o": {"Force": true}}
+        error ¦ int(args.n) <= 100 ¦ {"n": 100.9}
+        true  ¦ int(args.n) == 250 && int(args.n / 100) == 2 ¦ {"n": 250.0}
         error ¦ args.ids != [1] ¦ {"ids": ["1"]}
         error ¦ args.?force != true ¦ {"force": true}
         true  ¦ args.a != null && args.b == null && args.a in [1, 'x'] ¦ {"a": "x", "b": null}
