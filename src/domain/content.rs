@@ -106,6 +106,17 @@ impl<'a> Content<'a> {
         if is_json || bytes.is_empty() { Ok(bytes) } else { Err(NotShownWhole::NotJson) }
     }
 
+    /// By the headers alone. Rack takes a body with no type for a form too.
+    pub fn may_be_form(self) -> bool {
+        let length = self.headers.text("content-length");
+        let is_form = |kind: &[u8]| {
+            let kind = String::from_utf8_lossy(kind).to_ascii_lowercase();
+            kind.contains("urlencoded") || kind.contains("multipart")
+        };
+        let has_no_type = self.headers.all("content-type").all(<[u8]>::is_empty);
+        length != Some("0") && (self.headers.all("content-type").any(is_form) || (has_no_type && length.is_some()))
+    }
+
     /// The whole body, byte for byte.
     pub fn exact(self) -> Result<&'a [u8], NotShownWhole> {
         let bytes = self.whole()?;

@@ -34,6 +34,7 @@ impl Request {
             came_as_text: self.call.body.came_as_text,
             params,
             query,
+            has_form: self.content().may_be_form(),
             claims,
             source_ip: self.call.source,
             lately: None,

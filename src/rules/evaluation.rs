@@ -47,6 +47,8 @@ pub struct Shown<'v> {
     pub params: Vec<(&'v str, String)>,
     /// As sent, without the `?`.
     pub query: &'v str,
+    /// Go, Java, PHP and Rails read a form's fields as if they were in the query.
+    pub has_form: bool,
     /// The JSON of a verified token. Any other credential has no claims.
     pub claims: Option<&'v [u8]>,
     pub source_ip: Option<IpAddr>,
@@ -172,6 +174,9 @@ fn value_of<'v>(variable: Variable, part: &Part, reads: &Reads, of: Variables<'v
     match variable {
         Variable::Args => args(shown, part, reads),
         Variable::Params => params(shown, part),
+        Variable::Query if shown.has_form => Err(Unreadable::NotShown(
+            "the body is a form or has no content-type, so its fields could be taken for the query's".to_owned(),
+        )),
         Variable::Query => query::read(shown.query, part, &reads.words),
         Variable::Subject => Ok(text(subject)),
         Variable::Role => Ok(text(role)),

@@ -107,6 +107,16 @@ async fn a_rule_sees_the_path_the_query_the_caller_and_its_token() {
         assert!(told(&stack.get(target, &key).await, rule).contains(words), "{target}");
     }
 
+    // Many backends would take this `limit` for the query's.
+    let with_body = async |kind: &str| {
+        let request = stack.request("GET", "/reports/ada?limit=1").bearer_auth(&key);
+        request.header("content-type", kind).body("limit=500").reply().await
+    };
+    for kind in ["application/x-www-form-urlencoded", "Multipart/form-data; boundary=a", ""] {
+        assert!(told(&with_body(kind).await, "report.require.2").contains("is a form"), "{kind}");
+    }
+    assert_eq!(with_body("text/plain").await.status, 200);
+
     // Two tokens of one subject share the remembered facts, and must not share their claims.
     stack.grant("default", "user:sso:ada", "viewer").await;
     let [strong, weak] = ["mfa", "pwd"].map(|method| issuer.token_with("ada", json!({"amr": [method], "level": 2})));
