@@ -106,7 +106,7 @@ impl Admission {
             !principal.identity().key_bounds.from.is_empty() && portal::endpoint(&request.resolved.route).is_some();
         let source = request.call.source.filter(|_| is_asked);
         let address_voucher = source.and_then(|source| request.rules.authenticator.vouch_for(&request.offered, source));
-        let ticket = Ticket::of(request, &principal, &decision, &receipt);
+        let ticket = Ticket::of(request, &principal, facts, &decision, &receipt);
         Self { principal, decision, receipt, operation, project, listing, address_voucher, ticket }
     }
 

@@ -81,10 +81,10 @@ impl Gate {
     }
 
     /// The row that says why a request lost its right.
-    pub(super) fn record_closing(self: &Arc<Self>, ticket: &Ticket, closing: Closing) {
+    pub(super) fn record_closing(self: &Arc<Self>, ticket: &Ticket, closing: Closing, enforced: bool) {
         let closed = Some(Box::new(Closed { event_id: ticket.event_id, because: closing.as_str().to_owned() }));
         let event = row(ticket, Uuid::now_v7(), Reason::StreamClosed, Details { closed, ..Details::default() });
-        self.record_later(ticket.share(), event, None, self.following.is_up.subscribe());
+        self.record_later(ticket.share(), AuditEvent { enforced, ..event }, None, self.following.is_up.subscribe());
     }
 
     fn record_later(

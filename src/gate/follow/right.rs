@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::ticket::Ticket;
+use crate::config::serve::Mode;
 use crate::domain::access::{Permission, Role};
 use crate::domain::approval::ApprovalRule;
 use crate::domain::facts::Facts;
@@ -20,10 +21,10 @@ use crate::domain::reason::{Outcome, Reason};
 use crate::domain::requirement::{Access, Requirement};
 use crate::domain::result::{Cause, Closing};
 use crate::gate::check::Check;
-use crate::gate::{Gate, Rules};
+use crate::gate::{Gate, Rules, is_enforced};
 use crate::mcp::{Ask, Message};
 use crate::registry::{RequestLine, Route};
-use crate::rules::Variable;
+use crate::rules::{Kind, Variable};
 use crate::store::batch::Share;
 use crate::store::changes::Watch;
 
@@ -66,8 +67,16 @@ struct Demand<'r> {
 }
 
 impl Basis {
-    pub(in crate::gate) fn of(request: &Check, decision: &Decision, is_approved: bool) -> Self {
+    pub(in crate::gate) fn of(
+        request: &Check,
+        caller: &Identity,
+        facts: &Facts,
+        decision: &Decision,
+        is_approved: bool,
+    ) -> Self {
         let (intent, role) = (request.intent(), decision.grant().map(|grant| grant.role));
+        let (caller, project) =
+            (as_taken_by(Some(&*request.resolved.route), caller), request.resolved.project.as_ref());
         let requirements = intent.iter().flat_map(|intent| &intent.prerequisites).chain([request.requirement()]);
         Self {
             line: Default::default(),
@@ -76,7 +85,7 @@ impl Basis {
             message: intent.and_then(|intent| intent.asked.clone()),
             is_approved,
             role,
-            conditions: requirements.flat_map(|it| conditions(it, role)).collect(),
+            conditions: requirements.flat_map(|it| conditions(&caller, it, project, facts, is_approved)).collect(),
             registry: (request.rules.registry.digest().to_owned(), request.rules.loaded_at),
         }
     }
@@ -122,14 +131,31 @@ impl Basis {
     }
 }
 
-/// A digest of each of its conditions, together with the role if they read that.
-fn conditions(requirement: &Requirement, role: Option<Role>) -> impl Iterator<Item = [u8; 8]> {
-    let all = requirement.permission().into_iter().flat_map(|permission| permission.conditions.all());
-    all.filter_map(move |condition| {
-        let role = role.filter(|_| requirement.permission().is_some_and(|it| it.conditions.reads(Variable::Role)));
-        let text = format!("{} {role:?} {}", condition.kind.field(), condition.expression.source());
-        Sha256::digest(text).first_chunk().copied()
-    })
+fn as_taken_by<'c>(route: Option<&Route>, caller: &'c Identity) -> Cow<'c, Identity> {
+    if route.is_some_and(|route| route.mcp.is_some()) { caller.at_mcp_server() } else { Cow::Borrowed(caller) }
+}
+
+/// A digest of each condition that this caller's right rests on, together with the role if they read that.
+fn conditions(
+    caller: &Identity,
+    requirement: &Requirement,
+    project: Option<&ProjectId>,
+    facts: &Facts,
+    is_approved: bool,
+) -> Vec<[u8; 8]> {
+    let Some(conditions) = requirement.permission().map(|it| &it.conditions).filter(|it| !it.is_empty()) else {
+        return Vec::new();
+    };
+    let action = Action { requirement, project, barred: None, seen: Seen::Supposed { is_waived: false } };
+    let unwaived = policy::decide(caller, action, facts);
+    let role = unwaived.grant().map(|grant| grant.role).filter(|_| conditions.reads(Variable::Role));
+    let needed = conditions.all().iter().filter(|condition| match condition.kind {
+        Kind::Require => true,
+        Kind::ApprovalUnless => unwaived.awaits_approval() && !is_approved,
+        Kind::Amount => false,
+    });
+    let texts = needed.map(|it| format!("{} {role:?} {}", it.kind.field(), it.expression.source()));
+    texts.filter_map(|text| Sha256::digest(text).first_chunk().copied()).collect()
 }
 
 impl Confirmed {
@@ -154,6 +180,16 @@ impl Gate {
             }
             Err(closing) => Verdict::Lost(closing),
         }
+    }
+
+    /// By today's registry, since a reload takes a route into shadow mode and out of it.
+    pub(super) fn enforces(&self, ticket: &Ticket, rules: &Rules) -> bool {
+        if ticket.basis.is_newer_than(rules) {
+            return ticket.enforced;
+        }
+        // During a rollout, the gate that admitted it may have another mode than this one.
+        let mode = if ticket.enforced { Mode::Enforce } else { self.settings.mode };
+        is_enforced(mode, rules.registry.route_for(&ticket.basis.line()).as_deref())
     }
 
     async fn confirm_right(&self, ticket: &Ticket, rules: &Arc<Rules>) -> Result<Confirmed, Closing> {
@@ -199,18 +235,15 @@ impl Gate {
 impl Demand<'_> {
     /// Returns when the key or a grant ends.
     fn judge(&self, caller: &Identity, facts: &Facts, basis: &Basis) -> Result<Option<Timestamp>, Closing> {
-        let is_mcp = self.route.is_some_and(|route| route.mcp.is_some());
-        let (caller, mut until) =
-            (if is_mcp { caller.at_mcp_server() } else { Cow::Borrowed(caller) }, caller.key_expires_at);
+        let (caller, mut until) = (as_taken_by(self.route, caller), caller.key_expires_at);
         for requirement in &self.requirements {
             let action = Action { requirement, project: self.project, barred: None, seen: Seen::AT_BEST };
             let decision = policy::decide(&caller, action, facts);
             if !decision.allows() && !(decision.awaits_approval() && basis.is_approved) {
                 return Err(decision.reason().into());
             }
-            if conditions(requirement, decision.grant().map(|grant| grant.role))
-                .any(|it| !basis.conditions.contains(&it))
-            {
+            let conditions = conditions(&caller, requirement, self.project, facts, basis.is_approved);
+            if conditions.iter().any(|it| !basis.conditions.contains(it)) {
                 return Err(Closing::Other(Cause::RuleChanged));
             }
             until = until.into_iter().chain(decision.until()).min();

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::right::Basis;
 use crate::authn::{Principal, Recalled};
 use crate::domain::audit::RequestId;
+use crate::domain::facts::Facts;
 use crate::domain::headers::{Headers, strip_like};
 use crate::domain::identifier::{OperationId, ProjectId};
 use crate::domain::policy::Decision;
@@ -78,7 +79,7 @@ impl Kind {
             Some("tools/list") if request.resolved.route.mcp.as_ref().is_some_and(|it| it.catalog.is_some()) => None,
             Some(_) => Some(Self::Call),
             None if headers.all("upgrade").next().is_some() => Some(Self::Stream),
-            None if is_approved => Some(Self::Call),
+            None if is_approved && !subscribes(request) => Some(Self::Call),
             None if accepts_events(headers) => Some(Self::Stream),
             None if !request.resolved.route.follow.0 => None,
             // A body of unknown length may never end.
@@ -95,6 +96,12 @@ pub fn may_stream(headers: &Headers) -> bool {
     accepts_events(headers) || is_grpc(headers)
 }
 
+/// An approved GET of a stream has no end, as a call has.
+fn subscribes(request: &Request) -> bool {
+    request.line().is_some_and(|line| line.method == "GET")
+        && (request.resolved.route.follow.0 || accepts_events(&request.call.headers))
+}
+
 fn accepts_events(headers: &Headers) -> bool {
     headers.all("accept").any(|accept| accept.windows(12).any(|it| it.eq_ignore_ascii_case(b"event-stream")))
 }
@@ -108,6 +115,7 @@ impl Ticket {
     pub(in crate::gate) fn of(
         request: &Check,
         principal: &Principal,
+        facts: &Facts,
         decision: &Decision,
         receipt: &AllowReceipt,
     ) -> Option<Box<Self>> {
@@ -127,7 +135,7 @@ impl Ticket {
             operation: request.operation().clone(),
             project: request.resolved.project.clone(),
             caller: principal.to_recall(request.call.source),
-            basis: Basis::of(request, decision, is_approved),
+            basis: Basis::of(request, principal.identity(), facts, decision, is_approved),
             reply_id: intent.and_then(|intent| intent.mcp_reply()).and_then(|reply| match reply.to {
                 ReplyTo::ToolCall(id) | ReplyTo::Request(id) => {
                     serde_json::to_string(&id).ok().filter(|id| id.len() <= 256)

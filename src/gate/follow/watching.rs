@@ -3,7 +3,7 @@
 //! One statement reads the log of changes for all of them. Only a request that is new, that a change may touch, or
 //! whose key or grant is due to end is evaluated again.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -14,7 +14,7 @@ use super::Order;
 use super::right::{Confirmed, Verdict};
 use super::ticket::{Kind, Ticket};
 use crate::domain::result::{Cause, Closing};
-use crate::gate::Gate;
+use crate::gate::{Gate, Rules};
 
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(400);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(200);
@@ -37,27 +37,29 @@ pub(super) struct Watched {
     opened_at: Instant,
     confirmed_at: Instant,
     confirmed: Option<Confirmed>,
-    /// In shadow mode it stays open after that, and has nothing more to confirm.
-    has_lost_right: bool,
+    is_enforced: bool,
+    /// In shadow mode it stays open without its right, and has nothing to confirm until these rules are replaced.
+    lost_right_under: Option<Weak<Rules>>,
 }
 
 impl Watched {
     pub fn new(ticket: Arc<Ticket>, orders: oneshot::Sender<Order>) -> Self {
         let (orders, now) = (Some(orders), Instant::now());
         Self {
+            is_enforced: ticket.enforced,
             ticket,
             orders,
             is_answering: false,
             opened_at: now,
             confirmed_at: now,
             confirmed: None,
-            has_lost_right: false,
+            lost_right_under: None,
         }
     }
 
     /// Shadow mode closes nothing.
     pub fn end(&mut self, closing: Closing) {
-        self.order(if self.ticket.enforced { Order::Close(closing) } else { Order::Release });
+        self.order(if self.is_enforced { Order::Close(closing) } else { Order::Release });
     }
 
     fn order(&mut self, order: Order) {
@@ -108,7 +110,7 @@ impl Gate {
         }
         let (rules, mut doubtful) = (self.rules(), Vec::new());
         for (number, watched) in &mut self.following.table().watched {
-            if watched.has_lost_right
+            if watched.lost_right_under.as_ref().is_some_and(|it| it.as_ptr() == Arc::as_ptr(&rules))
                 || watched.confirmed.as_ref().is_some_and(|it| it.still_holds(self, &rules, started))
             {
                 watched.confirmed_at = started;
@@ -118,20 +120,26 @@ impl Gate {
         }
         let rules = &rules;
         let confirm = |(number, ticket): (u64, Arc<Ticket>)| async move {
-            let verdict = self.evaluate_again(&ticket, rules).await;
+            let (verdict, is_enforced) = (self.evaluate_again(&ticket, rules).await, self.enforces(&ticket, rules));
             let mut table = self.following.table();
-            match (table.watched.get_mut(&number), verdict) {
-                (Some(watched), Verdict::Holds(confirmed)) => {
+            let Some(watched) = table.watched.get_mut(&number) else { return };
+            watched.is_enforced = is_enforced;
+            match verdict {
+                Verdict::Holds(confirmed) => {
                     (watched.confirmed, watched.confirmed_at) = (Some(confirmed), started);
+                    watched.lost_right_under = None;
                 }
-                (Some(watched), Verdict::Lost(closing)) => {
-                    (watched.has_lost_right, watched.confirmed) = (true, None);
-                    self.record_closing(&ticket, closing);
-                    if ticket.enforced {
+                Verdict::Lost(closing) => {
+                    watched.confirmed = None;
+                    let is_news = watched.lost_right_under.replace(Arc::downgrade(rules)).is_none();
+                    if is_news || is_enforced {
+                        self.record_closing(&ticket, closing, is_enforced);
+                    }
+                    if is_enforced {
                         watched.end(closing);
                     }
                 }
-                (None, _) | (_, Verdict::Unknown) => {}
+                Verdict::Unknown => {}
             }
         };
         stream::iter(doubtful).for_each_concurrent(LOOKUPS_AT_ONCE, confirm).await;

@@ -115,6 +115,66 @@ async fn a_reload_closes_only_what_it_no_longer_admits_and_shadow_mode_nothing()
 }
 
 #[tokio::test]
+async fn an_open_request_follows_its_route_into_shadow_mode_and_out_of_it() {
+    let site = Site::start(Stack::builder()).await;
+    let (stack, key, revoked) = (&site.stack, site.operator("ci").await, site.operator("trial").await);
+    let (tail, trial) = (site.open("/tail", &key).await, site.open("/trial", &revoked).await);
+    let is_noted = async |key: &str| {
+        let list = format!("audit list --reason stream_closed --key {key}");
+        eventually("the loss has a row", async || site.admin(&list).await.contains("denied (shadow)")).await;
+    };
+    site.admin("key revoke trial").await;
+    is_noted("trial").await;
+
+    let stricter = ROUTES.replace("write: {role: operator}", "write: {role: admin}").replace(", mode: shadow", "");
+    stack.files.write("routes.yaml", stricter.replace("path: /tail,", "path: /tail, mode: shadow,"));
+    stack.gate.signal(Signal::SIGHUP);
+
+    trial.is_closed_because(stack, "key_revoked").await;
+    is_noted("ci").await;
+    assert!(tail.flows().await);
+}
+
+#[tokio::test]
+async fn only_a_rule_that_the_right_rests_on_closes_a_request() {
+    let routes = |approval: &str, amount: u32| {
+        let permissions = format!(
+            "  read: {{role: viewer, read_only: true, require: \"role != 'nobody'\"}}
+  write: {{role: operator, approval: {approval}, approval_unless: \"role == 'operator'\", limit: {{rates: [99/d], amount: '{amount}'}}}}
+  bill: {{role: owner, also: [billing]}}
+"
+        );
+        let plain = "  read: {role: viewer, read_only: true}\n  write: {role: operator}\n";
+        ROUTES.replace(plain, &permissions).replace("'*': read", "slow: bill")
+    };
+    let site = Site::start(Stack::builder()).await;
+    let stack = &site.stack;
+    let reload = |routes: String| {
+        stack.files.write("routes.yaml", routes);
+        stack.gate.signal(Signal::SIGHUP);
+    };
+    let key = site.operator("ci").await;
+    site.admin("role create billing").await;
+    site.admin("role grant default api_app:ci billing").await;
+    let witness = site.open("/brief", &key).await;
+    reload(routes("agents", 1));
+    witness.is_closed_because(stack, "rule_changed").await;
+
+    // It connects with one role, and calls with another.
+    let tool = site.begin(site.tool_call(&key, "slow", json!({"content": []}))).await;
+    let (tail, witness) = (site.open("/tail", &key).await, site.open("/brief", &key).await);
+    reload(routes("agents", 2).replace("role == 'operator'", "role == 'admin'").replace("/brief", "/moved"));
+    witness.is_closed_because(stack, "route_removed").await;
+    assert!(tail.flows().await);
+    site.answers.add_permits(1);
+    assert_eq!(tool.await.unwrap().json()["result"], json!({"content": []}));
+
+    // The rule is the one that it was admitted under, but only now does it apply to this caller.
+    reload(routes("everyone", 1));
+    tail.is_closed_because(stack, "rule_changed").await;
+}
+
+#[tokio::test]
 async fn a_running_call_delivers_nothing_after_a_revocation() {
     let site = Site::start(Stack::builder()).await;
     let (stack, revoked, demoted) = (&site.stack, site.operator("a").await, site.operator("b").await);
@@ -150,7 +210,11 @@ async fn when_nobody_can_watch_a_stream_ends_and_a_single_call_runs_on() {
 
     let (flow, tool) = (site.open("/events", &key).await, call().await);
     let plain = site.begin(stack.request("POST", "/slow").bearer_auth(&key).body("x")).await;
+    let held = stack.request("GET", "/secrets").bearer_auth(&key).header("accept", "text/event-stream").reply().await;
+    site.admin(&format!("approval grant {}", held.json()["approval_id"].as_str().unwrap())).await;
+    let approved = site.open("/secrets", &key).await;
     assert!(stack.gate.terminate().await.success());
+    approved.is_closed_because(stack, "gate_stopping").await;
     flow.is_closed_because(stack, "gate_stopping").await;
     assert_eq!([finish(tool).await, finish(plain).await], ["unknown", "unknown"]);
     restart().await;

@@ -34,6 +34,7 @@ routes:
   - {operation: status, method: DELETE, path: '/status/{code}', permission: write, follow: true, backend: {metadata: false}}
   - {operation: slow, method: POST, path: /slow, permission: write, follow: true}
   - {operation: drop, method: POST, path: /drop, permission: drop}
+  - {operation: secrets, method: GET, path: /secrets, permission: drop}
   - {operation: tools, path: /mcp, permission: read, mcp: {tools: {'*': read}}}
 ";
 
