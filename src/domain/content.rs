@@ -9,6 +9,8 @@ pub const PARTIAL_BODY: &str = "x-envoy-auth-partial-body";
 
 /// A longer body is parsed off the request thread, and has a room of its own in memory.
 pub const SHORT_BODY_BYTES: usize = 32 * 1024;
+/// What is kept of the end of a body that is too long.
+pub const END_BYTES: usize = 512;
 
 #[derive(Default, Clone)]
 pub struct Body {
@@ -18,7 +20,7 @@ pub struct Body {
     /// The proxy is known to send this route's bodies. A request with no body looks the same as
     /// one whose body was not sent, so only the proxy's configuration can tell them apart.
     pub is_buffered: bool,
-    /// It was longer than the route reads, and `bytes` is only its start.
+    /// It was longer than the route reads, and `bytes` may lack its middle.
     pub is_past_limit: bool,
 }
 
@@ -32,8 +34,9 @@ impl Body {
     /// arrived.
     pub fn limit_to(&mut self, max_bytes: usize) {
         if self.bytes.len() > max_bytes {
-            // An MCP message's id may be in its start.
-            self.bytes = Bytes::copy_from_slice(self.bytes.get(..SHORT_BODY_BYTES).unwrap_or(&self.bytes));
+            // An MCP message's id is at one of its ends.
+            let (start, rest) = self.bytes.split_at(self.bytes.len().min(SHORT_BODY_BYTES - END_BYTES));
+            self.bytes = [start, rest.split_at(rest.len().saturating_sub(END_BYTES)).1].concat().into();
             self.is_past_limit = true;
         }
     }

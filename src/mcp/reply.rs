@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::json::Json;
 use super::message::is_id;
 use super::{Ask, Message};
+use crate::domain::content::END_BYTES;
 
 const INVALID_REQUEST: i32 = -32_600;
 /// Outside the range that JSON-RPC reserves, and unlike an HTTP status, which some clients keep in the same field.
@@ -45,7 +46,7 @@ impl ReplyTo {
     pub fn of_malformed(body: &[u8]) -> Self {
         let mut seen = Outline::default();
         let is_whole = serde_json::Deserializer::from_slice(body).deserialize_map(&mut seen).is_ok();
-        match (seen.id, seen.method.as_deref()) {
+        match (seen.id.or_else(|| final_id(body)), seen.method.as_deref()) {
             _ if seen.is_answer => Self::OneWay,
             (Some(id), Some("tools/call")) if !seen.is_task => Self::ToolCall(id),
             (Some(id), _) => Self::Request(id),
@@ -78,6 +79,14 @@ impl ReplyTo {
         };
         format!(r#"{{"jsonrpc":"2.0","id":{},"{key}":{json}}}"#, serde_json::to_string(&id).unwrap_or_default())
     }
+}
+
+/// The SDKs write the id last, where no reading from the start gets to it past a fault.
+fn final_id(body: &[u8]) -> Option<Json> {
+    let end = String::from_utf8_lossy(body.get(body.len().saturating_sub(END_BYTES)..)?);
+    let (_, rest) = end.rsplit_once(r#""id""#)?;
+    let Json::Object(mut members) = Json::parse(format!(r#"{{"id"{rest}"#).as_bytes()).ok()? else { return None };
+    members.remove("id").filter(is_id)
 }
 
 /// What was seen of a message before its first fault.

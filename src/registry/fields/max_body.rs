@@ -19,6 +19,8 @@ pub struct MaxBody(usize);
 
 impl MaxBody {
     pub const LARGEST: Self = Self(16 * MIB);
+    /// What the MCP SDKs' servers take.
+    pub const OF_MCP_SERVERS: Self = Self(4 * MIB);
 
     pub const fn bytes(self) -> usize {
         self.0

@@ -74,12 +74,17 @@ fn layers(mut routes: Vec<&Arc<Route>>) -> Vec<(Layer, &Arc<Route>)> {
             let after = near.iter().filter_map(|other| known.get(&Arc::as_ptr(other))).map(|layer| layer + 1).max();
             let layer = after.unwrap_or(usize::from(route.reads_body()));
             known.insert(Arc::as_ptr(route), layer);
-            let alike = || readers.with(route.host.as_deref(), route.path.segments()).into_iter().map(|it| it.max_body);
-            let max_body = route.reads_body().then(|| alike().fold(route.max_body, MaxBody::max));
+            let alike = || readers.with(route.host.as_deref(), route.path.segments()).into_iter().map(|it| sent(it));
+            let max_body = route.reads_body().then(|| alike().fold(sent(route), MaxBody::max));
             layered.push(((layer, max_body), route));
         }
     }
     layered
+}
+
+/// The refusal of an MCP message that is too long must name its id, which clients write last.
+fn sent(route: &Route) -> MaxBody {
+    if route.mcp.is_some() { route.max_body.max(MaxBody::OF_MCP_SERVERS) } else { route.max_body }
 }
 
 /// Together they match any of `paths`, with any query.

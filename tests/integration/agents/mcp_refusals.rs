@@ -39,6 +39,10 @@ async fn whatever_has_an_id_is_answered_with_200_and_the_cause() {
     assert!(told(&send(twice.to_owned()).await, "result").contains("a key twice"));
     let as_task = twice.replace(r#""name":"a""#, r#""task":{},"name":"a""#);
     assert!(told(&send(as_task).await, "error").contains("a key twice"));
+    let rows = Value::from(vec![json!({"id": 5, "text": "a".repeat(999)}); 3_000]);
+    let too_long =
+        twice.replace(r#""name":"b""#, &format!(r#""arguments":{{"rows":{rows},"more":[["{}"]]}}"#, "b".repeat(999)));
+    assert!(told(&send(too_long).await, "result").contains("max_body"));
     let as_text = stack.request("POST", "/mcp").bearer_auth(&agent).body(request(1, "ping", json!({})));
     assert!(told(&as_text.reply().await, "error").contains("content-type"));
 
