@@ -38,7 +38,8 @@ const stack = useFixture(async (fixture, cleanUp) => {
       const settings = { TOLLBOOK_ROUTES: join(directory, file), TOLLBOOK_PEPPER: demo.pepper };
       return `${(await startGateway(cleanUp, demo, settings, address)).origin}/mcp`;
     };
-    fixture[name] = { directory, address, draft, protect, url: await protect("routes.yaml", draft) };
+    const withoutWaits = draft.replaceAll(", approval_wait: 45s", "");
+    fixture[name] = { directory, address, draft, protect, url: await protect("routes.yaml", withoutWaits) };
   }
 });
 
@@ -52,6 +53,7 @@ for (const [server, { held, uri }] of Object.entries(SERVERS)) {
       assert.equal((await client.ask({ uri })).isError, false);
       const long = "é".repeat(150_000);
       assert.equal((await client.call("echo", { message: long })).text, `Echo: ${long}`);
+      assert.match((await client.call("echo", { message: "a".repeat(3_000_000) })).text, /max_body/);
 
       assert.match((await client.call(...held)).text, /you do not have permission/);
       assert.match((await client.call("echo", { message: "a", debug: true })).text, /no argument `debug`/);
@@ -76,8 +78,8 @@ for (const [server, { held, uri }] of Object.entries(SERVERS)) {
 test("LangChain finishes a held call by itself, and its handshakes spend none of its limit", SLOW, async (t) => {
   const langchain = startClient((stop) => t.after(stop), ["langchain-python", "tests/agents/langchain_agent.py"]);
   for (const [server, { held }] of Object.entries(SERVERS)) {
-    const waiting = stack[server].draft.replace(/approval: \w+/g, "$&, approval_wait: 45s");
-    const [url, { subject, key }] = [await stack[server].protect("waiting.yaml", waiting), newAgent("operator")];
+    const { protect, draft } = stack[server];
+    const [url, { subject, key }] = [await protect("drafted.yaml", draft), newAgent("operator")];
     stack.tollbook("limit", "set", subject, "3/mo");
     const echo = { name: "echo", args: { message: "a" } };
     const calls = [echo, { name: held[0], args: held[1] }, echo, echo];

@@ -72,14 +72,20 @@ server.run('http', port=int(sys.argv[1]), show_banner=False)
     };
 
     assert!(up.process.log().contains(&user.url("/db/mcp")));
-    for (tool, expected) in [("look", "looked"), ("drop", "approval_required")] {
-        let answer = call(tool).await;
-        assert!(answer.contains(expected), "{answer}");
-    }
+    let granting = async {
+        let id = eventually_some("the call is held", async || {
+            let listed: serde_json::Value =
+                serde_json::from_str(&user.tollbook("approval list --json").await.success()).unwrap();
+            listed["items"][0]["id"].as_str().map(str::to_owned)
+        });
+        user.tollbook(&format!("approval grant {}", id.await)).await.success()
+    };
+    let (look, drop, granted) = tokio::join!(call("look"), call("drop"), granting);
+    assert!(look.contains("looked") && drop.contains("dropped"), "{look} {drop} {granted}");
     let listing = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
     let listing = client.post(user.url("/db/mcp")).bearer_auth(&key).json(&listing).reply().await.json();
     assert_eq!(listing["result"]["tools"].as_array().map(Vec::len), Some(2), "the gate answers, with no session");
-    assert!(user.tollbook("approval list").await.success().contains("db:drop"));
+    assert!(user.tollbook("audit list --reason approval_granted").await.success().contains("db:drop"));
     let page = client.get(user.url("/page")).header("host", "web.localhost").bearer_auth(&key).reply().await;
     assert_eq!(page.body, BACKEND_BODY);
 }

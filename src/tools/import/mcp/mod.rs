@@ -79,12 +79,13 @@ pub fn import(offer: &Offer, options: &Options) -> Result<Import, String> {
     Ok(Import { registry: render(options.catalog.as_deref()), tool_count: tools.len(), notes })
 }
 
-/// The end of a permission's name, and that permission's definition.
+/// The end of a permission's name, and that permission's definition. Agents do not repeat a held call, so it waits,
+/// for less than the minute after which many clients give up.
 fn permission_for(effect: Effect) -> (&'static str, &'static str) {
     match effect {
         Effect::Read => ("read", "{ role: viewer, read_only: true }"),
-        Effect::Write => ("write", "{ role: operator, approval: agents }"),
-        Effect::Destroy => ("destroy", "{ role: operator, approval: everyone }"),
+        Effect::Write => ("write", "{ role: operator, approval: agents, approval_wait: 45s }"),
+        Effect::Destroy => ("destroy", "{ role: operator, approval: everyone, approval_wait: 45s }"),
     }
 }
 
