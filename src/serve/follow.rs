@@ -28,13 +28,14 @@ use tonic::server::{Grpc, NamedService, StreamingService};
 use tonic::{Code, Status, Streaming};
 use tonic_prost::{ProstDecoder, ProstEncoder};
 
+use super::long_messages::LongMessages;
 use crate::domain::identity_field::IdentityField;
 use crate::gate::follow::{KIND_HEADER, OpenRequest, Order, ResponseHead, TICKET_FIELD};
 use crate::gate::{Gate, Refusal};
 
 /// Where Envoy keeps what the check said.
 const NAMESPACE: &str = "envoy.filters.http.ext_authz";
-/// Twice the most that Envoy reads from a backend at once.
+/// Only a chunk of a tool's answer can be longer, since Envoy sends all that it has buffered as one.
 const MAX_MESSAGE_BYTES: usize = 2 * 1024 * 1024;
 
 #[derive(Clone)]
@@ -55,6 +56,11 @@ impl Service<http::Request<Body>> for FollowService {
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let (service, mut grpc) = (self.clone(), Grpc::new(SmallBuffers).max_decoding_message_size(MAX_MESSAGE_BYTES));
+        let mut long = LongMessages::over(MAX_MESSAGE_BYTES);
+        let request = request.map(|body| {
+            let chunks = axum::body::Body::new(body).into_data_stream();
+            axum::body::Body::from_stream(chunks.map(move |chunk| chunk.map(|chunk| long.empty_in(chunk))))
+        });
         Box::pin(async move { Ok(grpc.streaming(service, request).await) })
     }
 }
@@ -123,7 +129,7 @@ impl SideStream {
         let order = tokio::select! {
             biased;
             order = open.next_order() => order,
-            message = self.inbound.message() => return observe(open, message.ok()??.request?).map(Ok),
+            message = self.inbound.message() => return Some(Ok(observe(open, message.ok()??.request))),
         };
         let State::Open(open) = std::mem::replace(&mut self.state, State::Closed) else { return None };
         self.obey(&open, order)
@@ -168,8 +174,13 @@ fn mode(body: BodySendMode) -> ProcessingMode {
     }
 }
 
-fn observe(open: &mut OpenRequest, seen: Seen) -> Option<ProcessingResponse> {
-    Some(match seen {
+/// `seen` is `None` for a chunk that was too long to read.
+fn observe(open: &mut OpenRequest, seen: Option<Seen>) -> ProcessingResponse {
+    let Some(seen) = seen else {
+        open.missed_body();
+        return reply(Reply::ResponseBody(Default::default()));
+    };
+    match seen {
         Seen::ResponseHeaders(sent) => {
             let headers = sent.headers.unwrap_or_default();
             let wants_body = open.saw_head(ResponseHead {
@@ -193,7 +204,7 @@ fn observe(open: &mut OpenRequest, seen: Seen) -> Option<ProcessingResponse> {
         Seen::RequestHeaders(_) => reply(Reply::RequestHeaders(Default::default())),
         Seen::RequestBody(_) => reply(Reply::RequestBody(Default::default())),
         Seen::RequestTrailers(_) => reply(Reply::RequestTrailers(Default::default())),
-    })
+    }
 }
 
 /// A client sees it only if the backend has not begun to answer. Otherwise Envoy resets the stream.

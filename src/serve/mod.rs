@@ -11,6 +11,7 @@ mod health;
 mod incoming;
 mod intake;
 pub mod listener;
+mod long_messages;
 mod mcp_refusal;
 mod ops;
 mod outgoing;

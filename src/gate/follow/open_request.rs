@@ -156,6 +156,10 @@ impl OpenRequest {
         }
     }
 
+    pub fn missed_body(&mut self) {
+        self.answer = None;
+    }
+
     pub fn saw_trailers(&mut self, grpc_status: Option<u16>) {
         self.result.grpc_status = grpc_status.or(self.result.grpc_status);
         self.saw_body(&[], true);

@@ -1,5 +1,7 @@
 //! What closes an open request, and what does not.
 
+use futures_util::StreamExt;
+
 use super::*;
 
 #[tokio::test]
@@ -189,6 +191,36 @@ async fn a_running_call_delivers_nothing_after_a_revocation() {
     let result = result_of(stack, plain.event_id()).await;
     assert_eq!((&result["closed_because"], &result["status"]), (&json!("key_revoked"), &Value::Null));
     assert_eq!((tool.status, &tool.json()["id"], &tool.json()["result"]["isError"]), (200, &json!(7), &json!(true)));
+}
+
+#[tokio::test]
+async fn a_tool_that_has_sent_megabytes_at_once_is_still_watched() {
+    let burst = async || {
+        let first = stream::once(async { Ok(bytes::Bytes::from(format!("data: {}\n\n", "a".repeat(9_000_000)))) });
+        let rest = axum::response::IntoResponse::into_response(endless_events().await).into_body().into_data_stream();
+        ([("content-type", "text/event-stream")], axum::body::Body::from_stream(first.chain(rest)))
+    };
+    // Envoy buffers as much of an answer as of the longest request.
+    let routes = ROUTES.replace("path: /mcp,", "path: /mcp, max_body: 16MiB,");
+    let stack = Stack::builder().routes(&routes).backend(Router::new().fallback(burst)).start().await;
+    let site = Site { stack, answers: Arc::new(Semaphore::new(0)) };
+    let key = site.operator("a").await;
+    let mut answers = Vec::new();
+    for _ in 0..3 {
+        let (mut answer, mut length) = (site.tool_call(&key, "any", json!({})).send().await.unwrap(), 0);
+        while length <= 9_000_000 {
+            length += answer.chunk().await.unwrap().unwrap().len();
+        }
+        answers.push(answer);
+    }
+
+    site.admin("key revoke a").await;
+
+    for answer in answers {
+        let event_id = answer.headers()["x-tollbook-event-id"].to_str().unwrap().parse().unwrap();
+        assert_eq!(result_of(&site.stack, event_id).await["closed_because"], "key_revoked");
+        assert!(answer.bytes().await.is_err());
+    }
 }
 
 #[tokio::test]
