@@ -1,4 +1,4 @@
-//! One Envoy with a listener for each case. They differ in their one filter, and in nothing else.
+//! One Envoy with a listener for each case. They differ in their filters, and in nothing else.
 //!
 //! Envoy answers an admitted request itself and keeps no access log: a backend's cost would be the
 //! same in every case, and would only flatter the ratios.
@@ -7,15 +7,19 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::case::Case;
+use crate::case::{Case, Installation};
 use crate::issuer::{OIDC_CLIENT_ID, TestIssuer};
 use crate::local::envoy;
 use crate::local::port::Port;
 use crate::local::process::Process;
+
+/// The name of the generated filter, and of its cluster.
+const FOLLOW: &str = "tollbook_follow";
 
 pub enum Filter<'a> {
     JwtAuthn(&'a TestIssuer),
@@ -32,12 +36,18 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(filters: Vec<(Case, Filter<'_>)>, directory: &Path) -> Result<Self> {
-        let admin = Port::free()?;
+        let (admin, following) = (Port::free()?, following_filter(directory)?);
         let (mut ports, mut listeners, mut clusters) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (case, filter) in filters {
             let (name, port) = (format!("{case:?}"), Port::free()?);
-            listeners.push(listener(port.address(), filter.config(&name)));
+            let mut filters = vec![filter.config(&name)];
             clusters.extend(filter.cluster(&name));
+            if case.installation().is_some_and(|it| it != Installation::Baseline) {
+                let name = format!("{name}_follow");
+                filters.push(serde_json::from_str(&following.replace(FOLLOW, &name))?);
+                clusters.extend(filter.cluster(&name));
+            }
+            listeners.push(listener(port.address(), filters));
             ports.insert(case, port);
         }
         let config = json!({
@@ -123,12 +133,28 @@ impl Filter<'_> {
     }
 }
 
-fn listener(address: SocketAddr, filter: Value) -> Value {
+/// As `envoy-config` writes it, so that every gate's case pays what the filter costs Envoy.
+fn following_filter(directory: &Path) -> Result<String> {
+    let (mut command, out) = (Command::new(env!("CARGO_BIN_EXE_tollbook")), directory.join("generated"));
+    let args =
+        "envoy-config --listen 127.0.0.1:1 --authz 127.0.0.1:2 --api-backend 127.0.0.1:3 --usage-backend 127.0.0.1:3";
+    ensure!(
+        command.env_clear().args(args.split(' ')).arg("--out").arg(&out).output()?.status.success(),
+        "{args} failed"
+    );
+    let config: Value = serde_saphyr::from_str(&fs::read_to_string(out.join("envoy.yaml"))?)?;
+    let filters = config.pointer("/static_resources/listeners/0/filter_chains/0/filters/0/typed_config/http_filters");
+    let mut filters = filters.and_then(Value::as_array).into_iter().flatten();
+    Ok(filters.find(|it| it.get("name") == Some(&FOLLOW.into())).context("no filter follows requests")?.to_string())
+}
+
+fn listener(address: SocketAddr, mut filters: Vec<Value>) -> Value {
+    filters.push(extension("filters.http.router.v3.Router", json!({})));
     let manager = extension(
         "filters.network.http_connection_manager.v3.HttpConnectionManager",
         json!({
             "stat_prefix": "bench",
-            "http_filters": [filter, extension("filters.http.router.v3.Router", json!({}))],
+            "http_filters": filters,
             "route_config": {"virtual_hosts": [{
                 "name": "all",
                 "domains": ["*"],

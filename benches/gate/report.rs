@@ -70,6 +70,7 @@ impl Results {
             ("Throughput, key ÷ allow-all with headers", busy, Key, Headers, THROUGHPUT),
             ("Throughput, OIDC ÷ oauth2-proxy", busy, Oidc, Oauth2Proxy, THROUGHPUT),
             ("Throughput, with an assertion ÷ without", busy, Assertion, Key, THROUGHPUT),
+            ("Throughput, followed ÷ not followed", busy, Followed, Key, THROUGHPUT),
             ("Throughput, two headers ÷ oauth2-proxy", busy, Lean, Oauth2Proxy, THROUGHPUT),
             ("Throughput, two headers ÷ ceiling", busy, Lean, Ceiling, THROUGHPUT),
             ("Throughput, a group's role ÷ own role", busy, GroupRole, OwnRole, THROUGHPUT),

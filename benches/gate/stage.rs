@@ -27,6 +27,7 @@ const LEAN_REGISTRY: &str = concat!(
     include_str!("../../src/registry/built_in.yaml"),
     "defaults: {backend: {identity: [subject_id, event_id], metadata: false}}\n"
 );
+const FOLLOWED_REGISTRY: &str = concat!(include_str!("../../src/registry/built_in.yaml"), "defaults: {follow: true}\n");
 const ASSERTION_REGISTRY: &str =
     concat!(include_str!("../../src/registry/built_in.yaml"), "defaults: {backend: {assertion: true}}\n");
 
@@ -160,6 +161,7 @@ impl Data {
         ];
         let registry = match case {
             Case::Lean => Some(LEAN_REGISTRY),
+            Case::Followed => Some(FOLLOWED_REGISTRY),
             Case::Assertion => {
                 own.push(("ASSERTION_KEY", database.pepper()));
                 Some(ASSERTION_REGISTRY)

@@ -239,7 +239,8 @@ impl Demand<'_> {
         for requirement in &self.requirements {
             let action = Action { requirement, project: self.project, barred: None, seen: Seen::AT_BEST };
             let decision = policy::decide(&caller, action, facts);
-            if !decision.allows() && !(decision.awaits_approval() && basis.is_approved) {
+            let passes = decision.allows() || (decision.awaits_approval() && basis.is_approved);
+            if !passes {
                 return Err(decision.reason().into());
             }
             let conditions = conditions(&caller, requirement, self.project, facts, basis.is_approved);

@@ -42,6 +42,8 @@ CREATE TABLE ql3.identity_subjects (
     state text NOT NULL DEFAULT 'active',
     version integer NOT NULL DEFAULT 1,
     created_at timestamptz NOT NULL DEFAULT now(),
+    -- The subject's tokens must have been issued after this.
+    signed_out_at timestamptz,
     PRIMARY KEY (subject_type, subject_id),
     CHECK (subject_type = ANY (ARRAY['user', 'api_app', 'mcp_client', 'agent', 'system', 'worker'])),
     CHECK (octet_length(subject_id) <= 320 AND subject_id ~ '^[^\x01-\x1f\x7f-\x9f]+$'),
@@ -55,11 +57,11 @@ CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.identity_subjects FOR EACH S
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.identity_subjects DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('subject', 'state');
 CREATE CONSTRAINT TRIGGER require_entry_for_update AFTER UPDATE ON ql3.identity_subjects DEFERRABLE INITIALLY DEFERRED
-    FOR EACH ROW WHEN (old.state <> new.state OR old.version <> new.version)
-    EXECUTE FUNCTION ql3.require_ledger_entry('subject', 'state');
+    FOR EACH ROW WHEN (old.state <> new.state OR old.version <> new.version OR old.signed_out_at IS DISTINCT FROM
+    new.signed_out_at) EXECUTE FUNCTION ql3.require_ledger_entry('subject', 'state');
 GRANT INSERT TO tollbook_admin;
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
-GRANT UPDATE (state, version) TO tollbook_admin;
+GRANT UPDATE (state, version, signed_out_at) TO tollbook_admin;
 
 CREATE TABLE ql3.api_credentials (
     credential_id text COLLATE "C" NOT NULL,
@@ -74,6 +76,12 @@ CREATE TABLE ql3.api_credentials (
     created_at timestamptz NOT NULL DEFAULT now(),
     -- A key with a project works in that project only.
     project_id text COLLATE "C",
+    -- The key has only those of its subject's permissions that this role has too.
+    role text COLLATE "C",
+    -- The key works only from these.
+    addresses cidr[],
+    -- Until then, the secret of the version before this one works too.
+    grace_until timestamptz,
     PRIMARY KEY (credential_id, version),
     FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
     CHECK (octet_length(credential_id) <= 64 AND credential_id ~ '^[A-Za-z0-9][A-Za-z0-9._:-]*$'),
@@ -84,11 +92,13 @@ CREATE TABLE ql3.api_credentials (
     CHECK (octet_length(pepper_fingerprint) = 16 AND pepper_fingerprint !~ '[^0-9a-f]'),
     CHECK (isfinite(not_before)),
     CHECK (isfinite(expires_at)),
-    CONSTRAINT expires_after_it_begins CHECK (expires_at > not_before)
+    CONSTRAINT expires_after_it_begins CHECK (expires_at > not_before),
+    CONSTRAINT has_few_addresses CHECK (cardinality(addresses) >= 1 AND cardinality(addresses) <= 32) NOT VALID,
+    CONSTRAINT grace_ends CHECK (isfinite(grace_until)) NOT VALID
 );
 CREATE INDEX api_credentials_by_subject ON ql3.api_credentials (subject_type, subject_id);
-CREATE TRIGGER keep_project BEFORE INSERT ON ql3.api_credentials FOR EACH ROW WHEN (new.version > 1)
-    EXECUTE FUNCTION ql3.keep_key_project();
+CREATE TRIGGER keep_narrow BEFORE INSERT ON ql3.api_credentials FOR EACH ROW WHEN (new.version > 1)
+    EXECUTE FUNCTION ql3.keep_key_narrow();
 CREATE TRIGGER keep_revoked AFTER INSERT ON ql3.api_credentials FOR EACH ROW WHEN (new.version > 1
     AND new.state = 'active') EXECUTE FUNCTION ql3.keep_key_revoked();
 CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.api_credentials FOR EACH ROW
@@ -97,10 +107,10 @@ CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.api_credentials FOR EACH STA
     EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.api_credentials DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('key', 'state', 'not_before', 'expires_at',
-    'pepper_fingerprint');
+    'pepper_fingerprint', 'grace_until');
 GRANT INSERT TO tollbook_admin;
 GRANT SELECT (credential_id, version, state, subject_type, subject_id, pepper_fingerprint, not_before, expires_at,
-    created_at, project_id) TO tollbook_auditor;
+    created_at, project_id, role, addresses, grace_until) TO tollbook_auditor;
 GRANT SELECT TO tollbook_admin, tollbook_runtime;
 
 CREATE TABLE ql3.projects (
@@ -136,20 +146,28 @@ CREATE TABLE ql3.project_role_bindings (
     role text NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
     expires_at timestamptz,
+    keeps integer[],
+    -- For a role that was asked for and approved: the grantee whose eligibility allowed that.
+    eligible_as text COLLATE "C",
     PRIMARY KEY (project_id, subject_type, subject_id, version),
     FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id),
     FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
     CHECK (version > 0),
     CHECK (state = ANY (ARRAY['active', 'revoked'])),
-    CHECK (role = ANY (ARRAY['viewer', 'operator', 'admin', 'owner'])),
-    CONSTRAINT ends_at_a_real_time CHECK (isfinite(expires_at)) NOT VALID
+    CONSTRAINT ends_at_a_real_time CHECK (isfinite(expires_at)) NOT VALID,
+    CONSTRAINT a_shift_ends CHECK (eligible_as IS NULL OR expires_at IS NOT NULL) NOT VALID
 );
+CREATE TRIGGER keep_current AFTER INSERT ON ql3.project_role_bindings FOR EACH ROW WHEN (new.keeps IS NOT NULL)
+    EXECUTE FUNCTION ql3.keep_only_current_grants();
 CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.project_role_bindings FOR EACH ROW
     EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.project_role_bindings FOR EACH STATEMENT
     EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.project_role_bindings DEFERRABLE INITIALLY DEFERRED FOR
-    EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at');
+    EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at', 'keeps', 'eligible_as');
+CREATE TRIGGER require_role AFTER INSERT ON ql3.project_role_bindings
+    FOR EACH ROW WHEN (new.role <> ALL (ARRAY['viewer', 'operator', 'admin', 'owner']))
+    EXECUTE FUNCTION ql3.require_known_role();
 GRANT INSERT TO tollbook_admin;
 GRANT SELECT TO tollbook_admin, tollbook_runtime;
 
@@ -173,23 +191,26 @@ CREATE DOMAIN ql3.audit_subject_id AS text COLLATE "C"
 
 CREATE DOMAIN ql3.audit_outcome AS text COLLATE "C"
     CONSTRAINT is_an_outcome CHECK (VALUE = ANY (ARRAY['allowed', 'denied', 'approval_required',
-        'authentication_rejected', 'authentication_unavailable', 'authorization_unavailable']));
+        'authentication_rejected', 'authentication_unavailable', 'authorization_unavailable', 'result'])) NOT VALID;
 
 CREATE DOMAIN ql3.reason_codes AS text[]
     CONSTRAINT are_reason_codes CHECK (cardinality(VALUE) >= 1 AND cardinality(VALUE) <= 8
         AND array_ndims(VALUE) = 1 AND VALUE <@ ARRAY['action_requires_approval', 'admin_change',
-        'agent_action_requires_approval', 'approval_denied', 'approval_granted', 'cancelled', 'console_group',
-        'credential_corrupt', 'credential_kind_refused', 'credential_malformed', 'credential_missing',
-        'credentials_conflict', 'database_unavailable', 'grant_expired', 'group_not_allowed', 'groups_claim_missing',
-        'groups_overage', 'key_expired', 'key_malformed', 'key_not_yet_valid', 'key_outside_project', 'key_revoked',
-        'key_secret_mismatch', 'key_unknown', 'limit_reached', 'mcp_call_unlisted', 'mcp_message_invalid',
-        'pepper_unknown', 'permission_missing', 'policy_corrupt', 'policy_write_token', 'portal_administrator',
-        'portal_administrator_required', 'project_archived', 'project_not_found', 'role_grant', 'signed_in',
-        'signing_keys_unavailable', 'static_token', 'static_token_mismatch', 'subject_disabled', 'subject_unbound',
-        'token_algorithm_refused', 'token_audience_ambiguous', 'token_audience_mismatch', 'token_expired',
-        'token_is_access_token', 'token_is_id_token', 'token_issuer_unknown', 'token_key_unknown', 'token_malformed',
-        'token_not_yet_valid', 'token_sender_bound', 'token_signature_invalid', 'token_subject_invalid',
-        'write_group_required']) NOT VALID;
+        'agent_action_requires_approval', 'answer_requires_approval', 'approval_denied', 'approval_granted',
+        'cancelled', 'condition_not_met', 'console_group', 'credential_corrupt', 'credential_kind_refused',
+        'credential_malformed', 'credential_missing', 'credentials_conflict', 'cross_site_request',
+        'database_unavailable', 'grant_expired', 'group_not_allowed', 'groups_claim_missing', 'groups_overage',
+        'key_address_refused', 'key_expired', 'key_malformed', 'key_not_yet_valid', 'key_outside_project',
+        'key_revoked', 'key_role_lacks_permission', 'key_secret_mismatch', 'key_unknown', 'limit_reached',
+        'mcp_argument_unlisted', 'mcp_call_unlisted', 'mcp_message_invalid', 'mcp_session_foreign',
+        'mcp_sessions_exhausted', 'pepper_unknown', 'permission_missing', 'person_lacks_permission', 'policy_corrupt',
+        'policy_write_token', 'portal_administrator', 'portal_administrator_required', 'project_archived',
+        'project_not_found', 'request_ambiguous', 'request_ended', 'role_grant', 'signed_in',
+        'signing_keys_unavailable', 'static_token', 'static_token_mismatch', 'stream_closed', 'subject_disabled',
+        'subject_unbound', 'token_algorithm_refused', 'token_audience_ambiguous', 'token_audience_mismatch',
+        'token_expired', 'token_is_access_token', 'token_is_id_token', 'token_issuer_unknown', 'token_key_unknown',
+        'token_malformed', 'token_not_yet_valid', 'token_sender_bound', 'token_signature_invalid', 'token_signed_out',
+        'token_subject_invalid', 'write_group_required']) NOT VALID;
 
 CREATE TABLE ql3.security_audit_events (
     event_id uuid NOT NULL,
@@ -229,6 +250,8 @@ GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
 -- LEDGER =============================================================================================
 --
 -- The change ledger: what each administrative change did. It holds no digest, so auditors may read it.
+--
+-- What the ledger's entries may be about.
 
 CREATE TABLE ql3.change_ledger (
     -- Changes take turns, so this is also the order in which they committed.
@@ -260,9 +283,10 @@ CREATE TABLE ql3.change_ledger (
     PRIMARY KEY (change_id),
     UNIQUE (event_id),
     CONSTRAINT is_an_action CHECK (action ~ '^(project|subject|key|role|limit|approval)\.[a-z]+$') NOT VALID,
-    -- A key and an approval may have a project.
-    CONSTRAINT names_what_changed CHECK (((project_id IS NOT NULL) = (action ~ '^(project|role)\.') OR action ~
-        '^(key|approval)\.') AND num_nonnulls(subject, group_id) = CASE WHEN action ^@ 'project.' THEN 0 ELSE 1 END
+    -- A key and an approval may have a project. A custom role's name belongs to no project and no grantee.
+    CONSTRAINT names_what_changed CHECK ( CASE WHEN action = 'role.create' THEN num_nonnulls(project_id, subject,
+        group_id) = 0 ELSE ((project_id IS NOT NULL) = (action ~ '^(project|role)\.') OR action ~ '^(key|approval)\.')
+        AND num_nonnulls(subject, group_id) = CASE WHEN action ^@ 'project.' THEN 0 ELSE 1 END END
         AND (group_id IS NULL OR action ^@ 'role.') AND (credential_id IS NOT NULL) = (action ^@ 'key.')
         AND (approval_id IS NOT NULL) = (action ^@ 'approval.')) NOT VALID,
     CHECK (version > 0),
@@ -279,6 +303,9 @@ CREATE INDEX change_ledger_by_group ON ql3.change_ledger (group_id, change_id) W
 -- Finds the entry for one version of one thing, however many entries its project or its subject has.
 CREATE INDEX change_ledger_by_version ON ql3.change_ledger (COALESCE(credential_id, approval_id, project_id, ''),
     COALESCE(subject, group_id, ''), version);
+-- Off-boarding follows the ledger from each giver to what they handed out.
+CREATE INDEX change_ledger_by_actor ON ql3.change_ledger (actor);
+CREATE INDEX change_ledger_by_person ON ql3.change_ledger (on_behalf_of) WHERE on_behalf_of IS NOT NULL;
 CREATE TRIGGER audit AFTER INSERT ON ql3.change_ledger REFERENCING NEW TABLE AS entries FOR EACH STATEMENT
     EXECUTE FUNCTION ql3.audit_ledger_entries();
 GRANT INSERT (event_id, actor, authentication_id, action, project_id, subject, credential_id, version, before, after,
@@ -925,20 +952,11 @@ GRANT EXECUTE TO tollbook_archivist;
 
 
 -- GRANTS =============================================================================================
-
--- No later version may widen a key, not even one written by a release that knows nothing of projects.
-CREATE FUNCTION ql3.keep_key_project()
-RETURNS trigger
-LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
-AS $$
-BEGIN
-    NEW.project_id := coalesce(
-        (SELECT k.project_id FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id
-         ORDER BY k.version DESC LIMIT 1),
-        NEW.project_id);
-    RETURN NEW;
-END
-$$;
+--
+-- A grantee holds several grants in a project: custom roles, and a higher role for a while beside a lasting one.
+--
+-- Its grants share one sequence of versions. The highest version counts, together with the earlier ones that it `keeps`.
+-- So a grantee with one role is still one row to read, and a row that keeps nothing ends all that came before it.
 
 -- Append-only, like a subject's bindings: the highest version counts.
 CREATE TABLE ql3.group_role_bindings (
@@ -950,29 +968,182 @@ CREATE TABLE ql3.group_role_bindings (
     role text NOT NULL,
     expires_at timestamptz,
     created_at timestamptz NOT NULL DEFAULT now(),
+    keeps integer[],
     PRIMARY KEY (project_id, group_id, version),
     FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id),
     CHECK (octet_length(group_id) <= 320 AND group_id ~ '^[^:]+:.' AND group_id !~ '[\x01-\x1f\x7f-\x9f]'),
     CHECK (version > 0),
     CHECK (state = ANY (ARRAY['active', 'revoked'])),
-    CHECK (role = ANY (ARRAY['viewer', 'operator', 'admin', 'owner'])),
     CHECK (isfinite(expires_at))
 );
+CREATE TRIGGER keep_current AFTER INSERT ON ql3.group_role_bindings FOR EACH ROW WHEN (new.keeps IS NOT NULL)
+    EXECUTE FUNCTION ql3.keep_only_current_grants();
 CREATE TRIGGER log_change AFTER INSERT OR DELETE OR UPDATE ON ql3.group_role_bindings FOR EACH ROW
     EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 CREATE TRIGGER log_truncation AFTER TRUNCATE ON ql3.group_role_bindings FOR EACH STATEMENT
     EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.group_role_bindings DEFERRABLE INITIALLY DEFERRED
-    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at');
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'expires_at', 'keeps');
+CREATE TRIGGER require_role AFTER INSERT ON ql3.group_role_bindings
+    FOR EACH ROW WHEN (new.role <> ALL (ARRAY['viewer', 'operator', 'admin', 'owner']))
+    EXECUTE FUNCTION ql3.require_known_role();
 GRANT INSERT TO tollbook_admin;
 GRANT SELECT TO tollbook_admin, tollbook_runtime;
+
+CREATE TABLE ql3.custom_roles (
+    role text COLLATE "C" NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (role),
+    CHECK (role ~ '^[a-z][a-z0-9._-]{0,39}$' AND (role <> ALL (ARRAY['viewer', 'operator', 'admin', 'owner'])))
+);
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.custom_roles DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'role');
+GRANT INSERT (role) TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- A group has the type `group`; without the cast, no index is used for the type.
+CREATE VIEW ql3.grant_versions AS
+ SELECT project_role_bindings.project_id,
+    project_role_bindings.subject_type AS grantee_type,
+    project_role_bindings.subject_id AS grantee_id,
+    project_role_bindings.version,
+    project_role_bindings.state,
+    project_role_bindings.role,
+    project_role_bindings.expires_at,
+    project_role_bindings.created_at,
+    project_role_bindings.keeps,
+    project_role_bindings.eligible_as
+   FROM ql3.project_role_bindings
+UNION ALL
+ SELECT group_role_bindings.project_id,
+    'group' COLLATE "C" AS grantee_type,
+    group_role_bindings.group_id AS grantee_id,
+    group_role_bindings.version,
+    group_role_bindings.state,
+    group_role_bindings.role,
+    group_role_bindings.expires_at,
+    group_role_bindings.created_at,
+    group_role_bindings.keeps,
+    NULL::text COLLATE "C" AS eligible_as
+   FROM ql3.group_role_bindings;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+-- The versions that count. A live one is neither revoked nor expired: it works now, or once its subject is enabled.
+-- The latest version is an index probe for each row, however stale the statistics are. With `=`, the planner would
+-- expect so few rows that it would probe for all of them and then sort, for one page.
+CREATE VIEW ql3.current_grants AS
+ SELECT g.project_id,
+    g.grantee_type,
+    g.grantee_id,
+    g.version,
+    g.state,
+    g.role,
+    g.expires_at,
+    g.created_at,
+    g.keeps,
+    g.eligible_as,
+    latest.version AS latest_version,
+    g.state = 'active' AND COALESCE(g.expires_at > statement_timestamp(), true) AS is_live
+   FROM ql3.grant_versions g,
+    LATERAL ( SELECT same.version,
+            same.keeps
+           FROM ql3.grant_versions same
+          WHERE same.project_id = g.project_id AND same.grantee_type = g.grantee_type AND same.grantee_id = g.grantee_id
+          ORDER BY same.version DESC
+         LIMIT 1) latest
+  WHERE g.version >= latest.version OR (g.version = ANY (latest.keeps));
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- For the lookup, which calls it only where the latest version keeps any. An earlier release's gate never reads these,
+-- so it knows a part of what a caller holds, and never more.
+CREATE FUNCTION ql3.kept_grants(project text, for_type text, for_id text, versions integer[])
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_agg(g) FROM (
+        SELECT version, state, role, expires_at FROM ql3.current_grants
+        WHERE project_id = project AND grantee_type = for_type AND grantee_id = for_id AND version = ANY (versions)) g);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+CREATE FUNCTION ql3.require_known_role()
+RETURNS trigger
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM ql3.custom_roles r WHERE r.role = NEW.role) THEN
+        RAISE check_violation USING MESSAGE = 'there is no such role', HINT = 'Make it with tollbook role create';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- Otherwise what the ledger calls a revocation could bring an old grant back.
+CREATE FUNCTION ql3.keep_only_current_grants()
+RETURNS trigger
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+DECLARE
+    fields CONSTANT jsonb := to_jsonb(NEW);
+BEGIN
+    IF (SELECT NEW.keeps <@ (g.keeps || g.version) FROM ql3.grant_versions g
+        WHERE g.project_id = NEW.project_id AND g.grantee_type = coalesce(fields ->> 'subject_type', 'group')
+          AND g.grantee_id = coalesce(fields ->> 'subject_id', fields ->> 'group_id') AND g.version = NEW.version - 1) IS NOT TRUE
+    THEN
+        RAISE check_violation USING MESSAGE = 'a version can keep only the grants that counted just before it';
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- Who may ask for a role for a while, and who then decides. Append-only: a role's highest version counts.
+CREATE TABLE ql3.eligibilities (
+    project_id text COLLATE "C" NOT NULL,
+    -- A person or a group, named as the ledger names them.
+    subject text COLLATE "C",
+    group_id text COLLATE "C",
+    role text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    state text NOT NULL,
+    seconds integer NOT NULL,
+    approvers text COLLATE "C" NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    FOREIGN KEY (project_id) REFERENCES ql3.projects(project_id),
+    CHECK (num_nonnulls(subject, group_id) = 1),
+    CHECK (version > 0),
+    CHECK (state = ANY (ARRAY['eligible', 'ended'])),
+    CHECK (seconds >= 1 AND seconds <= 604800)
+);
+CREATE UNIQUE INDEX eligibilities_by_version ON ql3.eligibilities (project_id, COALESCE(subject, 'group:' || group_id),
+    role, version);
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.eligibilities DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('role', 'state', 'role', 'seconds', 'approvers');
+CREATE TRIGGER require_role AFTER INSERT ON ql3.eligibilities
+    FOR EACH ROW WHEN (new.role <> ALL (ARRAY['viewer', 'operator', 'admin', 'owner']))
+    EXECUTE FUNCTION ql3.require_known_role();
+GRANT INSERT (project_id, subject, group_id, role, version, state, seconds, approvers) TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+CREATE VIEW ql3.current_eligibilities AS
+ SELECT DISTINCT ON (project_id, (COALESCE(subject, 'group:' || group_id)), role) project_id,
+    COALESCE(subject, 'group:' || group_id) AS subject,
+    role,
+    version,
+    state = 'eligible' AS is_live,
+    seconds,
+    approvers
+   FROM ql3.eligibilities
+  ORDER BY project_id, (COALESCE(subject, 'group:' || group_id)), role, version DESC;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
 
 
 -- LIMITS =============================================================================================
 --
 -- How many requests a subject may have admitted in each fixed UTC window, and how many it has had.
 --
--- The commit's step for requests of a subject with a limit. It runs in that subject's turn.
+-- Counters. One kind serves a subject's limit, a project's and a permission's, and only its holder's turn changes one.
 
 -- Append-only: the highest version counts. One that sets nothing removes the limit.
 CREATE TABLE ql3.limits (
@@ -986,7 +1157,6 @@ CREATE TABLE ql3.limits (
     per_month bigint,
     created_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (subject_type, subject_id, version),
-    FOREIGN KEY (subject_type, subject_id) REFERENCES ql3.identity_subjects(subject_type, subject_id),
     CHECK (version > 0),
     CHECK (per_second >= 0),
     CHECK (per_minute >= 0),
@@ -1009,25 +1179,21 @@ CREATE TABLE ql3.limit_usage (
     subject_id text COLLATE "C" NOT NULL,
     -- Each array has the counts of the second, minute, hour, day and month that hold this moment.
     counted_at timestamptz NOT NULL DEFAULT '-infinity'::timestamptz,
-    admitted bigint[] NOT NULL DEFAULT '{0,0,0,0,0}'::bigint[],
-    refusal_rows integer[] NOT NULL DEFAULT '{0,0,0,0,0}'::integer[],
-    -- It rises with each update of a subject's one row, so that the index has the live version last. While an old snapshot
-    -- keeps the earlier versions, as pg_dump does, a reader who asks for the highest number walks none of them.
+    admitted numeric[] NOT NULL DEFAULT '{0,0,0,0,0}'::numeric[],
+    -- Empty for the holder's own limit. Otherwise a permission's name, with `#amount` after it for a sum.
+    budget text COLLATE "C" NOT NULL DEFAULT '',
+    -- A budget's rates at its last use, for those who have no registry to look in.
+    allowed bigint[],
+    refusals integer NOT NULL DEFAULT 0,
+    refused_until timestamptz,
+    updates bigint NOT NULL DEFAULT 0,
+    -- It rises with every 32nd update, so that the index has the live version near its end. While an old snapshot keeps
+    -- the earlier versions, as pg_dump does, a reader who asks for the highest number walks few of them. The updates in
+    -- between write nothing to the index.
     number bigint NOT NULL DEFAULT 0,
-    PRIMARY KEY (subject_type, subject_id, number)
-) WITH (vacuum_truncate=off);
+    PRIMARY KEY (subject_type, subject_id, budget, number)
+) WITH (fillfactor=50, vacuum_truncate=off);
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
-
--- The first `admitted` requests fit, and the next `refusal_rows` are the first refusals of the window.
--- The last three are what limit_usage holds afterwards.
-CREATE TYPE ql3.limit_tally AS (
-    admitted integer,
-    refusal_rows integer,
-    retry_after double precision,
-    counted_at timestamptz,
-    counts bigint[],
-    refusals integer[]
-);
 
 -- The moment whose windows are open. A clock that steps back must not open an earlier window again. A count that is
 -- over a minute ahead came from a wrong clock, and waiting for that time would shut the subject out.
@@ -1039,70 +1205,115 @@ AS $$
 $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
--- Counts `asked` more requests of one subject. `allowed` has its limit for each window, or NULL for none.
-CREATE FUNCTION ql3.count_against_limits(usage ql3.limit_usage, allowed bigint[], asked integer, moment timestamptz)
-RETURNS ql3.limit_tally
-LANGUAGE plpgsql STABLE
+-- What is left of `counts`, which were taken at `counted_at`, in the windows that hold `present`.
+CREATE FUNCTION ql3.open_counts(counts numeric[], counted_at timestamptz, present timestamptz)
+RETURNS numeric[]
+LANGUAGE sql STABLE
 AS $$
-DECLARE
-    units CONSTANT text[] := '{second,minute,hour,day,month}';
-    refusal_rows_per_window CONSTANT integer := 3;
-    counted_at CONSTANT timestamptz := ql3.limit_time(usage.counted_at, moment);
-    present CONSTANT timestamp := counted_at AT TIME ZONE 'UTC';
-    last_counted CONSTANT timestamp NOT NULL := usage.counted_at AT TIME ZONE 'UTC';
-    counts bigint[] := usage.admitted;
-    refusals integer[] := usage.refusal_rows;
-    admitted integer;
-    refusal_rows integer := 0;
-    retry_after float8;
-    longest_full integer;
-BEGIN
-    FOR i IN 1..5 LOOP
-        EXIT WHEN date_trunc(units[i], last_counted) = date_trunc(units[i], present);
-        counts[i] := 0;
-        refusals[i] := 0;
-    END LOOP;
-    admitted := greatest(0, least(asked, allowed[1] - counts[1], allowed[2] - counts[2], allowed[3] - counts[3],
-                                  allowed[4] - counts[4], allowed[5] - counts[5]));
-    IF admitted > 0 THEN
-        counts := ARRAY[counts[1] + admitted, counts[2] + admitted, counts[3] + admitted, counts[4] + admitted, counts[5] + admitted];
-        -- Refusals that came before an admission were under a lower limit, and the new one gets its own rows.
-        refusals := '{0,0,0,0,0}';
-    END IF;
-    IF admitted < asked THEN
-        longest_full := (SELECT max(i) FROM generate_series(1, 5) i WHERE counts[i] >= allowed[i]);
-        refusal_rows := least(asked - admitted, refusal_rows_per_window - refusals[longest_full]);
-        refusals[longest_full] := refusals[longest_full] + refusal_rows;
-        retry_after := extract(epoch FROM date_trunc(units[longest_full], present) + ('1 ' || units[longest_full])::interval
-                                          - (moment AT TIME ZONE 'UTC'));
-    END IF;
-    RETURN (admitted, refusal_rows, retry_after, counted_at, counts, refusals);
-END
+    SELECT CASE
+        WHEN date_bin('1 second', counted_at, 'epoch') = date_bin('1 second', present, 'epoch') THEN counts
+        WHEN date_bin('1 minute', counted_at, 'epoch') = date_bin('1 minute', present, 'epoch') THEN '{0}' || counts[2:]
+        WHEN date_bin('1 hour', counted_at, 'epoch') = date_bin('1 hour', present, 'epoch') THEN '{0,0}' || counts[3:]
+        WHEN date_bin('1 day', counted_at, 'epoch') = date_bin('1 day', present, 'epoch') THEN '{0,0,0}' || counts[4:]
+        WHEN date_trunc('month', counted_at, 'UTC') = date_trunc('month', present, 'UTC') THEN '{0,0,0,0}' || counts[5:]
+        ELSE '{0,0,0,0,0}' END
 $$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
-CREATE FUNCTION ql3.spend_limit(spender_type text, spender_id text, asked integer, moment timestamptz)
-RETURNS ql3.limit_tally
-LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
+-- A counter as it is at some moment. Each array has the second, minute, hour, day and month that hold `counted_at`.
+CREATE TYPE ql3.counter AS (
+    name text,
+    subject_type text,
+    subject_id text,
+    budget text,
+    stored_at tid,
+    allowed bigint[],
+    counted_at timestamptz,
+    counts numeric[],
+    room numeric,
+    refusals integer,
+    refused_until timestamptz
+);
+
+-- A budget's `rates` are the registry's, and any other's are stored. With no rate there is no row.
+-- It is written to be inlined into a query for many counters, where `OFFSET 0` has each value computed once.
+CREATE FUNCTION ql3.read_counter(of_type text, of_id text, of_budget text, rates bigint[], moment timestamptz)
+RETURNS SETOF ql3.counter
+LANGUAGE sql STABLE
+AS $$
+    SELECT of_type || ':' || of_id || CASE of_budget WHEN '' THEN '' ELSE E'\t' || of_budget END,
+           of_type, of_id, of_budget, ctid, allowed, present, counts,
+           least(allowed[1] - counts[1], allowed[2] - counts[2], allowed[3] - counts[3], allowed[4] - counts[4],
+                 allowed[5] - counts[5]),
+           coalesce(refusals, 0), refused_until
+    FROM (SELECT l.allowed, u.ctid, u.refusals, u.refused_until, ql3.limit_time(u.counted_at, moment) AS present,
+                 ql3.open_counts(u.admitted, u.counted_at, ql3.limit_time(u.counted_at, moment)) AS counts
+          FROM (SELECT coalesce(rates, (
+                    SELECT ARRAY[l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month] FROM ql3.limits l
+                    WHERE (l.subject_type, l.subject_id) = (of_type, of_id) ORDER BY l.version DESC LIMIT 1)) AS allowed
+                OFFSET 0) l
+          LEFT JOIN (SELECT u.ctid, u.counted_at, u.admitted, u.refusals, u.refused_until FROM ql3.limit_usage u
+                     WHERE (u.subject_type, u.subject_id, u.budget) = (of_type, of_id, of_budget)
+                     ORDER BY u.number DESC LIMIT 1) u ON true
+          WHERE l.allowed <> '{NULL,NULL,NULL,NULL,NULL}' OFFSET 0) counter
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- Each window for which a counter has a rate, the shortest first.
+CREATE FUNCTION ql3.limit_windows(counter ql3.counter)
+RETURNS TABLE(unit text, allowed bigint, used numeric, resets_at timestamptz)
+LANGUAGE sql STABLE
+AS $$
+    SELECT w.unit, w.allowed, w.used,
+           (date_trunc(w.name, counter.counted_at AT TIME ZONE 'UTC') + ('1 ' || w.name)::interval) AT TIME ZONE 'UTC'
+    FROM unnest('{s,min,h,d,mo}'::text[], '{second,minute,hour,day,month}'::text[], counter.allowed, counter.counts)
+        w (unit, name, allowed, used)
+    WHERE w.allowed IS NOT NULL
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- Stores `counters`, of which a commit has left `rooms`, and with these `refusals` and `refused_until`.
+--
+-- Returns what the gate tells its callers. The first line is `moment`, in seconds since 1970. Each counter has a line,
+-- with these between tabs: the moment that its windows hold, its five rates, what is left of each, and its name.
+CREATE FUNCTION ql3.write_counters(counters ql3.counter[], rooms numeric[], refusals integer[],
+    refused_until timestamptz[], moment timestamptz)
+RETURNS text
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
 AS $$
 DECLARE
-    usage ql3.limit_usage;
-    allowed bigint[];
-    tally ql3.limit_tally;
+    lines text;
+    unwritten bigint;
 BEGIN
-    SELECT * INTO usage FROM ql3.limit_usage u WHERE (u.subject_type, u.subject_id) = (spender_type, spender_id)
-    ORDER BY u.number DESC LIMIT 1;
-    IF NOT FOUND THEN
-        INSERT INTO ql3.limit_usage (subject_type, subject_id) VALUES (spender_type, spender_id) RETURNING * INTO usage;
-    END IF;
-    SELECT ARRAY[l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month] INTO allowed FROM ql3.limits l
-    WHERE (l.subject_type, l.subject_id) = (spender_type, spender_id) ORDER BY l.version DESC LIMIT 1;
-    tally := ql3.count_against_limits(usage, allowed, asked, moment);
-    IF tally.admitted + tally.refusal_rows > 0 THEN
+    WITH settled AS MATERIALIZED (
+        SELECT *, spent > 0 OR (refusals_now, refused_until_now) IS DISTINCT FROM (c.refusals, c.refused_until) AS is_changed,
+               ARRAY[counts[1] + spent, counts[2] + spent, counts[3] + spent, counts[4] + spent, counts[5] + spent] AS admitted
+        FROM (SELECT c.*, c.room - rooms[c.ordinality] AS spent, write_counters.refusals[c.ordinality] AS refusals_now,
+                     write_counters.refused_until[c.ordinality] AS refused_until_now
+              FROM unnest(counters) WITH ORDINALITY c OFFSET 0) c
+    ), updated AS (
         UPDATE ql3.limit_usage u
-        SET number = u.number + 1, counted_at = tally.counted_at, admitted = tally.counts, refusal_rows = tally.refusals
-        WHERE (u.subject_type, u.subject_id, u.number) = (spender_type, spender_id, usage.number);
+        SET updates = u.updates + 1, number = u.updates / 32, counted_at = s.counted_at, admitted = s.admitted,
+            allowed = CASE WHEN s.budget <> '' THEN s.allowed END, refusals = s.refusals_now, refused_until = s.refused_until_now
+        FROM settled s WHERE u.ctid = s.stored_at AND s.is_changed
+        RETURNING 1
+    ), inserted AS (
+        INSERT INTO ql3.limit_usage (subject_type, subject_id, budget, counted_at, admitted, allowed, refusals, refused_until)
+        SELECT s.subject_type, s.subject_id, s.budget, s.counted_at, s.admitted, CASE WHEN s.budget <> '' THEN s.allowed END,
+               s.refusals_now, s.refused_until_now
+        FROM settled s WHERE s.stored_at IS NULL AND s.is_changed
+        RETURNING 1
+    )
+    SELECT string_agg(concat_ws(E'\t', date_part('epoch', s.counted_at), s.allowed,
+                                ARRAY[s.allowed[1] - s.admitted[1], s.allowed[2] - s.admitted[2], s.allowed[3] - s.admitted[3],
+                                      s.allowed[4] - s.admitted[4], s.allowed[5] - s.admitted[5]], s.name), E'\n'),
+           count(*) FILTER (WHERE s.is_changed) - (SELECT count(*) FROM updated) - (SELECT count(*) FROM inserted)
+    INTO lines, unwritten FROM settled s;
+    -- Somebody has changed a counter out of turn, or a trigger has swallowed one.
+    IF unwritten <> 0 THEN
+        RAISE '% counters were not stored', unwritten;
     END IF;
-    RETURN tally;
+    RETURN date_part('epoch', moment) || E'\n' || lines;
 END
 $$;
 
@@ -1164,6 +1375,11 @@ BEGIN
             -- The version that this one supersedes may be another subject's.
             names := names || ARRAY(SELECT DISTINCT k.subject_type || ':' || k.subject_id
                                     FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id);
+        ELSIF TG_TABLE_NAME = 'identity_subjects' THEN
+            -- This may shut out a person's other names, and a gate may be noting a further one just now.
+            IF names[1] ~ '^user:.*:' OR (names[2] ~ '^user:.*:' AND (NEW.state <> 'active' OR NEW.signed_out_at IS NOT NULL)) THEN
+                names := names || '*'::text;
+            END IF;
         END IF;
     END IF;
 
@@ -1198,18 +1414,18 @@ GRANT SELECT TO tollbook_admin, tollbook_runtime;
 -- LOOK UP ============================================================================================
 
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
--- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
+-- an imported key's digests, and perhaps a project and its token's groups and person. A list has an item to a line.
 --
 -- A gate must never admit on a condition that it does not know. So it names those that it knows, and a caller who is
 -- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
 CREATE FUNCTION ql3.look_up_facts_v2(credential_ids text[], subject_types text[], subject_ids text[],
     project_ids text[], group_lists text[], digest_lists text[] DEFAULT NULL::text[],
-    known_conditions text[] DEFAULT '{limit,key_project,grant_end}')
+    known_conditions text[] DEFAULT '{limit,key_project,grant_end}', person_ids text[] DEFAULT NULL::text[])
 RETURNS TABLE(read_at timestamptz, change_stamp bigint, key_id text, key_version integer, key_state text,
     key_subject_type text, key_subject_id text, secret_digest text, pepper_fingerprint text, not_before timestamptz,
     expires_at timestamptz, key_project_id text, subject_version integer, subject_state text, is_limited boolean,
     project_version integer, project_state text, binding_version integer, binding_state text, binding_role text,
-    binding_expires_at timestamptz, group_grants jsonb)
+    binding_expires_at timestamptz, kept_grants jsonb, group_grants jsonb, key_terms jsonb, person jsonb)
 LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
     SET enable_seqscan=off SET jit=off SET lock_timeout=1500ms
 AS $$
@@ -1225,19 +1441,28 @@ BEGIN
            CASE WHEN known_conditions @> array_remove(ARRAY[
                     CASE WHEN l.is_limited THEN 'limit' END,
                     CASE WHEN k.project_id IS NOT NULL THEN 'key_project' END,
+                    CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL THEN 'key_bounds' END,
+                    CASE WHEN who.facts ? 'acts_for' THEN 'acts_for' END,
+                    CASE WHEN who.facts ? 'signed_out_at' AND k.version IS NULL THEN 'sign_out' END,
                     CASE WHEN b.expires_at IS NOT NULL THEN 'grant_end' END], NULL)
-                THEN s.version ELSE 0 END,
-           s.state, coalesce(l.is_limited, false),
+                THEN coalesce(s.version, CASE WHEN who.facts ? 'disabled_as' THEN 1 END) ELSE 0 END,
+           CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
+           coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
            CASE WHEN asked.group_list IS NOT NULL THEN (
-               SELECT jsonb_agg(g) FROM (
-                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at
+               SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
+                   'kept', ql3.kept_grants(asked.project_id, 'group', g.group_id, g.keeps)) END) FROM (
+                   SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
                    FROM ql3.group_role_bindings g
                    WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
                    ORDER BY g.group_id, g.version DESC) g)
-           END
-    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists)
-        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
+           END,
+           CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
+                THEN ql3.key_terms(k.credential_id, k.version) END,
+           who.facts
+    FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists, person_ids)
+        WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, person_id, place)
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.api_credentials k
         WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
@@ -1248,9 +1473,20 @@ BEGIN
         SELECT * FROM ql3.identity_subjects s
         WHERE s.subject_type = coalesce(k.subject_type, asked.subject_type)
           AND s.subject_id = coalesce(k.subject_id, asked.subject_id) LIMIT 1) s ON true
+    -- OFFSET keeps it to one call, however often its result is used.
+    CROSS JOIN LATERAL (
+        SELECT CASE WHEN s.signed_out_at IS NOT NULL THEN ql3.person_facts(caller.type, caller.id, asked.person_id)
+                    WHEN strpos(caller.id, ':') > 0 AND caller.type IN ('user', 'mcp_client', 'agent')
+                    THEN coalesce((SELECT ql3.lone_person_facts()) -> (caller.type || ':' || split_part(caller.id, ':', 1)),
+                                  ql3.person_facts(caller.type, caller.id, asked.person_id)) END AS facts
+        FROM (SELECT coalesce(k.subject_type, asked.subject_type), coalesce(k.subject_id, asked.subject_id)) caller (type, id)
+        OFFSET 0) who
     LEFT JOIN LATERAL (
         SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
+    LEFT JOIN LATERAL (
+        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_set FROM ql3.limits l
+        WHERE l.subject_type = 'project' AND l.subject_id = asked.project_id ORDER BY l.version DESC LIMIT 1) project_limit ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
     LEFT JOIN LATERAL (
@@ -1272,23 +1508,29 @@ GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
 -- `change_stamp`, and is NULL when nothing did.
 --
+-- `limited_flags` mark the events whose subject or project has a limit. Only one that is admitted counts against it.
+--
 -- A new argument would mean dropping the function, which fails the calls that wait for that migration. So whatever else a
 -- batch needs is one more JSON object at the end of `details_texts`. Its `conditions` have, for each event, null or an
 -- object with a field for each condition that is settled in the subject's turn, as a limit is. Its `patience` is how long
--- to wait for a turn.
+-- to wait for a turn, its `watches` are for answer_used, and its `sessions` for settle_sessions.
 --
--- `statuses` has one of these for each event:
+-- `statuses` has one of these for each event, and then the lines of write_counters if there was a counter:
 --
 --   recorded         its row is written as it was sent
 --   stale            its cached facts have changed, or its `holds_until` has passed; there is no row
---   busy             its subject's turn did not come in time; there is no row
---   limit_recorded   its subject is past a limit, and the row says so
+--   busy             its subject's or its project's turn did not come in time; there is no row
+--   misjudged:LETTERS  answer_used gives these, which do not fit the pattern `assumed`; there is no row
+--   limit_recorded   it would pass a limit, and the row says so
 --   limit_counted    the same, but the window has had its rows
 --   granted:ID       it has used up this approval, and the row says `allowed`
 --   denied:ID        this approval was denied, and the row says so
 --   pending:ID       it waits for this approval
 --   opened:ID        the same, and the approval is new
 --   unwritten_…      recorded, denied or pending, but with no row, since its conditions say `past_budget`
+--   unwritten_session:WHY  see settle_sessions
+--
+-- The status of an approval may be followed by a line with a remark for the caller.
 CREATE FUNCTION ql3.record_events_v2(known_stamp bigint, has_durable_storage boolean, event_ids uuid[],
     request_ids text[], operation_ids text[], project_ids text[], subject_types text[], subject_ids text[],
     authentication_ids text[], outcomes text[], reason_codes text[], project_versions integer[],
@@ -1301,10 +1543,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_c
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    takes_turns CONSTANT boolean := cardinality(details_texts) > events OR true = ANY (limited_flags);
-    further jsonb;
+    further CONSTANT jsonb := details_texts[events + 1];
+    takes_turns CONSTANT boolean := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
     conditions jsonb[];
+    -- TYPE:ID, for each event.
+    subjects text[];
+    limited_projects text[];
     missed_turns text[];
+    is_watched boolean;
+    just_used text[] := '{}';
     dated timestamptz;
     moment timestamptz;
     rows_due integer := events;
@@ -1323,16 +1570,21 @@ BEGIN
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     statuses := array_fill('recorded'::text, ARRAY[events]);
     IF takes_turns THEN
-        further := details_texts[events + 1];
         conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
-        missed_turns := ql3.take_turns(ARRAY(
-            SELECT DISTINCT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i
+        subjects := ARRAY(SELECT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i);
+        limited_projects := ARRAY(
+            SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
+            WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                   WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
+        missed_turns := ql3.take_turns(limited_projects || ARRAY(
+            SELECT DISTINCT subjects[i] FROM generate_series(1, events) i
             WHERE limited_flags[i] OR conditions[i] IS NOT NULL), further ->> 'patience');
     END IF;
-    -- The time is audit_time(), written out so that one query serves for both.
+    -- The time is audit_time(), written out so that one query serves for all.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
-           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row))
-    INTO change_stamp, dated;
+           greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f WHERE f.only_row)),
+           EXISTS (SELECT FROM ql3.watched_operations w WHERE w.operation_id = ANY (operation_ids) AND w.until > now())
+    INTO change_stamp, dated, is_watched;
     moment := least(dated, clock_timestamp());
     IF (change_stamp = known_stamp) IS NOT TRUE THEN
         -- A position that the log does not hold says nothing of what has changed since.
@@ -1345,34 +1597,107 @@ BEGIN
         FOR i IN 1..events LOOP
             IF moment >= holds_until[i] OR (cached_flags[i] AND changed &&
                     ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
-                          'groups:' || project_ids[i]]) THEN
+                          'groups:' || project_ids[i], details_texts[i]::jsonb ->> 'acts_for']) THEN
                 statuses[i] := 'stale';
                 rows_due := rows_due - 1;
             END IF;
         END LOOP;
     END IF;
 
+    IF further ? 'sessions' THEN
+        SELECT * INTO statuses, details_texts, rows_due FROM ql3.settle_sessions(
+            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts, rows_due);
+    END IF;
+
     IF takes_turns THEN
         DECLARE
-            places integer[];
-            place integer;
+            refusal_rows_per_window CONSTANT integer := 3;
+            -- The counters are read together, spent in the arrays of their fields, and written together.
+            counters ql3.counter[];
+            names text[];
+            rooms numeric[];
+            refusals integer[];
+            refused_until timestamptz[];
+            -- An event's places among them.
+            of_subject integer;
+            of_project integer;
+            of_budget integer;
+            amount numeric;
+            fullest record;
+            answers text[];
+            just_users text[];
             approval record;
-            tally ql3.limit_tally;
         BEGIN
             retry_afters := array_fill(NULL::float8, ARRAY[events]);
-            -- A subject's events that only count are settled together. One with conditions is settled alone, and sees
-            -- what those before it did. Nothing is spent until every step has let it pass.
-            FOR places IN
-                SELECT array_agg(i ORDER BY i) FROM generate_series(1, events) i
-                WHERE statuses[i] = 'recorded' AND (limited_flags[i] OR conditions[i] IS NOT NULL)
-                GROUP BY subject_types[i], subject_ids[i], CASE WHEN conditions[i] IS NOT NULL THEN i END ORDER BY min(i)
-            LOOP
-                place := places[1];
-                IF subject_types[place] || ':' || subject_ids[place] = ANY (missed_turns) THEN
-                    FOREACH place IN ARRAY places LOOP
-                        statuses[place] := 'busy';
-                    END LOOP;
-                    rows_due := rows_due - cardinality(places);
+            IF true = ANY (limited_flags) OR further @? '$.conditions[*].budget' THEN
+                SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
+                INTO counters, names, rooms, refusals, refused_until
+                FROM (SELECT k.type, k.id, k.budget, min(k.rates)
+                      FROM generate_series(1, events) i, LATERAL (VALUES
+                          (limited_flags[i], subject_types[i], subject_ids[i], '', NULL),
+                          (limited_flags[i] AND project_ids[i] IS NOT NULL, 'project', project_ids[i], '', NULL),
+                          (conditions[i] ? 'budget', subject_types[i], subject_ids[i], conditions[i] ->> 'budget',
+                           conditions[i] ->> 'rates')) k (applies, type, id, budget, rates)
+                      WHERE k.applies GROUP BY 1, 2, 3) k (type, id, budget, rates),
+                     ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
+            END IF;
+            IF further ? 'watches' THEN
+                answers := ql3.answer_used(subjects, conditions, further -> 'watches', just_used, moment);
+            END IF;
+
+            -- Each event sees what those before it did. Nothing is spent until every step has let it pass.
+            FOR place IN 1..events LOOP
+                CONTINUE WHEN statuses[place] <> 'recorded' OR NOT (limited_flags[place] OR conditions[place] IS NOT NULL);
+                of_subject := CASE WHEN limited_flags[place] THEN array_position(names, subjects[place]) END;
+                of_project := CASE WHEN limited_flags[place] THEN array_position(names, 'project:' || project_ids[place]) END;
+                -- A project may also have been given its limit during the wait.
+                IF subjects[place] = ANY (missed_turns) OR (of_project IS NOT NULL AND (
+                        names[of_project] = ANY (missed_turns) OR names[of_project] <> ALL (limited_projects))) THEN
+                    statuses[place] := 'busy';
+                    rows_due := rows_due - 1;
+                    CONTINUE;
+                END IF;
+
+                IF answers[place] IS NOT NULL THEN
+                    IF subjects[place] = ANY (just_users) THEN
+                        answers[place] := (ql3.answer_used(
+                            subjects[place:place], conditions[place:place], further -> 'watches', just_used, moment))[1];
+                    END IF;
+                    IF (answers[place] LIKE conditions[place] ->> 'assumed') IS NOT TRUE THEN
+                        statuses[place] := 'misjudged:' || answers[place];
+                        rows_due := rows_due - 1;
+                        CONTINUE;
+                    END IF;
+                END IF;
+                CONTINUE WHEN outcomes[place] <> 'allowed' AND (conditions[place] ? 'approval') IS NOT TRUE;
+
+                -- This comes before the approval, so that nobody is asked about a call that could not run.
+                amount := conditions[place] ->> 'amount';
+                of_budget := CASE WHEN amount IS NOT NULL
+                                  THEN array_position(names, subjects[place] || E'\t' || (conditions[place] ->> 'budget')) END;
+                IF rooms[of_subject] < 1 OR rooms[of_project] < 1 OR rooms[of_budget] < amount THEN
+                    SELECT k.counter, w.resets_at INTO STRICT fullest
+                    FROM (VALUES (of_subject, 1), (of_project, 1), (of_budget, amount)) k (counter, asked),
+                         ql3.limit_windows(counters[k.counter]) w
+                    WHERE w.used + (counters[k.counter]).room - rooms[k.counter] + k.asked > w.allowed
+                    ORDER BY w.resets_at DESC LIMIT 1;
+                    retry_afters[place] := extract(epoch FROM fullest.resets_at - moment);
+                    outcomes[place] := 'denied';
+                    reason_codes[place] := 'limit_reached';
+                    IF refused_until[fullest.counter] IS DISTINCT FROM fullest.resets_at THEN
+                        refused_until[fullest.counter] := fullest.resets_at;
+                        refusals[fullest.counter] := 0;
+                    END IF;
+                    IF refusals[fullest.counter] >= refusal_rows_per_window THEN
+                        statuses[place] := 'limit_counted';
+                        rows_due := rows_due - 1;
+                        CONTINUE;
+                    END IF;
+                    refusals[fullest.counter] := refusals[fullest.counter] + 1;
+                    statuses[place] := 'limit_recorded';
+                    details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
+                        WHEN of_project THEN '{"limit": "project"}'
+                        WHEN of_budget THEN jsonb_build_object('rule', conditions[place] -> 'rule') ELSE '{}' END, '{}');
                     CONTINUE;
                 END IF;
 
@@ -1381,7 +1706,7 @@ BEGIN
                         event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
                         project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
                     CONTINUE WHEN approval.state IS NULL;
-                    statuses[place] := approval.state || ':' || approval.id;
+                    statuses[place] := concat_ws(E'\n', approval.state || ':' || approval.id, approval.remark);
                     details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
                     CONTINUE WHEN approval.state IN ('pending', 'opened');
                     outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
@@ -1389,25 +1714,30 @@ BEGIN
                     CONTINUE WHEN approval.state <> 'granted';
                 END IF;
 
-                IF limited_flags[place] THEN
-                    tally := ql3.spend_limit(subject_types[place], subject_ids[place], cardinality(places), moment);
-                    FOR i IN tally.admitted + 1..cardinality(places) LOOP
-                        retry_afters[places[i]] := tally.retry_after;
-                        IF i <= tally.admitted + tally.refusal_rows THEN
-                            statuses[places[i]] := 'limit_recorded';
-                            outcomes[places[i]] := 'denied';
-                            reason_codes[places[i]] := 'limit_reached';
-                        ELSE
-                            statuses[places[i]] := 'limit_counted';
-                            rows_due := rows_due - 1;
-                        END IF;
-                    END LOOP;
+                -- It is admitted. The refusals before it were under a lower limit, or for more, so the next get rows again.
+                IF of_subject IS NOT NULL THEN
+                    rooms[of_subject] := rooms[of_subject] - 1;
+                    refusals[of_subject] := 0;
                 END IF;
-
+                IF of_project IS NOT NULL THEN
+                    rooms[of_project] := rooms[of_project] - 1;
+                    refusals[of_project] := 0;
+                END IF;
+                IF of_budget IS NOT NULL THEN
+                    rooms[of_budget] := rooms[of_budget] - amount;
+                    refusals[of_budget] := 0;
+                END IF;
+                IF conditions[place] ? 'use' THEN
+                    just_users := just_users || subjects[place];
+                    just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
+                END IF;
                 IF statuses[place] ^@ 'granted:' THEN
-                    UPDATE ql3.approvals a SET used_by = event_ids[place] WHERE a.approval_id = approval.id;
+                    PERFORM ql3.use_approval(approval.id, approval.earlier_round, approval.in_session, event_ids[place], moment);
                 END IF;
             END LOOP;
+            IF counters IS NOT NULL THEN
+                statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
+            END IF;
 
             FOR i IN 1..events LOOP
                 IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
@@ -1426,17 +1756,25 @@ BEGIN
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
     FROM generate_series(1, events) i
-    WHERE statuses[i] NOT IN ('stale', 'busy', 'limit_counted') AND NOT statuses[i] ^@ 'unwritten_';
+    WHERE statuses[i] NOT IN ('stale', 'busy', 'limit_counted') AND NOT statuses[i] ^@ ANY ('{unwritten_,misjudged:}');
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
     IF written <> rows_due THEN
         RAISE 'the audit stored % of % rows', written, rows_due;
     END IF;
+    IF is_watched OR just_used <> '{}' THEN
+        -- Only a role admits under a permission.
+        PERFORM ql3.note_permission_uses(ARRAY(
+            SELECT CASE WHEN outcomes[i] = 'allowed' AND binding_versions[i] IS NOT NULL
+                         AND split_part(statuses[i], ':', 1) IN ('recorded', 'granted')
+                        THEN subject_types[i] || ':' || subject_ids[i] END
+            FROM generate_series(1, events) i), event_ids, operation_ids, conditions, dated);
+    END IF;
 END
 $$;
 GRANT EXECUTE TO tollbook_runtime;
 
--- Commits that count or spend something of one subject, named TYPE:ID, take turns by locking its row here.
+-- Commits that count or spend something of one subject or project, named TYPE:ID, take turns by locking its row here.
 CREATE TABLE ql3.turns (
     holder text COLLATE "C" NOT NULL,
     PRIMARY KEY (holder)
@@ -1450,14 +1788,14 @@ AS $$
 BEGIN
     PERFORM set_config('lock_timeout', patience, true) WHERE patience IS NOT NULL;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
         RETURN '{}';
     EXCEPTION WHEN lock_not_available THEN
         -- That let go of them all, and took back any new row.
     END;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) ORDER BY 1 ON CONFLICT DO NOTHING;
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
     EXCEPTION WHEN lock_not_available THEN
     END;
     RETURN ARRAY(SELECT unnest(holders) EXCEPT
@@ -1503,34 +1841,6 @@ $$;
 GRANT EXECUTE TO tollbook_runtime;
 
 
--- REVIEWS ============================================================================================
---
--- What the commands and the access reviews read.
-
--- Every version of every grant. A group has the type `group`; without the cast, no index is used for the type.
-CREATE VIEW ql3.grant_versions AS
- SELECT project_role_bindings.project_id,
-    project_role_bindings.subject_type AS grantee_type,
-    project_role_bindings.subject_id AS grantee_id,
-    project_role_bindings.version,
-    project_role_bindings.state,
-    project_role_bindings.role,
-    project_role_bindings.expires_at,
-    project_role_bindings.created_at
-   FROM ql3.project_role_bindings
-UNION ALL
- SELECT group_role_bindings.project_id,
-    'group' COLLATE "C" AS grantee_type,
-    group_role_bindings.group_id AS grantee_id,
-    group_role_bindings.version,
-    group_role_bindings.state,
-    group_role_bindings.role,
-    group_role_bindings.expires_at,
-    group_role_bindings.created_at
-   FROM ql3.group_role_bindings;
-GRANT SELECT TO tollbook_admin, tollbook_auditor;
-
-
 -- APPROVALS ==========================================================================================
 --
 -- Requests that wait for a person's approval. They hold arguments, so they are kept apart from the
@@ -1560,14 +1870,31 @@ CREATE TABLE ql3.approvals (
     -- When the webhook is next to be tried. NULL once it has been told.
     notify_at timestamptz,
     notify_attempts integer NOT NULL DEFAULT 0,
+    -- What each of its permission's conditions came to when an approval was asked for. Its approver is shown that.
+    conditions jsonb,
     -- An approval's `digest` goes into the audit and the ledger, whose readers must not be able to test a guess at the
     -- request against it. So it covers a random salt too, which stays here with the request. One that can no longer be
     -- used needs none.
     salt bytea,
+    -- Alike for a call's rounds, and for requests that differ only in their `parts` or their session.
+    gist bytea,
+    -- A keyed hash of each bound header, cookie and key of `_meta`, by its name.
+    parts jsonb,
+    session bytea,
+    is_first_call boolean NOT NULL DEFAULT false,
+    -- What kept it from fitting another approval that was open when it was asked for.
+    differs text[],
+    -- Set for an answer to the server: the approval of the call that may have asked.
+    follows uuid,
+    -- Set for a call that is repeated with answers: the approvals of the rounds that led to it. A client that was
+    -- refused starts again at the first, so its decision holds once for each of those too.
+    earlier_rounds uuid[],
+    repeated_rounds uuid[] NOT NULL DEFAULT '{}'::uuid[],
+    last_ran_at timestamptz,
     PRIMARY KEY (approval_id),
     CHECK (octet_length(digest) = 32),
-    CONSTRAINT is_small CHECK ((octet_length((((method || host) || target) || headers) || COALESCE(tool,
-        '')) + octet_length(body)) <= 163840),
+    CONSTRAINT is_small CHECK (octet_length((((method || host) || target) || headers) || COALESCE(tool,
+        '')) <= 163840 AND octet_length(body) <= 1048576) NOT VALID,
     CHECK (lifetime > '00:00:00'::interval AND lifetime <= '1 day'::interval)
 );
 CREATE INDEX approvals_by_subject ON ql3.approvals (subject, requested_at);
@@ -1584,6 +1911,10 @@ CREATE TABLE ql3.approval_decisions (
     decided_by text COLLATE "C" NOT NULL,
     reason text,
     decided_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- What let the approver decide: a database login, or what admin/withdrawals.rs confirms at each change.
+    login name,
+    approver jsonb,
+    approver_until timestamptz,
     PRIMARY KEY (approval_id),
     FOREIGN KEY (approval_id) REFERENCES ql3.approvals(approval_id) ON DELETE CASCADE,
     CHECK (state = ANY (ARRAY['granted', 'denied'])),
@@ -1593,8 +1924,12 @@ CREATE TRIGGER check_decision BEFORE INSERT ON ql3.approval_decisions FOR EACH R
     EXECUTE FUNCTION ql3.check_approval_decision();
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.approval_decisions DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('approval', 'state', 'decided_by');
-GRANT INSERT (approval_id, state, decided_by, reason) TO tollbook_admin;
+-- The role is granted with the decision, so nothing is left to use, or to withdraw.
+CREATE TRIGGER use_role_request AFTER INSERT ON ql3.approval_decisions
+    FOR EACH ROW WHEN (new.state = 'granted') EXECUTE FUNCTION ql3.use_role_request();
+GRANT INSERT (approval_id, state, decided_by, reason, login, approver, approver_until) TO tollbook_admin;
 GRANT SELECT TO tollbook_admin;
+GRANT UPDATE (approver_until) TO tollbook_admin;
 
 CREATE FUNCTION ql3.check_approval_decision()
 RETURNS trigger
@@ -1633,55 +1968,152 @@ $$;
 GRANT EXECUTE TO tollbook_runtime;
 
 -- A subject keeps 200 approvals. Read from the newest, the scan ends before the deleted ones, which an old snapshot
--- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it is used or expired.
+-- keeps in the index. BETWEEN leaves the planner no other index to choose. `state` is NULL once it has ended.
 CREATE FUNCTION ql3.kept_approvals(asker text, moment timestamptz)
-RETURNS TABLE(id uuid, digest bytea, salt bytea, requested_at timestamptz, state text, approver text)
+RETURNS TABLE(id uuid, digest bytea, salt bytea, requested_at timestamptz, state text, approver text, reason text,
+    gist bytea, parts jsonb, session bytea, is_first_call boolean, differs text[], earlier_rounds uuid[],
+    repeated_rounds uuid[], last_ran_at timestamptz)
 LANGUAGE sql STABLE
 AS $$
     SELECT a.approval_id, a.digest, a.salt, a.requested_at,
            CASE WHEN a.used_by IS NULL AND moment < coalesce(d.decided_at, a.requested_at) + a.lifetime
-                THEN coalesce(d.state, 'pending') END,
-           d.decided_by
+                THEN nullif(coalesce(d.state, 'pending'), 'withdrawn') END,
+           d.decided_by, d.reason, a.gist, a.parts,
+           a.session, a.is_first_call, a.differs, a.earlier_rounds, a.repeated_rounds, a.last_ran_at
     FROM (SELECT * FROM ql3.approvals a WHERE a.subject BETWEEN asker AND asker
           ORDER BY a.subject DESC, a.requested_at DESC LIMIT 200) a
     LEFT JOIN LATERAL (
-        SELECT * FROM ql3.approval_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
+        SELECT * FROM ql3.current_decisions d WHERE d.approval_id = a.approval_id AND a.used_by IS NULL LIMIT 1) d ON true
 $$;
 
 -- Finds the approval that fits a request, or opens one with the id of the request's audit row. `state` is granted,
--- denied, pending or opened, or NULL where the subject has too many pending. `noted` is the row's `details.approval`.
+-- denied, pending or opened, or NULL where the subject has too many pending. `noted` is the row's `details.approval`,
+-- and `remark` is for the caller. `earlier_round` is set where the request only repeats a round that led to this approval.
 CREATE FUNCTION ql3.find_or_open_approval(event_id uuid, asker text, authentication text, project text, operation text,
-    asked jsonb, moment timestamptz, OUT id uuid, OUT state text, OUT noted jsonb)
+    asked jsonb, moment timestamptz, OUT id uuid, OUT state text, OUT noted jsonb, OUT remark jsonb,
+    OUT earlier_round uuid, OUT in_session bytea)
 RETURNS record
 LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
 AS $$
 DECLARE
     max_pending CONSTANT integer := 20;
     max_kept CONSTANT integer := 200;
+    key CONSTANT bytea := (SELECT k.key FROM ql3.hash_key k WHERE k.only_row);
     request_digest CONSTANT bytea := decode(asked ->> 'digest', 'hex');
+    its_gist CONSTANT bytea := decode(asked ->> 'gist', 'hex');
+    its_lifetime CONSTANT interval := make_interval(secs => (asked ->> 'lifetime_seconds')::float8);
+    its_parts CONSTANT jsonb := (
+        SELECT coalesce(jsonb_object_agg(p.name, encode(ql3.keyed_hash(key, p.digest), 'hex')), '{}')
+        FROM jsonb_each_text(asked -> 'parts') p (name, digest));
+    claim ql3.mcp_sessions;
+    is_first boolean;
+    rounds uuid[];
+    near_miss text[];
     recorded_digest bytea;
     approver text;
+    reason text;
 BEGIN
-    SELECT k.id, k.state, k.approver, k.digest INTO id, state, approver, recorded_digest FROM ql3.kept_approvals(asker, moment) k
-    WHERE k.digest = sha256(k.salt || request_digest) AND k.state IS NOT NULL ORDER BY k.state LIMIT 1;
-    IF NOT FOUND THEN
+    in_session := ql3.keyed_hash(key, asked ->> 'session');
+    SELECT * INTO claim FROM ql3.mcp_sessions s WHERE s.session = in_session;
+    is_first := coalesce(claim.stage = 'new', false);
+
+    WITH alike AS (
+        SELECT k.*, k.digest = sha256(k.salt || request_digest) AS is_same FROM ql3.kept_approvals(asker, moment) k
+        WHERE coalesce(k.gist = its_gist AND k.parts = its_parts, true)
+          AND (k.session IS NOT DISTINCT FROM in_session OR (k.is_first_call AND is_first)))
+    SELECT k.id, k.state, k.approver, k.reason, k.digest, k.differs, e.id
+    INTO id, state, approver, reason, recorded_digest, near_miss, earlier_round
+    FROM alike k
+    LEFT JOIN alike e ON NOT k.is_same AND e.is_same AND e.id = ANY (k.earlier_rounds) AND e.id <> ALL (k.repeated_rounds)
+    WHERE k.state IS NOT NULL AND (k.is_same OR e.id IS NOT NULL)
+    ORDER BY k.is_same DESC, k.state <> 'granted' AND NOT k.is_same, k.state LIMIT 1;
+
+    IF state = 'denied' AND earlier_round IS NOT NULL THEN
+        -- Once it has been told, the caller may ask again, with another answer.
+        PERFORM ql3.use_approval(id, earlier_round, NULL, NULL, moment);
+    ELSIF state IS NULL THEN
         IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
             RETURN;
         END IF;
+        SELECT nullif(ARRAY(
+            SELECT name FROM jsonb_object_keys(k.parts || its_parts) name WHERE k.parts -> name IS DISTINCT FROM its_parts -> name
+            UNION SELECT 'mcp-session-id' WHERE k.session IS DISTINCT FROM in_session AND NOT (k.is_first_call AND is_first)
+            ORDER BY 1 LIMIT 8), '{}')
+        INTO near_miss FROM ql3.kept_approvals(asker, moment) k
+        WHERE k.gist = its_gist AND k.state IN ('granted', 'pending') ORDER BY k.state, k.requested_at DESC LIMIT 1;
+        IF asked ->> 'kind' = 'later_round' THEN
+            WITH ran AS (
+                SELECT * FROM ql3.kept_approvals(asker, moment) k
+                WHERE k.gist = its_gist AND k.parts = its_parts AND k.last_ran_at > moment - its_lifetime)
+            SELECT coalesce(array_agg(r.id ORDER BY r.last_ran_at), '{}') INTO rounds FROM ran r
+            WHERE r.last_ran_at >= (SELECT max(f.last_ran_at) FROM ran f WHERE f.earlier_rounds IS NULL);
+        END IF;
+
         DELETE FROM ql3.approvals a WHERE a.approval_id = (
             SELECT k.id FROM ql3.kept_approvals(asker, moment) k ORDER BY k.state IS NULL, k.requested_at DESC OFFSET max_kept - 1);
         INSERT INTO ql3.approvals (
             approval_id, digest, salt, subject, authentication_id, project_id, operation_id,
-            method, host, target, headers, tool, body, requested_at, lifetime, notify_at)
+            method, host, target, headers, tool, body, requested_at, lifetime, notify_at,
+            gist, parts, session, is_first_call, differs, follows, earlier_rounds, conditions)
         SELECT event_id, sha256(salt || request_digest), salt, asker, authentication, project, operation,
                asked ->> 'method', asked ->> 'host', asked ->> 'target', asked ->> 'headers', asked ->> 'tool',
-               decode(asked ->> 'body', 'base64'), moment, make_interval(secs => (asked ->> 'lifetime_seconds')::float8), moment
+               decode(asked ->> 'body', 'base64'), moment, its_lifetime, moment,
+               its_gist, its_parts, in_session, is_first, near_miss,
+               CASE WHEN asked ->> 'kind' = 'answer' THEN claim.approved_call END, rounds, asked -> 'conditions'
         FROM uuid_send(gen_random_uuid()) salt
         RETURNING approval_id, 'opened', digest INTO id, state, recorded_digest;
     END IF;
-    noted := jsonb_strip_nulls(jsonb_build_object('id', id, 'approver', approver, 'digest', encode(recorded_digest, 'hex')));
+    noted := jsonb_strip_nulls(jsonb_build_object(
+        'id', id, 'approver', approver, 'digest', encode(recorded_digest, 'hex'), 'repeats', earlier_round));
+    remark := nullif(jsonb_strip_nulls(CASE state WHEN 'denied' THEN jsonb_build_object('reason', reason)
+                                                  ELSE jsonb_build_object('differs', near_miss) END), '{}');
 END
 $$;
+
+-- Spends what find_or_open_approval found. With no `event_id`, nothing runs.
+CREATE FUNCTION ql3.use_approval(id uuid, earlier_round uuid, in_session bytea, event_id uuid, moment timestamptz)
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    call uuid;
+BEGIN
+    UPDATE ql3.approvals a SET repeated_rounds = a.repeated_rounds || earlier_round
+    WHERE a.approval_id = id AND earlier_round IS NOT NULL;
+    UPDATE ql3.approvals a SET used_by = coalesce(a.used_by, event_id), last_ran_at = moment
+    WHERE a.approval_id = coalesce(earlier_round, id) AND event_id IS NOT NULL
+    -- An answer names no tool, and starts nothing that could ask a question.
+    RETURNING CASE WHEN a.tool IS NOT NULL THEN a.approval_id END INTO call;
+    UPDATE ql3.mcp_sessions s SET stage = 'used', approved_call = coalesce(call, s.approved_call) WHERE s.session = in_session;
+END
+$$;
+
+-- What has become of each call that a gate keeps open: `pending`, `cancelled`, or `settled` once it is worth deciding
+-- again. One snapshot shows both, so a call that was cancelled before its grant is never seen as settled. With no
+-- session, clients use the same ids again, and only a cancellation of the last `seconds` counts.
+CREATE FUNCTION ql3.look_at_waiting_calls(approval_ids uuid[], sessions text[], calls text[],
+    seconds double precision[])
+RETURNS TABLE(state text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
+    SET enable_seqscan=off SET jit=off SET lock_timeout=1500ms
+AS $$
+DECLARE
+    key CONSTANT bytea := (SELECT k.key FROM ql3.hash_key k WHERE k.only_row);
+BEGIN
+    RETURN QUERY
+    SELECT CASE WHEN (SELECT s.is_closed FROM ql3.mcp_sessions s WHERE s.session = ql3.keyed_hash(key, w.session))
+                  OR (SELECT w.session IS NOT NULL OR c.cancelled_at >= now() - make_interval(secs => w.waited)
+                      FROM ql3.cancelled_calls c WHERE c.subject = a.subject AND c.call = ql3.keyed_hash(key, w.call))
+                THEN 'cancelled'
+                WHEN now() < a.requested_at + a.lifetime
+                 AND (SELECT d.state FROM ql3.approval_decisions d WHERE d.approval_id = w.id) IS NULL THEN 'pending'
+                ELSE 'settled' END
+    FROM unnest(approval_ids, sessions, calls, seconds) WITH ORDINALITY AS w (id, session, call, waited, place)
+    LEFT JOIN LATERAL (SELECT a.subject, a.requested_at, a.lifetime FROM ql3.approvals a WHERE a.approval_id = w.id LIMIT 1) a ON true
+    ORDER BY w.place;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
 
 
 -- SEAL AGE ===========================================================================================
@@ -1773,7 +2205,7 @@ GRANT EXECUTE TO tollbook_archivist;
 --
 -- What the portal needs: whose a program is, and when each key and grant was last used.
 
--- The project that created a program, by its first key or by a role that was granted in the portal.
+-- The project that created a program, by its first key, issued or imported, or by a role that was granted in the portal.
 -- A program stops being the project's once an operator gives it a key that works anywhere else.
 CREATE FUNCTION ql3.project_of_program(for_type text, for_id text)
 RETURNS text
@@ -1785,7 +2217,7 @@ AS $$
     SELECT made.project_id FROM earliest added JOIN earliest made USING (request_id)
     WHERE for_type IN ('api_app', 'mcp_client', 'agent') AND added.action = 'subject.add'
       -- An id with a colon may be one that an issuer's tokens name.
-      AND (made.action = 'key.issue'
+      AND (made.action IN ('key.issue', 'key.import')
            OR (made.action = 'role.grant' AND made.authentication_id = 'admin:portal' AND strpos(for_id, ':') = 0))
       AND NOT EXISTS (SELECT FROM ql3.api_credentials k WHERE k.subject_type = for_type AND k.subject_id = for_id
                       AND k.project_id IS DISTINCT FROM made.project_id)
@@ -1805,7 +2237,9 @@ CREATE TABLE ql3.grant_uses (
     -- TYPE:ID, or group:ISSUER:NAME.
     grantee text COLLATE "C" NOT NULL,
     last_used_at timestamptz NOT NULL,
-    PRIMARY KEY (project_id, grantee)
+    -- Each custom role's use is noted apart. Empty text stands for the built-in roles.
+    custom_role text COLLATE "C" NOT NULL DEFAULT '',
+    PRIMARY KEY (project_id, grantee, custom_role)
 ) WITH (fillfactor=70);
 GRANT SELECT TO tollbook_admin, tollbook_auditor;
 
@@ -1857,15 +2291,17 @@ BEGIN
 
     INSERT INTO ql3.grant_uses AS known
     SELECT * FROM (
-        SELECT project_id, coalesce(details ->> 'group', subject_type || ':' || subject_id) AS grantee, max(occurred_at)
+        SELECT project_id, coalesce(details ->> 'group', subject_type || ':' || subject_id) AS grantee, max(occurred_at),
+               coalesce(details ->> 'role', '')
         FROM ql3.security_audit_events
         WHERE occurred_at >= starts AND occurred_at < ends
           AND outcome = 'allowed' AND reasons <> '{admin_change}' AND binding_version IS NOT NULL
-        GROUP BY 1, 2 OFFSET 0) uses
+        GROUP BY 1, 2, 4 OFFSET 0) uses
     WHERE EXISTS (SELECT FROM ql3.grant_versions g
                   WHERE g.project_id = uses.project_id AND g.grantee_type = split_part(grantee, ':', 1)
                     AND g.grantee_id = substr(grantee, strpos(grantee, ':') + 1) OFFSET 0)
-    ON CONFLICT (project_id, grantee) DO UPDATE SET last_used_at = greatest(known.last_used_at, excluded.last_used_at);
+    ON CONFLICT (project_id, grantee, custom_role)
+    DO UPDATE SET last_used_at = greatest(known.last_used_at, excluded.last_used_at);
 
     UPDATE ql3.uses_noted SET until = ends WHERE is_the_row;
     RETURN ends < horizon;
@@ -1945,7 +2381,17 @@ CREATE TABLE ql3.applied_grants (
     grantee text COLLATE "C" NOT NULL,
     role text NOT NULL,
     expires_at timestamptz,
-    PRIMARY KEY (project_id, grantee)
+    PRIMARY KEY (project_id, grantee, role)
+);
+GRANT DELETE TO tollbook_admin;
+GRANT INSERT TO tollbook_admin;
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+CREATE TABLE ql3.applied_eligibilities (
+    project_id text COLLATE "C" NOT NULL,
+    grantee text COLLATE "C" NOT NULL,
+    role text COLLATE "C" NOT NULL,
+    PRIMARY KEY (project_id, grantee, role)
 );
 GRANT DELETE TO tollbook_admin;
 GRANT INSERT TO tollbook_admin;
@@ -2167,26 +2613,695 @@ AS $$
 $$;
 
 
--- CURRENT GRANTS =====================================================================================
+-- PEOPLE =============================================================================================
 --
--- What the commands and the portal read of grants.
+-- Which subjects are one person. Issuer entries with one URL share their people, so `user:sso:ada`, `user:web:ada` and
+-- `agent:mcp:ada` are all Ada's names. Whoever disables or signs out one of her `user` names shuts out them all.
 
--- The latest version of each grant. A live one is neither revoked nor expired: it works now, or once its subject is enabled.
--- As a subquery, the latest version is an index probe for each row, however stale the statistics are. With `=`, the
--- planner would expect so few rows that it would probe for all of them and then sort, for one page.
-CREATE VIEW ql3.current_grants AS
- SELECT project_id,
-    grantee_type,
-    grantee_id,
-    version,
-    state,
-    role,
-    expires_at,
-    created_at,
-    state = 'active' AND COALESCE(expires_at > statement_timestamp(), true) AS is_live
-   FROM ql3.grant_versions g
-  WHERE version >= (( SELECT max(same.version) AS max
-           FROM ql3.grant_versions same
-          WHERE same.project_id = g.project_id AND same.grantee_type = g.grantee_type
-              AND same.grantee_id = g.grantee_id));
+-- The gates' issuer entries that name people or their agents, for the commands and the portal, which read no registry.
+-- One that leaves the registry stays here, since its subjects may still hold keys.
+CREATE TABLE ql3.issuer_entries (
+    name text COLLATE "C" NOT NULL,
+    url text COLLATE "C" NOT NULL,
+    subject_type text COLLATE "C" NOT NULL,
+    -- Otherwise the subject NAME:ID is the person ID.
+    has_person_claim boolean NOT NULL,
+    -- The entry under whose name a person holds the roles that cap this one's agents.
+    acts_for text COLLATE "C",
+    PRIMARY KEY (name),
+    CHECK (subject_type = ANY (ARRAY['user', 'mcp_client', 'agent']))
+);
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- Whose each subject is, as its tokens have said, for the entries that have a person claim.
+CREATE TABLE ql3.person_links (
+    subject_type text COLLATE "C" NOT NULL,
+    subject_id text COLLATE "C" NOT NULL,
+    person text COLLATE "C" NOT NULL,
+    PRIMARY KEY (subject_type, subject_id, person),
+    CHECK (octet_length(subject_id) <= 320),
+    CHECK (octet_length(person) <= 320)
+);
+CREATE INDEX person_links_by_person ON ql3.person_links (person);
+GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- A gate's one way to write to those two. It takes no lock that a revocation could wait for.
+CREATE FUNCTION ql3.note_people(entries jsonb, for_type text, for_id text, claimed text)
+RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+AS $$
+    INSERT INTO ql3.issuer_entries
+    SELECT * FROM jsonb_populate_recordset(NULL::ql3.issuer_entries, entries) EXCEPT TABLE ql3.issuer_entries ORDER BY 1
+    ON CONFLICT (name) DO UPDATE SET url = excluded.url, subject_type = excluded.subject_type,
+                                     has_person_claim = excluded.has_person_claim, acts_for = excluded.acts_for;
+    INSERT INTO ql3.person_links SELECT for_type, for_id, claimed FROM ql3.issuer_entries e
+    WHERE e.name = split_part(for_id, ':', 1) AND e.has_person_claim AND claimed IS NOT NULL
+    ON CONFLICT DO NOTHING;
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- Whose a subject is: by what its token has `claimed`, or else by what is stored. An agent that serves several people
+-- is none of theirs. The result is empty for a subject that no entry names.
+CREATE FUNCTION ql3.people_behind(for_type text, for_id text, claimed text, OUT entry ql3.issuer_entries,
+    OUT people text[])
+RETURNS record
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    SELECT * INTO entry FROM ql3.issuer_entries e
+    WHERE e.name = split_part(for_id, ':', 1) AND e.subject_type = for_type AND strpos(for_id, ':') > 0;
+    IF NOT FOUND THEN
+        people := '{}';
+    ELSIF claimed IS NOT NULL OR NOT entry.has_person_claim THEN
+        people := ARRAY[coalesce(claimed, substr(for_id, length(entry.name) + 2))];
+    ELSE
+        people := ARRAY(SELECT l.person FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id LIMIT 16);
+        IF for_type <> 'user' AND cardinality(people) > 1 THEN
+            people := '{}';
+        END IF;
+    END IF;
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- The subject itself, and every other name of its person, as a user or as an agent. They need have no row.
+CREATE FUNCTION ql3.names_of(for_type text, for_id text, claimed text DEFAULT NULL::text)
+RETURNS TABLE(subject_type text, subject_id text)
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan SET jit=off
+AS $$
+DECLARE
+    behind CONSTANT record := ql3.people_behind(for_type, for_id, claimed);
+BEGIN
+    RETURN QUERY
+    SELECT for_type, for_id
+    UNION
+    SELECT e.subject_type, named.id
+    FROM unnest(behind.people) person (id) JOIN ql3.issuer_entries e ON e.url = (behind.entry).url, LATERAL (
+        SELECT e.name || ':' || person.id AS id WHERE NOT e.has_person_claim
+        UNION ALL
+        SELECT l.subject_id FROM ql3.person_links l
+        WHERE e.has_person_claim AND l.person = person.id AND l.subject_type = e.subject_type AND l.subject_id ^@ (e.name || ':')
+          AND (ql3.people_behind(l.subject_type, l.subject_id, NULL)).people <> '{}') named
+    WHERE octet_length(named.id) <= 320;
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- What shuts a subject out, by its own row or by that of any `user` name of its person. `disabled_as` is TYPE:ID.
+CREATE FUNCTION ql3.lock_out_of(for_type text, for_id text, claimed text DEFAULT NULL::text, OUT disabled_as text,
+    OUT signed_out_at timestamptz)
+RETURNS record
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan SET jit=off
+AS $$
+BEGIN
+    SELECT min(s.subject_type || ':' || s.subject_id) FILTER (WHERE s.state = 'disabled'), max(s.signed_out_at)
+    INTO disabled_as, signed_out_at
+    FROM ql3.names_of(for_type, for_id, claimed) n, LATERAL (
+        SELECT * FROM ql3.identity_subjects s
+        WHERE s.subject_type = n.subject_type COLLATE "C" AND s.subject_id = n.subject_id COLLATE "C" LIMIT 1) s
+    WHERE n.subject_type = 'user' OR (n.subject_type, n.subject_id) = (for_type, for_id);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- For listings. Only an id of the form ISSUER:ID can be shut out by another name.
+CREATE FUNCTION ql3.is_shut_out(for_type text, for_id text)
+RETURNS boolean
+LANGUAGE sql STABLE
+AS $$
+    SELECT CASE WHEN strpos(for_id, ':') > 0 THEN (ql3.lock_out_of(for_type, for_id)).disabled_as IS NOT NULL
+                ELSE EXISTS (SELECT FROM ql3.identity_subjects s
+                             WHERE s.subject_type = for_type AND s.subject_id = for_id AND s.state = 'disabled') END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor;
+
+-- For the lookup. `entries` and `is_linked` tell a gate whether it has something to note. An agent whose person is
+-- not known acts for ISSUER: with no id, who has no role.
+CREATE FUNCTION ql3.person_facts(for_type text, for_id text, claimed text)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    behind CONSTANT record := ql3.people_behind(for_type, for_id, claimed);
+BEGIN
+    RETURN jsonb_strip_nulls(to_jsonb(ql3.lock_out_of(for_type, for_id, claimed)) || jsonb_build_object(
+        'acts_for', 'user:' || (behind.entry).acts_for || ':' || coalesce(behind.people[1], ''),
+        'entries', ARRAY(SELECT e FROM ql3.issuer_entries e WHERE e.url = (behind.entry).url),
+        'is_linked', claimed IS NULL OR (behind.entry).has_person_claim IS NOT TRUE OR EXISTS (
+            SELECT FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id AND l.person = claimed)));
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+-- The same for the subjects who can have no other name, by TYPE:ENTRY. The lookup reads this once for a whole batch.
+CREATE FUNCTION ql3.lone_person_facts()
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(e.subject_type || ':' || e.name, jsonb_build_object('entries', ARRAY[e], 'is_linked', true))
+            FROM ql3.issuer_entries e
+            WHERE NOT e.has_person_claim AND e.acts_for IS NULL
+              AND NOT EXISTS (SELECT FROM ql3.issuer_entries other WHERE other.url = e.url AND other.name <> e.name));
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+
+-- NARROW KEYS ========================================================================================
+--
+-- Keys with less than their subject, and a rotation's grace.
+
+-- No later version may widen a key, whoever writes it.
+CREATE FUNCTION ql3.keep_key_narrow()
+RETURNS trigger
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+DECLARE
+    latest ql3.api_credentials;
+BEGIN
+    SELECT * INTO latest FROM ql3.api_credentials k WHERE k.credential_id = NEW.credential_id ORDER BY k.version DESC LIMIT 1;
+    NEW.project_id := coalesce(latest.project_id, NEW.project_id);
+    NEW.role := coalesce(latest.role, NEW.role);
+    NEW.addresses := coalesce(latest.addresses, NEW.addresses);
+    RETURN NEW;
+END
+$$;
+
+-- The version before a key's latest, while its secret still works: until the grace or either version ends.
+CREATE FUNCTION ql3.former_secret(key text, latest integer)
+RETURNS TABLE(secret_digest text, pepper_fingerprint text, ends_at timestamptz)
+LANGUAGE sql STABLE
+AS $$
+    SELECT former.secret_digest, former.pepper_fingerprint, least(k.grace_until, k.expires_at, former.expires_at)
+    FROM ql3.api_credentials k
+    JOIN ql3.api_credentials former ON former.credential_id = k.credential_id AND former.version = k.version - 1
+    WHERE k.credential_id = key AND k.version = latest AND k.state = 'active' AND k.grace_until IS NOT NULL
+      AND (former.subject_type, former.subject_id) = (k.subject_type, k.subject_id)
+      AND statement_timestamp() < least(k.grace_until, k.expires_at, former.expires_at)
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+-- For the lookup, which calls it only for a key that has any of these.
+CREATE FUNCTION ql3.key_terms(key text, latest integer)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_build_object('role', k.role, 'from', coalesce(k.addresses, '{}'),
+                                      'former', (SELECT to_jsonb(f) FROM ql3.former_secret(key, latest) f))
+            FROM ql3.api_credentials k WHERE k.credential_id = key AND k.version = latest);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+
+-- WITHDRAWALS ========================================================================================
+--
+-- A grant that has not been used can be taken back, and ends with its approver's right to give it.
+
+CREATE TABLE ql3.approval_withdrawals (
+    approval_id uuid NOT NULL,
+    -- Who asked, which the trigger copies from the approval.
+    subject text COLLATE "C" NOT NULL,
+    withdrawn_by text COLLATE "C" NOT NULL,
+    reason text,
+    withdrawn_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (approval_id),
+    FOREIGN KEY (approval_id) REFERENCES ql3.approval_decisions(approval_id) ON DELETE CASCADE,
+    CHECK (octet_length(withdrawn_by) <= 512)
+);
+-- Writes no row where the grant has been used. It takes the asker's turn, so no gate is using it just then.
+CREATE TRIGGER check_withdrawal BEFORE INSERT ON ql3.approval_withdrawals FOR EACH ROW
+    EXECUTE FUNCTION ql3.check_withdrawal();
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.approval_withdrawals DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('approval', 'withdrawn_by');
+GRANT INSERT (approval_id, withdrawn_by, reason) TO tollbook_admin;
+
+CREATE FUNCTION ql3.check_withdrawal()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    SELECT d.subject INTO STRICT NEW.subject FROM ql3.approval_decisions d
+    WHERE d.approval_id = NEW.approval_id AND d.state = 'granted';
+    IF ql3.take_turns(ARRAY[NEW.subject], NULL) <> '{}' THEN
+        RAISE lock_not_available;
+    END IF;
+    PERFORM FROM ql3.approvals a WHERE a.approval_id = NEW.approval_id AND a.used_by IS NULL FOR SHARE;
+    RETURN CASE WHEN FOUND THEN NEW END;
+END
+$$;
+
+-- Each decision as it stands now: granted, denied or withdrawn.
+CREATE VIEW ql3.current_decisions AS
+ SELECT d.approval_id,
+    d.decided_by,
+    d.decided_at,
+    d.reason,
+    d.approver,
+        CASE
+            WHEN d.state = 'granted' AND (w.approval_id IS NOT NULL OR clock_timestamp() >= d.approver_until OR d.login
+                IS NOT NULL AND NOT (EXISTS ( SELECT
+               FROM pg_roles r
+              WHERE r.rolname = d.login AND r.rolcanlogin AND has_column_privilege(r.oid,
+                  'ql3.approval_decisions'::regclass::oid, 'state', 'INSERT')))) THEN 'withdrawn'
+            ELSE d.state
+        END AS state,
+    w.withdrawn_by,
+    w.withdrawn_at,
+    w.reason AS withdrawal_reason
+   FROM ql3.approval_decisions d
+     LEFT JOIN ql3.approval_withdrawals w USING (approval_id);
+GRANT SELECT TO tollbook_admin;
+
+
+-- MCP SESSIONS =======================================================================================
+--
+-- Whose each MCP session is, and what has happened in it. The gate never sees a server make or end a session, so all
+-- that it knows comes from the requests that name one.
+
+-- No login can read this, so none can test a guess at a session's id or a header's secret against what is kept.
+CREATE TABLE ql3.hash_key (
+    only_row boolean NOT NULL DEFAULT true,
+    key bytea NOT NULL,
+    PRIMARY KEY (only_row),
+    CHECK (only_row)
+);
+
+CREATE FUNCTION ql3.keyed_hash(key bytea, digest text)
+RETURNS bytea
+LANGUAGE sql IMMUTABLE
+AS $$
+ SELECT substr(sha256(key || decode(digest, 'hex')), 1, 16) 
+$$;
+
+CREATE TABLE ql3.mcp_sessions (
+    session bytea NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    -- A subject's claims are numbered from 1, so the highest number is their count.
+    number integer NOT NULL,
+    -- `new`: it was seen from its handshake on, and has only connected and listed.
+    stage text NOT NULL DEFAULT 'unknown',
+    -- The approval of the last approved call that began in it.
+    approved_call uuid,
+    is_closed boolean NOT NULL DEFAULT false,
+    -- It may be live until then. Afterwards it still stays, until its subject needs the room.
+    forgettable_at timestamptz NOT NULL,
+    PRIMARY KEY (session),
+    UNIQUE (subject, number),
+    CHECK (stage = ANY (ARRAY['unknown', 'new', 'used']))
+) WITH (vacuum_truncate=off);
+CREATE INDEX mcp_sessions_by_end ON ql3.mcp_sessions (subject, forgettable_at);
+
+-- A cancellation may reach another gate than the call that waits.
+CREATE TABLE ql3.cancelled_calls (
+    subject text COLLATE "C" NOT NULL,
+    call bytea NOT NULL,
+    cancelled_at timestamptz NOT NULL,
+    PRIMARY KEY (subject, call)
+) WITH (vacuum_truncate=off);
+
+-- Runs in the subject's turn. Returns NULL, or why the session was not claimed.
+CREATE FUNCTION ql3.claim_session(claimed bytea, asker text, moment timestamptz)
+RETURNS text
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
+AS $$
+DECLARE
+    max_claims CONSTANT integer := 200000;
+    place integer;
+BEGIN
+    -- Another subject may be claiming it in its own turn. Waiting for that could deadlock two batches.
+    IF NOT pg_try_advisory_xact_lock(('x' || encode(substr(claimed, 1, 8), 'hex'))::bit(64)::bigint) THEN
+        RETURN 'needs_turn';
+    END IF;
+    IF EXISTS (SELECT FROM ql3.mcp_sessions s WHERE s.session = claimed) THEN
+        RETURN 'needs_turn';
+    END IF;
+    SELECT s.number + 1 INTO place FROM ql3.mcp_sessions s WHERE s.subject = asker ORDER BY s.number DESC LIMIT 1;
+    IF place > max_claims THEN
+        DELETE FROM ql3.mcp_sessions s WHERE s.session = (
+            SELECT o.session FROM ql3.mcp_sessions o WHERE o.subject = asker AND o.forgettable_at <= moment
+            ORDER BY o.forgettable_at LIMIT 1)
+        RETURNING s.number INTO place;
+        IF NOT FOUND THEN
+            RETURN 'exhausted';
+        END IF;
+    END IF;
+    INSERT INTO ql3.mcp_sessions (session, subject, number, forgettable_at)
+    VALUES (claimed, asker, coalesce(place, 1), moment + interval '8 days');
+    RETURN NULL;
+END
+$$;
+
+-- The commit's step for the events that name a session or cancel a call. It adds the session's keyed hash to each row.
+--
+-- Most messages change nothing, and are confirmed with no turn. An event that cannot stand gets no row, and the status
+-- `unwritten_session:` with one of these, on which the gate decides again:
+--
+--   needs_turn       it changes the session, and was not sent with `in_turn`
+--   foreign          the session is another subject's
+--   exhausted        the subject has as many sessions as it may, and all could be live
+--   holds_answers    it is an answer, and an approved call may be running
+CREATE FUNCTION ql3.settle_sessions(sessions jsonb, subject_types text[], subject_ids text[], missed_turns text[],
+    moment timestamptz, INOUT statuses text[], INOUT details_texts text[], INOUT rows_due integer)
+RETURNS record
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    key CONSTANT bytea := (SELECT k.key FROM ql3.hash_key k WHERE k.only_row);
+    sent record;
+    asker text;
+    claim ql3.mcp_sessions;
+    next_stage text;
+    verdict text;
+BEGIN
+    FOR sent IN
+        SELECT s.place, ql3.keyed_hash(key, s.id) AS session, s.step, s.cancels, s.in_turn
+        FROM jsonb_to_recordset(sessions) s (place integer, id text, step text, cancels text, in_turn boolean)
+    LOOP
+        IF sent.session IS NOT NULL THEN
+            details_texts[sent.place] := '{"session":"' || encode(sent.session, 'hex') || '"'
+                                         || coalesce(',' || substr(details_texts[sent.place], 2), '}');
+        END IF;
+        asker := subject_types[sent.place] || ':' || subject_ids[sent.place];
+        CONTINUE WHEN sent.step IS NULL OR statuses[sent.place] <> 'recorded' OR (sent.in_turn AND asker = ANY (missed_turns));
+
+        verdict := NULL;
+        IF sent.session IS NOT NULL THEN
+            SELECT * INTO claim FROM ql3.mcp_sessions s WHERE s.session = sent.session;
+            next_stage := CASE WHEN sent.step IN ('call', 'answer') THEN 'used'
+                               WHEN sent.step = 'begin' AND claim.stage IS DISTINCT FROM 'used' THEN 'new'
+                               ELSE coalesce(claim.stage, 'unknown') END;
+            IF claim.subject <> asker THEN
+                verdict := 'foreign';
+            ELSIF sent.step = 'answer' AND claim.approved_call IS NOT NULL THEN
+                verdict := 'holds_answers';
+            ELSIF claim.stage = next_stage AND claim.forgettable_at > moment + interval '7 days' AND sent.step <> 'close' THEN
+                NULL;
+            ELSIF NOT sent.in_turn THEN
+                verdict := 'needs_turn';
+            ELSE
+                IF claim.session IS NULL THEN
+                    verdict := ql3.claim_session(sent.session, asker, moment);
+                END IF;
+                UPDATE ql3.mcp_sessions s
+                SET stage = next_stage, is_closed = (sent.step = 'close'),
+                    forgettable_at = moment + CASE sent.step WHEN 'close' THEN interval '1 hour' ELSE interval '8 days' END
+                WHERE s.session = sent.session AND verdict IS NULL;
+            END IF;
+        END IF;
+
+        IF verdict IS NOT NULL THEN
+            statuses[sent.place] := 'unwritten_session:' || verdict;
+            rows_due := rows_due - 1;
+        ELSIF sent.cancels IS NOT NULL AND sent.in_turn THEN
+            DELETE FROM ql3.cancelled_calls c WHERE c.subject = asker AND c.call IN (
+                SELECT o.call FROM ql3.cancelled_calls o WHERE o.subject = asker ORDER BY o.cancelled_at DESC OFFSET 999);
+            INSERT INTO ql3.cancelled_calls VALUES (asker, ql3.keyed_hash(key, sent.cancels), moment)
+            ON CONFLICT (subject, call) DO UPDATE SET cancelled_at = excluded.cancelled_at;
+        END IF;
+    END LOOP;
+END
+$$;
+
+
+-- ROLE REQUESTS ======================================================================================
+--
+-- A request for a shift is an approval like any other, so the inbox and the webhook serve it. What it asks for is
+-- kept here, where no gate can write.
+
+CREATE TABLE ql3.role_requests (
+    approval_id uuid NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    role text COLLATE "C" NOT NULL,
+    -- The person or group whose eligibility allows it.
+    eligible_as text COLLATE "C" NOT NULL,
+    seconds integer NOT NULL,
+    reason text NOT NULL,
+    PRIMARY KEY (approval_id),
+    FOREIGN KEY (approval_id) REFERENCES ql3.approvals(approval_id) ON DELETE CASCADE,
+    CHECK (seconds > 0)
+);
+CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.role_requests DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ql3.require_ledger_entry('approval', 'role', 'eligible_as', 'seconds');
+GRANT SELECT TO tollbook_admin;
+
+-- An administrator's one way to open an approval. It has no salt, so no request through a gate can ever fit it.
+CREATE FUNCTION ql3.open_role_request(asked ql3.role_requests, authentication text, project text, operation text,
+    shown jsonb)
+RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+    INSERT INTO ql3.approvals (
+        approval_id, digest, subject, authentication_id, project_id, operation_id,
+        method, host, target, headers, body, requested_at, lifetime, notify_at)
+    VALUES (asked.approval_id, sha256(uuid_send(asked.approval_id)), asked.subject, authentication, project, operation,
+            'POST', '', format('/tollbook/v1/projects/%s/role-requests', project), '', convert_to(shown::text, 'UTF8'),
+            clock_timestamp(), '1 hour', clock_timestamp());
+    INSERT INTO ql3.role_requests SELECT (asked).*;
+$$;
+GRANT EXECUTE TO tollbook_admin;
+
+CREATE FUNCTION ql3.use_role_request()
+RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    UPDATE ql3.approvals a SET used_by = a.approval_id FROM ql3.role_requests r
+    WHERE a.approval_id = NEW.approval_id AND r.approval_id = NEW.approval_id;
+    RETURN NULL;
+END
+$$;
+
+
+-- PERMISSION USES ====================================================================================
+--
+-- When each subject was last admitted under the permissions that a rule asks about with `used`.
+--
+-- A gate that has the rule names the permission in the commit. So that no other use is missed, it also has the
+-- permission's operations watched: every commit then notes a use of one, whatever its gate knows, and the uses from
+-- before that are found in the audit.
+
+CREATE TABLE ql3.permission_uses (
+    subject text COLLATE "C" NOT NULL,
+    permission text COLLATE "C" NOT NULL,
+    -- A use replaces the latest row with one that is further on in the index, so no old snapshot slows a reader.
+    used_at timestamptz NOT NULL,
+    event_id uuid NOT NULL,
+    -- False for a row of the audit whose operation the registry no longer has.
+    is_certain boolean NOT NULL DEFAULT true,
+    PRIMARY KEY (subject, permission, used_at, event_id)
+) WITH (vacuum_truncate=off);
+
+CREATE TABLE ql3.watched_operations (
+    operation_id text COLLATE "C" NOT NULL,
+    permission text COLLATE "C" NOT NULL,
+    -- Every use since then has been noted.
+    known_since timestamptz NOT NULL DEFAULT 'infinity'::timestamptz,
+    -- Gates that have the rule keep moving this on.
+    until timestamptz NOT NULL,
+    PRIMARY KEY (operation_id, permission)
+) WITH (vacuum_truncate=off);
+
+-- Begins or prolongs a watch. `operations` always has the empty one, which stands for those that a registry has lost.
+CREATE FUNCTION ql3.watch_permission(watched text, operations text[])
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1s
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT unnest(operations) COLLATE "C" EXCEPT SELECT w.operation_id FROM ql3.watched_operations w
+                   WHERE w.permission = watched AND w.until >= now() + interval '8 minutes') THEN
+        RETURN;
+    END IF;
+    INSERT INTO ql3.watched_operations AS w (operation_id, permission, until)
+    SELECT DISTINCT unnest(operations) COLLATE "C", watched, now() + interval '10 minutes' ORDER BY 1
+    ON CONFLICT (operation_id, permission) DO UPDATE
+    -- One that could lapse before this commits begins anew.
+    SET until = excluded.until,
+        known_since = CASE WHEN w.until > clock_timestamp() + interval '1 minute' THEN w.known_since ELSE 'infinity' END;
+    DELETE FROM ql3.watched_operations WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM ql3.watched_operations WHERE until < now() FOR UPDATE SKIP LOCKED));
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- Reads one more stretch of the audit, backwards, for uses from before the watch, which must have committed.
+-- Returns whether it has come as far as `reach`, or as the audit goes. `registered` are all the registry's operations.
+CREATE FUNCTION ql3.find_earlier_uses(watched text, operations text[], registered text[], reach interval)
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1s
+AS $$
+DECLARE
+    rows_per_stretch CONSTANT integer := 10000;
+    goal CONSTANT timestamptz := greatest(now() - reach, (
+        SELECT s.covers_until FROM ql3.audit_seals s WHERE s.number = (SELECT max(r.last_seal) FROM ql3.audit_retirements r)));
+    stretch_ends timestamptz;
+    stretch_begins timestamptz;
+    locked integer;
+    writers text[];
+BEGIN
+    IF NOT EXISTS (SELECT FROM ql3.watched_operations w
+                   WHERE w.permission = watched AND w.operation_id = ANY (operations) AND w.known_since > goal) THEN
+        RETURN true;
+    END IF;
+    SELECT max(w.known_since), count(*) INTO stretch_ends, locked FROM (
+        SELECT w.known_since FROM ql3.watched_operations w WHERE w.permission = watched AND w.operation_id = ANY (operations)
+        FOR UPDATE SKIP LOCKED) w;
+    -- Another gate is reading, or just has.
+    IF locked < (SELECT count(DISTINCT o) FROM unnest(operations) o) OR stretch_ends <= goal THEN
+        RETURN false;
+    END IF;
+    -- A commit that began before the watch has noted nothing, so its rows must be visible first.
+    FOR attempt IN 0..20 LOOP
+        EXIT WHEN stretch_ends < 'infinity';
+        writers := ARRAY(
+            SELECT l.virtualtransaction FROM pg_locks l
+            WHERE l.relation = 'ql3.security_audit_events'::regclass AND l.mode = 'RowExclusiveLock' AND l.granted
+              AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
+              AND (writers IS NULL OR l.virtualtransaction = ANY (writers) OR l.pid IS NULL));
+        EXIT WHEN writers = '{}';
+        IF attempt = 20 THEN
+            RETURN false;
+        END IF;
+        PERFORM pg_sleep(0.005);
+    END LOOP;
+
+    stretch_begins := coalesce((
+        SELECT e.occurred_at FROM ql3.security_audit_events e WHERE e.occurred_at >= goal AND e.occurred_at < stretch_ends
+        ORDER BY e.occurred_at DESC OFFSET rows_per_stretch LIMIT 1), goal);
+    INSERT INTO ql3.permission_uses (subject, permission, used_at, event_id, is_certain)
+    SELECT * FROM (
+        SELECT DISTINCT ON (1) e.subject_type || ':' || e.subject_id AS subject, watched AS permission, e.occurred_at, e.event_id,
+               e.operation_id IN (SELECT unnest(operations))
+        FROM ql3.security_audit_events e
+        WHERE e.occurred_at >= stretch_begins AND e.occurred_at < stretch_ends
+          AND e.outcome = 'allowed' AND e.binding_version IS NOT NULL AND e.reasons <> '{admin_change}'
+          AND (e.operation_id IN (SELECT unnest(operations)) OR e.operation_id NOT IN (SELECT unnest(registered)))
+        ORDER BY 1, 3 DESC, 5 DESC) latest
+    WHERE NOT EXISTS (SELECT FROM ql3.permission_uses u
+                      WHERE (u.subject, u.permission) = (latest.subject, watched) AND u.used_at >= latest.occurred_at)
+    ON CONFLICT DO NOTHING;
+    UPDATE ql3.watched_operations w SET known_since = stretch_begins
+    WHERE w.permission = watched AND w.operation_id = ANY (operations) AND w.known_since > stretch_begins;
+    RETURN stretch_begins = goal;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- For each of `askers`, a letter for each [PERMISSION, SECONDS] under `used` in its `conditions`:
+--
+--   y   it was admitted under that permission within that time, or `just_used` has SUBJECT, a tab and PERMISSION
+--   n   it was not
+--   ?   it was admitted to an operation that may have needed that permission
+--   w   the uses are not known that far back yet
+--
+-- `watches` has each permission's operations, as watch_permission takes them.
+CREATE FUNCTION ql3.answer_used(askers text[], conditions jsonb[], watches jsonb, just_used text[], moment timestamptz)
+RETURNS text[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
+    SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off
+AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH watch AS MATERIALIZED (
+            SELECT p.key AS permission, (
+                SELECT max(coalesce((SELECT w.known_since FROM ql3.watched_operations w
+                                     WHERE (w.operation_id, w.permission) = (o, p.key) AND w.until > moment), 'infinity'))
+                FROM jsonb_array_elements_text(p.value) o) AS known_since
+            FROM jsonb_each(watches) p)
+        SELECT (
+            SELECT string_agg(CASE
+                WHEN askers[i] || E'\t' || q.permission = ANY (just_used) THEN 'y'
+                WHEN latest.used_at > q.since THEN CASE WHEN latest.is_certain THEN 'y' ELSE '?' END
+                WHEN (SELECT w.known_since FROM watch w WHERE w.permission = q.permission) <= q.since THEN 'n'
+                ELSE 'w' END, '' ORDER BY q.place)
+            FROM (SELECT q.place, q.asked ->> 0 AS permission, moment - make_interval(secs => (q.asked -> 1)::float8) AS since
+                  FROM jsonb_array_elements(conditions[i] -> 'used') WITH ORDINALITY q (asked, place)) q
+            LEFT JOIN LATERAL (
+                SELECT u.used_at, u.is_certain FROM ql3.permission_uses u
+                WHERE (u.subject, u.permission) = (askers[i], q.permission) ORDER BY u.used_at DESC LIMIT 1) latest ON true)
+        FROM generate_series(1, cardinality(askers)) i);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+-- Notes that each of `users` that is not NULL was admitted, under the permission that its `conditions` name as `use`,
+-- or else under those for which its operation is watched. It waits for no lock: where another commit is
+-- replacing the latest row, a second one comes beside it.
+CREATE FUNCTION ql3.note_permission_uses(users text[], event_ids uuid[], operation_ids text[], conditions jsonb[],
+    dated timestamptz)
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
+AS $$
+BEGIN
+    WITH noted AS MATERIALIZED (
+        SELECT DISTINCT ON (1, 2) users[i] COLLATE "C" AS subject, p.permission, event_ids[i] AS event_id
+        FROM generate_series(1, cardinality(users)) i, LATERAL (
+            SELECT (conditions[i] ->> 'use') COLLATE "C" WHERE conditions[i] ? 'use'
+            UNION ALL
+            SELECT w.permission FROM ql3.watched_operations w
+            WHERE (conditions[i] ? 'use') IS NOT TRUE AND w.operation_id = operation_ids[i] AND w.until > dated) p (permission)
+        WHERE users[i] IS NOT NULL
+    ), replaced AS (
+        DELETE FROM ql3.permission_uses WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT u.ctid FROM ql3.permission_uses u
+                    WHERE (u.subject, u.permission) = (n.subject, n.permission) AND u.used_at <= dated
+                    ORDER BY u.used_at DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
+            FROM noted n))
+    )
+    INSERT INTO ql3.permission_uses (subject, permission, used_at, event_id)
+    SELECT n.subject, n.permission, dated, n.event_id FROM noted n;
+END
+$$;
+
+
+-- FOLLOWING ==========================================================================================
+--
+-- Requests that the gate follows to their end.
+
+-- The gates encrypt their tickets with this. It tells nothing of the key that it comes from.
+CREATE FUNCTION ql3.ticket_key()
+RETURNS bytea
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+ SELECT sha256('tickets' || k.key) FROM ql3.hash_key k 
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- For the last hour, by the minute of their admission: how many requests the gates asked a proxy to send them, and how
+-- many came. One gate may ask and another follow, so only their sum shows a proxy that sends none.
+CREATE TABLE ql3.follow_tallies (
+    minute timestamptz NOT NULL,
+    project_id text COLLATE "C" NOT NULL,
+    operation_id text COLLATE "C" NOT NULL,
+    asked bigint NOT NULL,
+    arrived bigint NOT NULL,
+    PRIMARY KEY (minute, project_id, operation_id)
+);
+
+-- A few are always lost, to a client that hangs up or a gate that dies.
+CREATE VIEW ql3.unwatched_requests AS
+ SELECT NULLIF(project_id, '') AS project_id,
+    operation_id,
+    sum(asked)::bigint AS requests,
+    sum(GREATEST(asked - arrived, 0::bigint))::bigint AS unwatched
+   FROM ql3.follow_tallies
+  WHERE minute > (now() - '01:00:00'::interval)
+  GROUP BY (NULLIF(project_id, '')), operation_id
+ HAVING (10::numeric * sum(GREATEST(asked - arrived, 0::bigint))) > sum(asked);
+GRANT SELECT TO tollbook_admin, tollbook_auditor;
+
+CREATE FUNCTION ql3.tally_following(counts jsonb)
+RETURNS TABLE(operation_id text, unwatched bigint)
+LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+AS $$
+    DELETE FROM ql3.follow_tallies WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM ql3.follow_tallies WHERE minute < now() - interval '1 hour' LIMIT 5000 FOR UPDATE SKIP LOCKED));
+    INSERT INTO ql3.follow_tallies AS kept
+    SELECT * FROM jsonb_populate_recordset(NULL::ql3.follow_tallies, counts) ORDER BY 1, 2, 3
+    ON CONFLICT (minute, project_id, operation_id)
+    DO UPDATE SET asked = kept.asked + excluded.asked, arrived = kept.arrived + excluded.arrived;
+    SELECT operation_id, sum(unwatched)::bigint FROM ql3.unwatched_requests GROUP BY 1 ORDER BY 2 DESC LIMIT 100;
+$$;
+GRANT EXECUTE TO tollbook_runtime;

@@ -33,7 +33,7 @@ async fn no_message_sidesteps_a_permission() {
         stack.grant("default", &format!("agent:{role}"), role).await;
         keys.push(stack.issue_key(&format!("agent:{role}")).await);
     }
-    let [viewer, operator, admin] = &keys[..] else { unreachable!() };
+    let [viewer, operator, admin] = &keys[..] else { panic!() };
     assert_eq!(verdict(&stack, viewer, call("list")).await, "200 db:list permission_missing");
     assert_eq!(verdict(&stack, operator, call("list")).await, "200 db:list role_grant");
 

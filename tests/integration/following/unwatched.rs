@@ -83,3 +83,15 @@ async fn a_ticket_that_no_gate_made_writes_nothing() {
     let results = "SELECT count(*) FROM ql3.security_audit_events WHERE outcome = 'result'";
     eventually("only the genuine one has a row", async || stack.postgres.value::<i64>(results, &[]).await == 1).await;
 }
+
+#[tokio::test]
+async fn a_stream_that_shadow_mode_saw_is_suggested_with_follow() {
+    let site = Site::start(Stack::builder().env("TOLLBOOK_MODE", "shadow")).await;
+    for (path, accept) in [("/feed", "text/event-stream"), ("/page", "text/html")] {
+        site.stack.request("GET", path).header("accept", accept).send().await.unwrap();
+    }
+    let routes = site.stack.files.file("routes.yaml");
+    let suggested = site.stack.admin(&["routes", "suggest", routes.to_str().unwrap()]).await;
+    let is_followed = |path| suggested.lines().find(|line| line.contains(path)).unwrap().contains("follow: true");
+    assert_eq!(["/feed", "/page"].map(is_followed), [true, false], "{suggested}");
+}

@@ -266,3 +266,18 @@ components:
     ]);
     assert!(try_files(&files, &options()).unwrap().registry.routes().iter().all(|route| route.query.is_none()));
 }
+
+#[test]
+fn an_operation_that_streams_is_followed() {
+    let imported = imported(
+        "paths:
+  /events: {get: {responses: {'200': {$ref: '#/components/responses/events'}}}}
+  /file: {get: {responses: {'200': {content: {application/octet-stream: {}}}}}}
+  /plain: {get: {responses: {'200': {content: {application/json: {}}}}}}
+components: {responses: {events: {content: {text/event-stream: {}}}}}",
+    );
+    assert_eq!(
+        imported.each(|it| format!("{} {}", it.path, it.follow.0)),
+        ["/events true", "/file true", "/plain false"]
+    );
+}
