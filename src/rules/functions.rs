@@ -151,7 +151,7 @@ fn keys<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let names = object.keys().map(|name| Some(name.inner().downcast_ref::<CelString>()?.inner().to_owned()));
     let mut names: Vec<String> = names.collect::<Option<_>>().ok_or_else(wrong_type)?;
     names.sort_unstable();
-    let names: Vec<json::Value<'v>> = names.into_iter().map(|name| json::text(name)).collect();
+    let names: Vec<json::Value<'v>> = names.into_iter().map(json::text).collect();
     Ok(CowVal::owned(CelList::from(names)))
 }
 
