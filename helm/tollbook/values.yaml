@@ -100,7 +100,7 @@ gate:
   #   clientCa: {secret: tollbook-tls, key: ca.crt}   # demands client certificates
   resources:
     requests: {cpu: 100m, memory: 64Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 512Mi}
   autoscaling:
     enabled: false
     maxReplicas: 6   # `replicas` is the minimum

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{SettingError, env, groups, oidc, portal};
-use crate::domain::issuer::CONSOLE_ISSUER_NAME;
+use crate::domain::issuer::{CONSOLE_ISSUER_NAME, Issuer};
 use crate::registry::{Files, Registry};
 
 const VARIABLE: &str = "TOLLBOOK_ROUTES";
@@ -24,7 +24,7 @@ pub fn read(path: Option<&Path>) -> Result<Files, SettingError> {
 
 pub fn check(files: &Files) -> Result<Registry, SettingError> {
     let registry = files.check().map_err(|error| SettingError::new(VARIABLE, error))?;
-    check_against_env(&registry)?;
+    check_for_serving(&registry)?;
     with_portal(registry)
 }
 
@@ -48,16 +48,28 @@ pub fn is_watched() -> Result<bool, SettingError> {
     Ok(is_watched)
 }
 
-/// A token's `iss` and audience must pick one issuer, the console's included, and an MCP resource must have one.
-pub fn check_against_env(registry: &Registry) -> Result<(), SettingError> {
-    oidc::check_against_console(registry.issuers())?;
-    let issuers = oidc::all_issuers(oidc::OidcSettings::from_env().ok().flatten().as_ref(), registry.issuers());
+/// What a gate needs beyond what `routes check` can know: the console's groups.
+pub fn check_for_serving(registry: &Registry) -> Result<(), SettingError> {
+    check_against_env(registry)?;
+    let issuers = all_issuers(registry);
     let has_console = issuers.iter().any(|issuer| issuer.name == CONSOLE_ISSUER_NAME);
     let needs_groups = registry.routes().iter().find(|route| route.access.is_for_console());
     if let Some(route) = needs_groups.filter(|_| has_console && issuers.iter().all(|it| it.allowed_groups.is_empty())) {
         let fix = "set it to the groups that may open the console";
         return Err(SettingError::new(groups::ALLOWED, format!("is required by the route {}; {fix}", route.operation)));
     }
+    Ok(())
+}
+
+fn all_issuers(registry: &Registry) -> Vec<Issuer> {
+    oidc::all_issuers(oidc::OidcSettings::from_env().ok().flatten().as_ref(), registry.issuers())
+}
+
+/// A token's `iss` and audience must pick one issuer, the console's included, and an MCP resource must have one.
+pub fn check_against_env(registry: &Registry) -> Result<(), SettingError> {
+    oidc::check_against_console(registry.issuers())?;
+    let issuers = all_issuers(registry);
+    let has_console = issuers.iter().any(|issuer| issuer.name == CONSOLE_ISSUER_NAME);
     // `routes check` can run in a shell that lacks the console's variables.
     let acting = issuers.iter().filter(|it| has_console || it.acts_for.as_deref() != Some(CONSOLE_ISSUER_NAME));
     let of_issuers = acting.filter_map(|issuer| issuer.acted_for(&issuers).err());

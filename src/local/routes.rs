@@ -28,7 +28,7 @@ impl Routes {
     pub fn read(path: PathBuf) -> Result<Self> {
         let files = Files::read(Some(&path))?;
         let registry = files.check()?;
-        config::registry::check_against_env(&registry)?;
+        config::registry::check_for_serving(&registry)?;
         Ok(Self { path, files, registry: config::registry::with_portal(registry)? })
     }
 

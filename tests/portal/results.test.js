@@ -24,5 +24,5 @@ test("a grant can be withdrawn, and a used one tells its result", async (t) => {
   await ui.page.evaluate(() => (location.hash = "#activity?project=payments&result=succeeded"));
   await ui.section("Decisions").getByRole("row").filter({ hasText: first.subject }).waitFor();
   await ui.page.evaluate(() => (location.hash = "#health?project=payments"));
-  await ui.section("Streams").getByText("in the last hour").waitFor();
+  await ui.page.getByRole("region", { name: "Streams" }).getByText("in the last hour").waitFor();
 });

@@ -61,7 +61,7 @@ async fn each_filter_pages_through_exactly_its_rows_newest_first() {
 
     let columns =
         "SELECT attname::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum";
-    let keys: Vec<_> = two["items"][0].as_object().unwrap().keys().cloned().collect();
+    let keys: Vec<_> = two["items"][0].as_object().unwrap().keys().filter(|it| *it != "explanation").cloned().collect();
     // These rows have no details, so that field is left out.
     assert_eq!([keys, vec!["details".to_owned()]].concat(), postgres.column::<String>(columns, &[&EVENTS]).await);
 

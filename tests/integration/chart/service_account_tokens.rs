@@ -18,7 +18,7 @@ pub fn entries() -> impl Iterator<Item = &'static str> {
 #[tokio::test]
 async fn every_providers_entry_is_valid() {
     let files = scratch();
-    assert_eq!(entries().count(), 11);
+    assert_eq!(entries().count(), 12);
     for entry in entries() {
         tollbook(&["routes", "check", &files.write("routes.yaml", format!("{ROUTES}{entry}"))]).await.success();
     }

@@ -212,7 +212,7 @@ async fn the_largest_registry_reloads_within_the_charts_memory() {
     gate.signal(Signal::SIGHUP);
 
     eventually("it is reloaded", async || reloads(&gate, "success").await == 1.0).await;
-    // Of 256 MiB, the rest is for the code and for what a flood can add.
+    // Of 512 MiB, the rest is for the code and for what a flood, long bodies and open streams can add.
     let peak = gate.peak_heap_bytes().unwrap();
-    assert!(peak < 160_000_000, "{peak}");
+    assert!(peak < 190_000_000, "{peak}");
 }
