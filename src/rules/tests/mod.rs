@@ -196,6 +196,6 @@ fn a_mistake_is_found_at_its_place() {
         (&nest, "((", "too deeply"),
     ] {
         let mistake = Expression::compile(rule).unwrap_err();
-        assert!(rule[mistake.at..].starts_with(at) && mistake.message.contains(words), "{rule}: {mistake:?}");
+        assert!(rule.split_at(mistake.at).1.starts_with(at) && mistake.message.contains(words), "{rule}: {mistake:?}");
     }
 }

@@ -116,8 +116,7 @@ async fn a_custom_role_has_only_what_names_it_and_stands_beside_others() {
         let differences = tollbook(&["routes", "diff", from, to, "--json"]).await.stdout;
         assert_eq!(serde_json::from_str::<Value>(&differences).unwrap()["changes"][0]["effect"], effect);
     }
-    let wrong =
-        files.write("wrong.yaml", ROUTES.replace("refunds]", "admin]").replace("role: admin", "role: billing"));
+    let wrong = files.write("wrong.yaml", ROUTES.replace("refunds]", "admin]").replace("role: admin", "role: billing"));
     let mistakes = tollbook(&["routes", "check", &wrong]).await.stderr;
     assert!(mistakes.contains(":5:24: `billing`") && mistakes.contains(":7:47: `admin`"), "{mistakes}");
 }

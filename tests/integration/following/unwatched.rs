@@ -91,7 +91,7 @@ async fn a_stream_that_shadow_mode_saw_is_suggested_with_follow() {
         site.stack.request("GET", path).header("accept", accept).send().await.unwrap();
     }
     let routes = site.stack.files.file("routes.yaml");
-    let suggested = site.stack.admin(&["routes", "suggest", routes.to_str().unwrap()]).await;
+    let suggested = site.stack.admin(&["routes", "suggest", &routes]).await;
     let is_followed = |path| suggested.lines().find(|line| line.contains(path)).unwrap().contains("follow: true");
     assert_eq!(["/feed", "/page"].map(is_followed), [true, false], "{suggested}");
 }

@@ -116,8 +116,24 @@ impl Load {
         };
         eventually("a grant has ended", async || is_tested(|it| matches!(it, Standing::Temporary(_)))).await;
         eventually("a limit is reached", async || is_tested(|it| it == Standing::Limited)).await;
-        eventually("a budget is spent", async || is_tested(|it| it == Standing::Paying)).await;
-        eventually("a use is held against a sender", async || is_tested(|it| it == Standing::Sending)).await;
+        // A gate with few slots can shed the same racers in every round, so these go one at a time.
+        let in_turn = async |standing| {
+            if !self.any(|it| it.caller.standing == standing && it.is_refusal()) {
+                for caller in ruled::round(&self.administrator.issuer, 0) {
+                    self.at_once(vec![caller]).await;
+                }
+            }
+        };
+        eventually("a budget is spent", async || {
+            in_turn(Standing::Paying).await;
+            is_tested(|it| it == Standing::Paying)
+        })
+        .await;
+        eventually("a use is held against a sender", async || {
+            in_turn(Standing::Sending).await;
+            is_tested(|it| it == Standing::Sending)
+        })
+        .await;
         eventually("an approval is used up", async || is_tested(|it| it == Standing::Held)).await;
         let is_out = |it: &Exchange| it.caller.standing == Standing::OutOfGroup && it.is_refusal();
         eventually("a user who left the group is refused", async || self.any(is_out)).await;
