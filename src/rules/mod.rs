@@ -2,7 +2,7 @@
 //!
 //! An [`Expression`] is compiled when the registry loads. That works out which parts of the request it reads. For a
 //! request, only those parts become CEL values, and only if a backend could not read them another way. An
-//! [`Evaluation`] then gives each expression's [`Verdict`], of which anything but `True` is the safe answer.
+//! `Evaluation` then gives each expression's [`Verdict`], of which anything but `True` is the safe answer.
 //!
 //! No other module names the `cel` crate, and this one knows nothing of routes or callers.
 

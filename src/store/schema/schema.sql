@@ -3089,7 +3089,7 @@ CREATE TABLE ql3.permission_uses (
     -- A use replaces the latest row with one that is further on in the index, so no old snapshot slows a reader.
     used_at timestamptz NOT NULL,
     event_id uuid NOT NULL,
-    -- False for a row of the audit whose operation the registry no longer has.
+    -- False for a row of the audit whose operation the registry no longer has, or whose gate knew it by another permission.
     is_certain boolean NOT NULL DEFAULT true,
     PRIMARY KEY (subject, permission, used_at, event_id)
 ) WITH (vacuum_truncate=off);
@@ -3227,8 +3227,9 @@ $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 
 -- Notes that each of `users` that is not NULL was admitted, under the permission that its `conditions` name as `use`,
--- or else under those for which its operation is watched. It waits for no lock: where another commit is
--- replacing the latest row, a second one comes beside it.
+-- and under those for which its operation is watched. Where the two differ, gates have different registries, as while a
+-- permission is renamed, and the other name's use is in doubt. It waits for no lock: where another commit is replacing
+-- the latest row, a second one comes beside it.
 CREATE FUNCTION ql3.note_permission_uses(users text[], event_ids uuid[], operation_ids text[], conditions jsonb[],
     dated timestamptz)
 RETURNS void
@@ -3236,13 +3237,14 @@ LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET enable_bitmapscan=off
 AS $$
 BEGIN
     WITH noted AS MATERIALIZED (
-        SELECT DISTINCT ON (1, 2) users[i] COLLATE "C" AS subject, p.permission, event_ids[i] AS event_id
+        SELECT DISTINCT ON (1, 2) users[i] COLLATE "C" AS subject, p.permission, event_ids[i] AS event_id, p.is_certain
         FROM generate_series(1, cardinality(users)) i, LATERAL (
-            SELECT (conditions[i] ->> 'use') COLLATE "C" WHERE conditions[i] ? 'use'
+            SELECT (conditions[i] ->> 'use') COLLATE "C", true WHERE conditions[i] ? 'use'
             UNION ALL
-            SELECT w.permission FROM ql3.watched_operations w
-            WHERE (conditions[i] ? 'use') IS NOT TRUE AND w.operation_id = operation_ids[i] AND w.until > dated) p (permission)
+            SELECT w.permission, (conditions[i] ? 'use') IS NOT TRUE FROM ql3.watched_operations w
+            WHERE w.operation_id = operation_ids[i] AND w.until > dated) p (permission, is_certain)
         WHERE users[i] IS NOT NULL
+        ORDER BY 1, 2, 4 DESC
     ), replaced AS (
         DELETE FROM ql3.permission_uses WHERE ctid = ANY (ARRAY(
             SELECT (SELECT u.ctid FROM ql3.permission_uses u
@@ -3250,8 +3252,8 @@ BEGIN
                     ORDER BY u.used_at DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
             FROM noted n))
     )
-    INSERT INTO ql3.permission_uses (subject, permission, used_at, event_id)
-    SELECT n.subject, n.permission, dated, n.event_id FROM noted n;
+    INSERT INTO ql3.permission_uses (subject, permission, used_at, event_id, is_certain)
+    SELECT n.subject, n.permission, dated, n.event_id, n.is_certain FROM noted n;
 END
 $$;
 
