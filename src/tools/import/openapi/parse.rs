@@ -22,7 +22,7 @@ pub fn parse(text: &str, file: &Path) -> Result<Value, String> {
         depth: 0,
         keeps_bodies: text.contains("#/paths/"),
         is_operation: false,
-        is_responses: false,
+        below_responses: None,
         is_data: false,
     };
     let as_yaml = || yaml::parse_loosely(text, tree).map_err(|mistakes| mistakes.report(file));
@@ -70,7 +70,8 @@ struct Tree {
     depth: usize,
     keeps_bodies: bool,
     is_operation: bool,
-    is_responses: bool,
+    /// How many levels below an operation's `responses`.
+    below_responses: Option<usize>,
     /// Inside a schema or an example.
     is_data: bool,
 }
@@ -78,8 +79,20 @@ struct Tree {
 impl Tree {
     fn under(self, key: &str) -> Self {
         let is_operation = key.len() <= "options".len() && key.to_ascii_uppercase().parse::<Method>().is_ok();
-        let is_responses = self.is_operation && key == "responses";
-        Self { depth: self.depth + 1, is_operation, is_responses, is_data: self.is_data || DATA.contains(&key), ..self }
+        let below_responses =
+            self.below_responses.map(|levels| levels + 1).or((self.is_operation && key == "responses").then_some(0));
+        let is_data = self.is_data || DATA.contains(&key);
+        Self { depth: self.depth + 1, is_operation, below_responses, is_data, ..self }
+    }
+
+    /// A response keeps its status and its media types, which mark a socket or a stream.
+    fn is_body(self, key: &str) -> bool {
+        match self.below_responses {
+            None => self.is_operation && key == "requestBody",
+            Some(0) => false,
+            Some(1) => !matches!(key, "content" | "$ref"),
+            Some(_) => true,
+        }
     }
 }
 
@@ -161,8 +174,7 @@ impl<'de> Visitor<'de> for Tree {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key_seed(Key { tree: self, earlier: &map })? {
-            // A response's status is kept, since 101 marks a socket.
-            if !self.keeps_bodies && (self.is_responses || (self.is_operation && key == "requestBody")) {
+            if !self.keeps_bodies && self.is_body(&key) {
                 entries.next_value::<IgnoredAny>()?;
                 map.insert(key, Value::Null);
             } else {

@@ -119,7 +119,7 @@ fn what_cannot_be_meant_stops_the_import() {
         (get("x-tollbook-permision: a"), "means nothing here"),
         (get("x-tollbook-access: open"), "is one of: public"),
         (get("x-tollbook-access: public, x-tollbook-permission: a"), "remove one of the two"),
-        (get("") + "\nx-tollbook-permissions: { a: { role: root } }", "unknown variant `root`"),
+        (get("") + "\nx-tollbook-permissions: { a: { role: root } }", "a role is one of"),
         (format!("{HEAD}paths: {{ /a: {{ $ref: '#/paths/~1a' }} }}"), "round in a circle"),
         (format!("{HEAD}paths: {{ $ref: \"#/\\e[2J\" }}"), r"`#/\u{1b}[2J`, leads nowhere"),
         (HEAD.to_owned(), "no operation"),
