@@ -38,6 +38,8 @@ impl Upstream {
             "dns_lookup_family": family,
             "load_assignment": endpoints(name, slice::from_ref(self)),
             "connect_timeout": "5s",
+            // At Envoy's default of 1,024, one caller's open streams would shut out every other request.
+            "circuit_breakers": { "thresholds": [{ "max_connections": 50_000, "max_requests": 50_000 }] },
         })
     }
 
