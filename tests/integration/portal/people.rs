@@ -246,9 +246,13 @@ async fn settings_that_leave_a_person_in_doubt_are_named() {
     }
 
     let sign_in = Variables::new().with("TOLLBOOK_OIDC_ISSUER", other).with("TOLLBOOK_OIDC_CLIENT_ID", "portal");
-    let check = async |access| {
-        tollbook(&["routes", "check"]).variables(&sign_in).env("TOLLBOOK_ROUTES", registry(&[], access)).await
-    };
-    check("public").await.success();
-    assert!(format!("{:?}", check("console").await).contains("TOLLBOOK_OIDC_ALLOWED_GROUPS"));
+    // A gate gets as far as its port, which is taken, only if the settings are good.
+    let (taken, database) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), free_port());
+    let sign_in = sign_in
+        .with("TOLLBOOK_LISTEN", taken.local_addr().unwrap())
+        .with("TOLLBOOK_DATABASE_URL", format!("postgres://gate@{}/tollbook", database.address()));
+    for (access, variable) in [("public", "TOLLBOOK_LISTEN"), ("console", "TOLLBOOK_OIDC_ALLOWED_GROUPS")] {
+        let told = tollbook(&["serve"]).variables(&sign_in).env("TOLLBOOK_ROUTES", registry(&[], access)).await;
+        assert!(format!("{told:?}").contains(variable), "{told:?}");
+    }
 }
