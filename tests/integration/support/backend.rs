@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::middleware::{self, Next};
 use futures_util::FutureExt;
@@ -27,7 +28,14 @@ pub struct Backend {
 impl Backend {
     /// Answers every request with 200.
     pub async fn start() -> Self {
-        Self::serving(Router::new().fallback(async || BACKEND_BODY)).await
+        let answer = async |request: Request| {
+            // Left unread, a long body has the connection closed while Envoy still writes, which Envoy reports as 503.
+            if request.body().size_hint().lower() > 64 * 1024 {
+                let _ = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+            }
+            BACKEND_BODY
+        };
+        Self::serving(Router::new().fallback(answer)).await
     }
 
     pub async fn serving(router: Router) -> Self {
