@@ -134,7 +134,7 @@ async fn select(connection: &Connection, queries: &[FactQuery]) -> Result<Vec<(F
     let person_ids: Vec<_> = queries.iter().map(|query| query.person.as_ref().map(|person| &*person.id)).collect();
     let rows = query(
         connection,
-        "SELECT * FROM ql3.look_up_facts_v2($1, $2, $3, $4, $5, $6, $7, $8)",
+        "SELECT * FROM ql3.look_up_facts_v3($1, $2, $3, $4, $5, $6, $7, $8)",
         &[
             (&key_ids, Type::TEXT_ARRAY),
             (&subject_types, Type::TEXT_ARRAY),

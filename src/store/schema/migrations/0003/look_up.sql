@@ -1,11 +1,9 @@
-DROP FUNCTION ql3.look_up_facts_v2;
-
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
 -- an imported key's digests, and perhaps a project and its token's groups and person. A list has an item to a line.
 --
 -- A gate must never admit on a condition that it does not know. So it names those that it knows, and a caller who is
 -- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
-CREATE FUNCTION ql3.look_up_facts_v2(
+CREATE FUNCTION ql3.look_up_facts_v3(
     credential_ids text[], subject_types text[], subject_ids text[], project_ids text[], group_lists text[],
     digest_lists text[] DEFAULT NULL, known_conditions text[] DEFAULT '{limit,key_project,grant_end}',
     person_ids text[] DEFAULT NULL)
@@ -86,4 +84,29 @@ BEGIN
         ORDER BY b.version DESC LIMIT 1) b ON true
     ORDER BY asked.place;
 END
+$$;
+
+SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{look_up_facts_v3}');
+
+-- For gates that serve through this migration. They have prepared their call, which fails if its columns change.
+CREATE OR REPLACE FUNCTION ql3.look_up_facts_v2(
+    credential_ids text[], subject_types text[], subject_ids text[], project_ids text[], group_lists text[],
+    digest_lists text[] DEFAULT NULL)
+RETURNS TABLE (
+    read_at timestamptz, change_stamp bigint,
+    key_id text, key_version integer, key_state text, key_subject_type text, key_subject_id text,
+    secret_digest text, pepper_fingerprint text, not_before timestamptz, expires_at timestamptz, key_project_id text,
+    subject_version integer, subject_state text, is_limited boolean,
+    project_version integer, project_state text,
+    binding_version integer, binding_state text, binding_role text, binding_expires_at timestamptz,
+    group_grants jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT f.read_at, f.change_stamp, f.key_id, f.key_version, f.key_state, f.key_subject_type, f.key_subject_id,
+           f.secret_digest, f.pepper_fingerprint, f.not_before, f.expires_at, f.key_project_id,
+           f.subject_version, f.subject_state, f.is_limited, f.project_version, f.project_state,
+           f.binding_version, f.binding_state, f.binding_role, f.binding_expires_at, f.group_grants
+    FROM ql3.look_up_facts_v3(credential_ids, subject_types, subject_ids, project_ids, group_lists, digest_lists)
+        WITH ORDINALITY f
+    ORDER BY f.ordinality
 $$;
