@@ -17,7 +17,7 @@ use crate::coalescing::Coalescing;
 /// identity headers and metadata alone cost.
 pub async fn serve(address: SocketAddr, gate: Option<SocketAddr>) -> anyhow::Result<()> {
     let service = AuthorizationServer::new(AllowAll { gate, answer: OnceCell::new() });
-    let connections = TcpIncoming::bind(address)?.with_nodelay(Some(true)).map_ok(Coalescing);
+    let connections = TcpIncoming::bind(address)?.with_nodelay(Some(true)).map_ok(Coalescing::new);
     Ok(Server::builder().add_service(service).serve_with_incoming(connections).await?)
 }
 

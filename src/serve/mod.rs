@@ -160,12 +160,12 @@ async fn serve_grpc(
     let go_away = go_away.cancelled_owned();
     match tls {
         Some(tls) => server
-            .serve_with_incoming_shutdown(service, tls.accept(listener, limits).map_ok(Coalescing), go_away)
+            .serve_with_incoming_shutdown(service, tls.accept(listener, limits).map_ok(Coalescing::new), go_away)
             .boxed(),
         None => {
             let connections = listener::accept_plain(listener, limits);
             let connections = ReceiverStream::new(connections).map(Ok::<_, std::io::Error>);
-            server.serve_with_incoming_shutdown(service, connections.map_ok(Coalescing), go_away).boxed()
+            server.serve_with_incoming_shutdown(service, connections.map_ok(Coalescing::new), go_away).boxed()
         }
     }
     .await
