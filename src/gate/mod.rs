@@ -13,6 +13,7 @@ mod fact_source;
 pub mod follow;
 mod held_request;
 pub mod intent;
+mod known_credentials;
 mod listing;
 pub mod metrics;
 mod over_limit;

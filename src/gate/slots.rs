@@ -12,9 +12,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
 
+use super::known_credentials::KnownCredentials;
 use crate::domain::carrier::Offered;
 use crate::domain::subject::Subject;
 use crate::store::batch::Share;
@@ -27,15 +27,11 @@ const ROOM_BYTES: usize = 20_000_000;
 /// What long bodies may hold. A stranger's share must fit the longest, since each credential starts as one.
 const BODY_ROOM_BYTES: usize = 40_000_000;
 
-/// As many as the fact cache has room for.
-const CREDENTIALS_KEPT: usize = 100_000;
-
 pub struct Slots {
     count: u32,
     free: Semaphore,
     held: Mutex<Held>,
-    /// By a keyed hash of the whole credential. This chooses a share, and admits nobody.
-    known: Cache<u64, Share>,
+    known: Mutex<KnownCredentials>,
     hasher: RandomState,
     room: Memory,
     body_room: Memory,
@@ -100,7 +96,7 @@ impl Held {
 
 impl Slots {
     pub fn new(count: u32) -> Self {
-        let (free, known) = (Semaphore::new(count as usize), Cache::new(CREDENTIALS_KEPT));
+        let (free, known) = (Semaphore::new(count as usize), Mutex::new(KnownCredentials::new()));
         let (room, body_room) = (Memory::new(ROOM_BYTES), Memory::new(BODY_ROOM_BYTES));
         Self { count, free, held: Mutex::default(), known, hasher: RandomState::new(), room, body_room }
     }
@@ -112,7 +108,7 @@ impl Slots {
             Offered::Peer(name) => (None, Some(name)),
             _ => (None, None),
         });
-        let share = self.known.get(&credential);
+        let share = self.known().get(credential);
         let permit = self.free.try_acquire().ok()?;
         let holder = share.map_or(Holder::Stranger(source), Holder::Subject);
         self.held().add(holder, self.free.available_permits() + 1).then(|| {
@@ -134,6 +130,10 @@ impl Slots {
 
     pub async fn all_returned(&self) {
         drop(self.free.acquire_many(self.count).await);
+    }
+
+    fn known(&self) -> MutexGuard<'_, KnownCredentials> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
@@ -177,7 +177,7 @@ impl Slot {
             return true;
         }
         let (slots, share) = (&self.slots, Share::of(subject));
-        slots.known.insert(self.credential, share);
+        slots.known().insert(self.credential, share);
         let mut held = slots.held();
         let has_room = held.add(Holder::Subject(share), slots.free.available_permits() + 1);
         if has_room {
@@ -189,7 +189,7 @@ impl Slot {
 
     /// So that a revoked key spends nothing of its subject's share.
     pub fn forget_credential(&self) {
-        self.slots.known.remove(&self.credential);
+        self.slots.known().remove(self.credential);
     }
 }
 

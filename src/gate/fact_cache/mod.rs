@@ -18,9 +18,9 @@ use crate::domain::subject::Subject;
 use crate::store::changes::{Changes, Position, Watch};
 use packed::PackedFacts;
 
-const MAX_BYTES: u64 = 19_000_000;
+const MAX_BYTES: u64 = 18_200_000;
 
-/// That many bytes hold about 110,000 keys with names of ordinary length. The cache also lists some that it evicted.
+/// That many bytes hold over 100,000 keys with names of ordinary length. The cache also lists some that it evicted.
 const ENTRIES_RESERVED: usize = 125_000;
 
 /// What the cache and the allocator add to each entry's own bytes.
