@@ -162,18 +162,20 @@ fn group_list(query: &FactQuery) -> Option<String> {
 }
 
 /// The facts that have no column of their own.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Further<'a> {
     #[serde(borrow)]
-    groups: &'a RawValue,
-    kept: &'a RawValue,
-    key: &'a RawValue,
-    person: &'a RawValue,
+    groups: Unread<'a>,
+    kept: Unread<'a>,
+    key: Unread<'a>,
+    person: Unread<'a>,
 }
+
+type Unread<'a> = Option<&'a RawValue>;
 
 /// A row that makes no sense is that request's trouble alone, not its batch's.
 fn read_facts(row: &Row, query: &FactQuery) -> Result<Facts, Error> {
-    let Json(further): Json<Further> = row.try_get("group_grants")?;
+    let further = row.try_get::<_, Option<Json<Further>>>("group_grants")?.map(|Json(it)| it).unwrap_or_default();
     let person = read_person(further.person, query);
     Ok(Facts {
         read_at: row.try_get("read_at")?,
@@ -191,7 +193,7 @@ fn read_facts(row: &Row, query: &FactQuery) -> Result<Facts, Error> {
     })
 }
 
-fn read_person(person: &RawValue, query: &FactQuery) -> Result<Option<Box<PersonFacts>>, Corrupt> {
+fn read_person(person: Unread, query: &FactQuery) -> Result<Option<Box<PersonFacts>>, Corrupt> {
     #[derive(Deserialize)]
     struct Person {
         disabled_as: Option<Subject>,
@@ -208,7 +210,7 @@ fn read_person(person: &RawValue, query: &FactQuery) -> Result<Option<Box<Person
     Ok(Some(Box::new(PersonFacts { disabled_as, signed_out_at, acts_for, entries, is_linked })))
 }
 
-fn read_key(row: &Row, version: i32, terms: &RawValue) -> Result<StoredKey, Corrupt> {
+fn read_key(row: &Row, version: i32, terms: Unread) -> Result<StoredKey, Corrupt> {
     #[derive(Default, Deserialize)]
     struct Terms {
         #[serde(flatten)]
@@ -241,7 +243,7 @@ fn read_key(row: &Row, version: i32, terms: &RawValue) -> Result<StoredKey, Corr
     })
 }
 
-fn read_grants(row: &Row, others: [&RawValue; 2]) -> Result<Box<[Grant]>, Corrupt> {
+fn read_grants(row: &Row, others: [Unread; 2]) -> Result<Box<[Grant]>, Corrupt> {
     let own = versioned(row, "binding_version", |version| {
         let (state, role) = (word(row, "binding_state")?, word(row, "binding_role")?);
         Ok(Grant { group: None, version, state, role, expires_at: value(row, "binding_expires_at")? })
@@ -282,8 +284,8 @@ fn value<'a, T: FromSql<'a>>(row: &'a Row, column: &str) -> Result<T, Corrupt> {
     row.try_get(column).map_err(|_| Corrupt)
 }
 
-fn parse<T: DeserializeOwned>(json: &RawValue) -> Result<Option<T>, Corrupt> {
-    serde_json::from_str(json.get()).map_err(|_| Corrupt)
+fn parse<T: DeserializeOwned>(json: Unread) -> Result<Option<T>, Corrupt> {
+    json.map(|json| serde_json::from_str(json.get())).transpose().map_err(|_| Corrupt)
 }
 
 fn word<T: FromStr>(row: &Row, column: &str) -> Result<T, Corrupt> {

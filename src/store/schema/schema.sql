@@ -1412,13 +1412,16 @@ GRANT SELECT TO tollbook_admin, tollbook_runtime;
 
 
 -- LOOK UP ============================================================================================
+--
+-- What the lookup reads for a few callers is in functions of its own, which cost the others nothing to set up.
 
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
 -- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
 --
 -- Running gates have prepared their calls, so the arguments and columns never change. Whatever else a batch needs is one
 -- JSON object at the end of `group_lists`. Its `people` have, for each request, the person whom its token names. With
--- that object, `group_grants` is one too, which has the groups' grants under `groups`, beside the rarer facts.
+-- that object, `group_grants` is one too, which has the groups' grants under `groups`, beside the rarer facts,
+-- and is NULL if there are none.
 --
 -- A gate must never admit on a condition that it does not know. So it names those that it `knows`, and a caller who is
 -- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
@@ -1436,7 +1439,6 @@ DECLARE
     requests CONSTANT integer := cardinality(credential_ids);
     further CONSTANT jsonb := group_lists[requests + 1];
     known_conditions CONSTANT text[] := coalesce(further ->> 'knows', '{limit,key_project,grant_end}');
-    told CONSTANT text[] := CASE WHEN further IS NULL THEN '{groups}' ELSE '{}' END;
 BEGIN
     -- A primary that was demoted under an open connection has stale facts.
     IF current_setting('transaction_read_only') = 'on' THEN
@@ -1459,25 +1461,18 @@ BEGIN
            CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
            coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
-           nullif(jsonb_build_object(
-               'groups', CASE WHEN asked.group_list IS NOT NULL THEN (
-                   SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
-                       'kept', ql3.kept_grants(asked.project_id, 'group', g.group_id, g.keeps)) END) FROM (
-                       SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
-                       FROM ql3.group_role_bindings g
-                       WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
-                       ORDER BY g.group_id, g.version DESC) g) END,
-               'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
-               'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
-                           THEN ql3.key_terms(k.credential_id, k.version) END,
-               'person', who.facts) #> told, 'null')
+           CASE WHEN further IS NULL THEN ql3.grants_of_groups(asked.project_id, asked.group_list)
+                WHEN num_nonnulls(asked.group_list, b.keeps, k.role, k.addresses, k.grace_until, who.facts) > 0 THEN jsonb_build_object(
+                    'groups', ql3.grants_of_groups(asked.project_id, asked.group_list),
+                    'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
+                    'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
+                                THEN ql3.key_terms(k.credential_id, k.version) END,
+                    'person', who.facts) END
     FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists[:requests], digest_lists)
         WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.api_credentials k
-        WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
-            SELECT i.credential_id FROM ql3.imported_keys i
-            WHERE i.secret_digest = ANY (string_to_array(asked.digest_list, E'\n')) LIMIT 1) END
+        WHERE k.credential_id = coalesce(ql3.imported_key_id(asked.digest_list), asked.credential_id)
         ORDER BY k.version DESC LIMIT 1) k ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.identity_subjects s
@@ -1509,6 +1504,31 @@ END
 $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 
+CREATE FUNCTION ql3.imported_key_id(digest_list text)
+RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT i.credential_id FROM ql3.imported_keys i WHERE i.secret_digest = ANY (string_to_array(digest_list, E'\n')) LIMIT 1);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
+CREATE FUNCTION ql3.grants_of_groups(in_project text, group_list text)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
+                'kept', ql3.kept_grants(in_project, 'group', g.group_id, g.keeps)) END)
+            FROM (SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
+                  FROM ql3.group_role_bindings g
+                  WHERE g.project_id = in_project AND g.group_id = ANY (string_to_array(group_list, E'\n'))
+                  ORDER BY g.group_id, g.version DESC) g);
+END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
 
 -- COMMIT =============================================================================================
 --
@@ -1517,7 +1537,7 @@ GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
 -- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
 --
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
--- `change_stamp`, and is NULL when nothing did.
+-- `change_stamp`, and is NULL when nothing did. `change_stamp` may then be NULL too.
 --
 -- `limited_flags` mark the events whose subject or project has a limit. Only one that is admitted counts against it.
 --
@@ -1554,18 +1574,19 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_c
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    further CONSTANT jsonb := details_texts[events + 1];
-    takes_turns CONSTANT boolean := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
+    further jsonb;
+    takes_turns boolean;
     conditions jsonb[];
     -- TYPE:ID, for each event.
     subjects text[];
     limited_projects text[];
+    holders text[];
     missed_turns text[];
     is_watched boolean;
-    just_used text[] := '{}';
+    just_used text[];
     dated timestamptz;
     moment timestamptz;
-    rows_due integer := events;
+    rows_due integer;
     written bigint;
 BEGIN
     -- A reload can change any of these under an open connection.
@@ -1576,20 +1597,47 @@ BEGIN
     IF current_setting('client_min_messages') = 'error' THEN
         PERFORM set_config('client_min_messages', 'warning', true);
     END IF;
+    statuses := array_fill('recorded'::text, ARRAY[events]);
 
+    -- Most batches have nothing to settle. One statement finds that out and writes them all, or else writes none.
+    IF cardinality(details_texts) = events AND false = ALL (limited_flags) THEN
+        INSERT INTO ql3.security_audit_events (
+            event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
+            outcome, reasons, project_version, binding_version, enforced, details)
+        SELECT event_ids[i], (SELECT greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f))),
+               coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
+               subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
+               project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
+        FROM generate_series(1, events) i
+        WHERE known_stamp = (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1)
+          AND (SELECT clock_timestamp() >= ANY (holds_until)) IS NOT TRUE
+          AND NOT EXISTS (SELECT FROM ql3.watched_operations w WHERE w.operation_id = ANY (operation_ids) AND w.until > now());
+        GET DIAGNOSTICS written = ROW_COUNT;
+        IF written = events AND FOUND THEN
+            RETURN;
+        ELSIF FOUND THEN
+            RAISE 'the audit stored % of % rows', written, events;
+        END IF;
+    END IF;
+
+    further := details_texts[events + 1];
+    takes_turns := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
+    just_used := '{}';
+    rows_due := events;
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
-    statuses := array_fill('recorded'::text, ARRAY[events]);
     IF takes_turns THEN
-        conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
-        subjects := ARRAY(SELECT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i);
-        limited_projects := ARRAY(
-            SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
-            WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
-                   WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
-        missed_turns := ql3.take_turns(limited_projects || ARRAY(
-            SELECT DISTINCT subjects[i] FROM generate_series(1, events) i
-            WHERE limited_flags[i] OR conditions[i] IS NOT NULL), further ->> 'patience');
+        SELECT array_agg(e.asked), array_agg(e.subject), array_agg(DISTINCT e.subject) FILTER (WHERE e.is_limited OR e.asked IS NOT NULL)
+        INTO conditions, subjects, holders
+        FROM (SELECT nullif(further #> ARRAY['conditions', (i - 1)::text], 'null'), subject_types[i] || ':' || subject_ids[i], limited_flags[i]
+              FROM generate_series(1, events) i OFFSET 0) e (asked, subject, is_limited);
+        IF true = ANY (limited_flags) THEN
+            limited_projects := ARRAY(
+                SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
+                WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                       WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
+        END IF;
+        missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience');
     END IF;
     -- The time is audit_time(), written out so that one query serves for all.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
@@ -1644,12 +1692,14 @@ BEGIN
                 SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
                 INTO counters, names, rooms, refusals, refused_until
                 FROM (SELECT k.type, k.id, k.budget, min(k.rates)
-                      FROM generate_series(1, events) i, LATERAL (VALUES
-                          (limited_flags[i], subject_types[i], subject_ids[i], '', NULL),
-                          (limited_flags[i] AND project_ids[i] IS NOT NULL, 'project', project_ids[i], '', NULL),
-                          (conditions[i] ? 'budget', subject_types[i], subject_ids[i], conditions[i] ->> 'budget',
-                           conditions[i] ->> 'rates')) k (applies, type, id, budget, rates)
-                      WHERE k.applies GROUP BY 1, 2, 3) k (type, id, budget, rates),
+                      FROM generate_series(1, events) i, LATERAL (
+                          SELECT subject_types[i], subject_ids[i], '', NULL WHERE limited_flags[i]
+                          UNION ALL
+                          SELECT 'project', project_ids[i], '', NULL WHERE limited_flags[i] AND project_ids[i] IS NOT NULL
+                          UNION ALL
+                          SELECT subject_types[i], subject_ids[i], conditions[i] ->> 'budget', conditions[i] ->> 'rates'
+                          WHERE conditions[i] ? 'budget') k (type, id, budget, rates)
+                      GROUP BY 1, 2, 3) k (type, id, budget, rates),
                      ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
             END IF;
             IF further ? 'watches' THEN
@@ -1750,7 +1800,7 @@ BEGIN
                 statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
             END IF;
 
-            FOR i IN 1..events LOOP
+            FOR i IN 1..CASE WHEN further @? '$.conditions[*].past_budget' THEN events ELSE 0 END LOOP
                 IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
                    AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
                     statuses[i] := 'unwritten_' || statuses[i];
@@ -1797,7 +1847,9 @@ RETURNS text[]
 LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET lock_timeout=1500ms
 AS $$
 BEGIN
-    PERFORM set_config('lock_timeout', patience, true) WHERE patience IS NOT NULL;
+    IF patience IS NOT NULL THEN
+        patience := set_config('lock_timeout', patience, true);
+    END IF;
     BEGIN
         INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;

@@ -8,7 +8,9 @@ CREATE FUNCTION ql3.take_turns(holders text[], patience text) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms'
 AS $$
 BEGIN
-    PERFORM set_config('lock_timeout', patience, true) WHERE patience IS NOT NULL;
+    IF patience IS NOT NULL THEN
+        patience := set_config('lock_timeout', patience, true);
+    END IF;
     BEGIN
         INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
@@ -63,7 +65,7 @@ SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{put_off_standby, await_stand
 -- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
 --
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
--- `change_stamp`, and is NULL when nothing did.
+-- `change_stamp`, and is NULL when nothing did. `change_stamp` may then be NULL too.
 --
 -- `limited_flags` mark the events whose subject or project has a limit. Only one that is admitted counts against it.
 --
@@ -100,18 +102,19 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off 
 AS $$
 DECLARE
     events CONSTANT integer := cardinality(event_ids);
-    further CONSTANT jsonb := details_texts[events + 1];
-    takes_turns CONSTANT boolean := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
+    further jsonb;
+    takes_turns boolean;
     conditions jsonb[];
     -- TYPE:ID, for each event.
     subjects text[];
     limited_projects text[];
+    holders text[];
     missed_turns text[];
     is_watched boolean;
-    just_used text[] := '{}';
+    just_used text[];
     dated timestamptz;
     moment timestamptz;
-    rows_due integer := events;
+    rows_due integer;
     written bigint;
 BEGIN
     -- A reload can change any of these under an open connection.
@@ -122,20 +125,47 @@ BEGIN
     IF current_setting('client_min_messages') = 'error' THEN
         PERFORM set_config('client_min_messages', 'warning', true);
     END IF;
+    statuses := array_fill('recorded'::text, ARRAY[events]);
 
+    -- Most batches have nothing to settle. One statement finds that out and writes them all, or else writes none.
+    IF cardinality(details_texts) = events AND false = ALL (limited_flags) THEN
+        INSERT INTO ql3.security_audit_events (
+            event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
+            outcome, reasons, project_version, binding_version, enforced, details)
+        SELECT event_ids[i], (SELECT greatest(clock_timestamp(), (SELECT f.moment FROM ql3.audit_floor f))),
+               coalesce(request_ids[i], event_ids[i]::text), operation_ids[i], project_ids[i],
+               subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
+               project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
+        FROM generate_series(1, events) i
+        WHERE known_stamp = (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1)
+          AND (SELECT clock_timestamp() >= ANY (holds_until)) IS NOT TRUE
+          AND NOT EXISTS (SELECT FROM ql3.watched_operations w WHERE w.operation_id = ANY (operation_ids) AND w.until > now());
+        GET DIAGNOSTICS written = ROW_COUNT;
+        IF written = events AND FOUND THEN
+            RETURN;
+        ELSIF FOUND THEN
+            RAISE 'the audit stored % of % rows', written, events;
+        END IF;
+    END IF;
+
+    further := details_texts[events + 1];
+    takes_turns := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
+    just_used := '{}';
+    rows_due := events;
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
-    statuses := array_fill('recorded'::text, ARRAY[events]);
     IF takes_turns THEN
-        conditions := ARRAY(SELECT nullif(c, 'null') FROM jsonb_array_elements(further -> 'conditions') c);
-        subjects := ARRAY(SELECT subject_types[i] || ':' || subject_ids[i] FROM generate_series(1, events) i);
-        limited_projects := ARRAY(
-            SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
-            WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
-                   WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
-        missed_turns := ql3.take_turns(limited_projects || ARRAY(
-            SELECT DISTINCT subjects[i] FROM generate_series(1, events) i
-            WHERE limited_flags[i] OR conditions[i] IS NOT NULL), further ->> 'patience');
+        SELECT array_agg(e.asked), array_agg(e.subject), array_agg(DISTINCT e.subject) FILTER (WHERE e.is_limited OR e.asked IS NOT NULL)
+        INTO conditions, subjects, holders
+        FROM (SELECT nullif(further #> ARRAY['conditions', (i - 1)::text], 'null'), subject_types[i] || ':' || subject_ids[i], limited_flags[i]
+              FROM generate_series(1, events) i OFFSET 0) e (asked, subject, is_limited);
+        IF true = ANY (limited_flags) THEN
+            limited_projects := ARRAY(
+                SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
+                WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                       WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
+        END IF;
+        missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience');
     END IF;
     -- The time is audit_time(), written out so that one query serves for all.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),
@@ -190,12 +220,14 @@ BEGIN
                 SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
                 INTO counters, names, rooms, refusals, refused_until
                 FROM (SELECT k.type, k.id, k.budget, min(k.rates)
-                      FROM generate_series(1, events) i, LATERAL (VALUES
-                          (limited_flags[i], subject_types[i], subject_ids[i], '', NULL),
-                          (limited_flags[i] AND project_ids[i] IS NOT NULL, 'project', project_ids[i], '', NULL),
-                          (conditions[i] ? 'budget', subject_types[i], subject_ids[i], conditions[i] ->> 'budget',
-                           conditions[i] ->> 'rates')) k (applies, type, id, budget, rates)
-                      WHERE k.applies GROUP BY 1, 2, 3) k (type, id, budget, rates),
+                      FROM generate_series(1, events) i, LATERAL (
+                          SELECT subject_types[i], subject_ids[i], '', NULL WHERE limited_flags[i]
+                          UNION ALL
+                          SELECT 'project', project_ids[i], '', NULL WHERE limited_flags[i] AND project_ids[i] IS NOT NULL
+                          UNION ALL
+                          SELECT subject_types[i], subject_ids[i], conditions[i] ->> 'budget', conditions[i] ->> 'rates'
+                          WHERE conditions[i] ? 'budget') k (type, id, budget, rates)
+                      GROUP BY 1, 2, 3) k (type, id, budget, rates),
                      ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
             END IF;
             IF further ? 'watches' THEN
@@ -296,7 +328,7 @@ BEGIN
                 statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
             END IF;
 
-            FOR i IN 1..events LOOP
+            FOR i IN 1..CASE WHEN further @? '$.conditions[*].past_budget' THEN events ELSE 0 END LOOP
                 IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
                    AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
                     statuses[i] := 'unwritten_' || statuses[i];

@@ -1,9 +1,35 @@
+-- What the lookup reads for a few callers is in functions of its own, which cost the others nothing to set up.
+
+CREATE FUNCTION ql3.imported_key_id(digest_list text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT i.credential_id FROM ql3.imported_keys i WHERE i.secret_digest = ANY (string_to_array(digest_list, E'\n')) LIMIT 1);
+END
+$$;
+
+CREATE FUNCTION ql3.grants_of_groups(in_project text, group_list text) RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
+                'kept', ql3.kept_grants(in_project, 'group', g.group_id, g.keeps)) END)
+            FROM (SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
+                  FROM ql3.group_role_bindings g
+                  WHERE g.project_id = in_project AND g.group_id = ANY (string_to_array(group_list, E'\n'))
+                  ORDER BY g.group_id, g.version DESC) g);
+END
+$$;
+
+SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{imported_key_id, grants_of_groups}');
+
 -- The request path's read: one row for each request, in order. A request names a key, a subject or
 -- an imported key's digests, and perhaps a project and its token's groups. A list has an item to a line.
 --
 -- Running gates have prepared their calls, so the arguments and columns never change. Whatever else a batch needs is one
 -- JSON object at the end of `group_lists`. Its `people` have, for each request, the person whom its token names. With
--- that object, `group_grants` is one too, which has the groups' grants under `groups`, beside the rarer facts.
+-- that object, `group_grants` is one too, which has the groups' grants under `groups`, beside the rarer facts,
+-- and is NULL if there are none.
 --
 -- A gate must never admit on a condition that it does not know. So it names those that it `knows`, and a caller who is
 -- under any other is shown with a subject of version 0. No release can read that, and each answers 503.
@@ -25,7 +51,6 @@ DECLARE
     requests CONSTANT integer := cardinality(credential_ids);
     further CONSTANT jsonb := group_lists[requests + 1];
     known_conditions CONSTANT text[] := coalesce(further ->> 'knows', '{limit,key_project,grant_end}');
-    told CONSTANT text[] := CASE WHEN further IS NULL THEN '{groups}' ELSE '{}' END;
 BEGIN
     -- A primary that was demoted under an open connection has stale facts.
     IF current_setting('transaction_read_only') = 'on' THEN
@@ -48,25 +73,18 @@ BEGIN
            CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
            coalesce(l.is_limited OR project_limit.is_set, false),
            p.version, p.state, b.version, b.state, b.role, b.expires_at,
-           nullif(jsonb_build_object(
-               'groups', CASE WHEN asked.group_list IS NOT NULL THEN (
-                   SELECT jsonb_agg(CASE WHEN g.keeps IS NULL THEN to_jsonb(g) ELSE to_jsonb(g) || jsonb_build_object(
-                       'kept', ql3.kept_grants(asked.project_id, 'group', g.group_id, g.keeps)) END) FROM (
-                       SELECT DISTINCT ON (g.group_id) g.group_id, g.version, g.state, g.role, g.expires_at, g.keeps
-                       FROM ql3.group_role_bindings g
-                       WHERE g.project_id = asked.project_id AND g.group_id = ANY (string_to_array(asked.group_list, E'\n'))
-                       ORDER BY g.group_id, g.version DESC) g) END,
-               'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
-               'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
-                           THEN ql3.key_terms(k.credential_id, k.version) END,
-               'person', who.facts) #> told, 'null')
+           CASE WHEN further IS NULL THEN ql3.grants_of_groups(asked.project_id, asked.group_list)
+                WHEN num_nonnulls(asked.group_list, b.keeps, k.role, k.addresses, k.grace_until, who.facts) > 0 THEN jsonb_build_object(
+                    'groups', ql3.grants_of_groups(asked.project_id, asked.group_list),
+                    'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
+                    'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
+                                THEN ql3.key_terms(k.credential_id, k.version) END,
+                    'person', who.facts) END
     FROM unnest(credential_ids, subject_types, subject_ids, project_ids, group_lists[:requests], digest_lists)
         WITH ORDINALITY AS asked (credential_id, subject_type, subject_id, project_id, group_list, digest_list, place)
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.api_credentials k
-        WHERE k.credential_id = CASE WHEN asked.digest_list IS NULL THEN asked.credential_id ELSE (
-            SELECT i.credential_id FROM ql3.imported_keys i
-            WHERE i.secret_digest = ANY (string_to_array(asked.digest_list, E'\n')) LIMIT 1) END
+        WHERE k.credential_id = coalesce(ql3.imported_key_id(asked.digest_list), asked.credential_id)
         ORDER BY k.version DESC LIMIT 1) k ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.identity_subjects s
