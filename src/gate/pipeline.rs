@@ -81,7 +81,7 @@ impl Gate {
             let conditions = Conditions { cached, until, is_limited, charge, uses, approval, session, is_past_budget };
             let recorded = self.record(request, Box::new(Write { event, conditions }), &term).await;
             if let (Origin::Lookup(position), true) = (origin, allows) {
-                self.cache.insert(key, subject, &query, &facts, position);
+                self.remember(key, subject, &query, &facts, position);
             }
             match recorded {
                 Ok(Recorded::Allowed(receipt)) => {

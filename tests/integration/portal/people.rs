@@ -145,10 +145,42 @@ async fn a_lock_out_or_a_sign_out_under_one_name_holds_for_the_whole_person() {
     let telling = site.adas("api", json!({"sub": "di@example.com", "uid": "di"}));
     site.assert_verdicts(&[&telling, &untied], "subject_disabled").await;
 
+    // The token also tells that a name which both gates remember is a disabled person's.
+    site.grant("shop", "user:sso:bo", "viewer").await;
+    let bos = site.issuer.token_with("bo", json!({}));
+    site.assert_verdicts(&[&bos], "role_grant").await;
+    let telling = site.adas("api", json!({"sub": "bo@example.com", "uid": "bo"}));
+    site.assert_verdicts(&[&telling, &bos], "subject_disabled").await;
+
     // As after a restore from before the entries were noted.
     stack.admin(&["subject", "disable", "user:sso:cy"]).await;
     stack.postgres.execute("TRUNCATE ql3.issuer_entries, ql3.person_links").await;
     site.assert_verdicts(&[&site.adas("api", json!({"sub": "cy@example.com", "uid": "cy"}))], "subject_disabled").await;
+}
+
+#[tokio::test]
+async fn a_check_that_spans_a_reload_leaves_no_facts_of_the_old_issuers() {
+    let without_web = |issuer: &TestIssuer| routes(issuer).replace("name: web", "name: old");
+    let site = Site::start_with_routes(Stack::builder(), without_web).await;
+    let (stack, token) = (&site.stack, site.adas("sso", json!({})));
+    stack.admin(&["limit", "set", "user:sso:ada", "99/d"]).await;
+    stack.admin(&["subject", "disable", "user:web:ada"]).await;
+    assert_eq!(stack.get("/db/shop", &site.olga).await.status, 200);
+    // Her commit waits for this, and the reload's does not.
+    let holder = stack.postgres.connect(Role::Owner).await;
+    holder.batch_execute("BEGIN; LOCK ql3.limit_usage").await.unwrap();
+
+    let (before, request) = (site.lookups().await, stack.request("GET", "/db/shop").bearer_auth(&token));
+    let spanning = tokio::spawn(request.reply());
+    eventually("she is looked up", async || site.lookups().await > before).await;
+    stack.files.write("routes.yaml", routes(&site.issuer));
+    stack.gate.signal(Signal::SIGHUP);
+    let is_noted = "SELECT EXISTS (SELECT FROM ql3.issuer_entries WHERE name = 'web')";
+    eventually("the new entry is in force", async || stack.postgres.value(is_noted, &[]).await).await;
+    holder.batch_execute("COMMIT").await.unwrap();
+    spanning.await.unwrap();
+
+    site.assert_verdicts(&[&token], "subject_disabled").await;
 }
 
 #[tokio::test]

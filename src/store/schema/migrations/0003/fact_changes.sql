@@ -24,7 +24,7 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    IF TG_OP = 'TRUNCATE' THEN
+    IF TG_OP = 'TRUNCATE' OR TG_TABLE_NAME = 'person_links' THEN
         names := '{*}';
     ELSIF TG_TABLE_NAME = 'projects' THEN
         names := ARRAY['project:' || OLD.project_id, 'project:' || NEW.project_id];

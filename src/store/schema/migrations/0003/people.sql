@@ -26,14 +26,20 @@ CREATE TABLE ql3.person_links (
     subject_type text COLLATE "C" NOT NULL,
     subject_id   text COLLATE "C" NOT NULL CHECK (octet_length(subject_id) <= 320),
     person       text COLLATE "C" NOT NULL CHECK (octet_length(person) <= 320),
+    -- Set once the log of changes has told the gates that this link may shut out a name that they remember.
+    is_announced boolean NOT NULL DEFAULT false,
     PRIMARY KEY (subject_type, subject_id, person)
 );
 CREATE INDEX person_links_by_person ON ql3.person_links (person);
+CREATE TRIGGER log_change AFTER UPDATE ON ql3.person_links FOR EACH ROW EXECUTE FUNCTION ql3.log_fact_change();
+ALTER TABLE ql3.person_links ENABLE ALWAYS TRIGGER log_change;
 
--- A gate's one way to write to those two. It takes no lock that a revocation could wait for.
+-- A gate's one way to write to those two. It takes the lock of the log of changes only for a person who is shut out, and
+-- then once for each link.
 CREATE FUNCTION ql3.note_people(entries jsonb, for_type text, for_id text, claimed text) RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1500ms'
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1500ms'
 AS $$
+BEGIN
     INSERT INTO ql3.issuer_entries
     SELECT * FROM jsonb_populate_recordset(NULL::ql3.issuer_entries, entries) EXCEPT TABLE ql3.issuer_entries ORDER BY 1
     ON CONFLICT (name) DO UPDATE SET url = excluded.url, subject_type = excluded.subject_type,
@@ -41,6 +47,17 @@ AS $$
     INSERT INTO ql3.person_links SELECT for_type, for_id, claimed FROM ql3.issuer_entries e
     WHERE e.name = split_part(for_id, ':', 1) AND e.has_person_claim AND claimed IS NOT NULL
     ON CONFLICT DO NOTHING;
+    IF ql3.lock_out_of(for_type, for_id, claimed) IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('lock_timeout', '250ms', true);
+    BEGIN
+        UPDATE ql3.person_links l SET is_announced = true
+        WHERE (l.subject_type, l.subject_id, l.person) = (for_type, for_id, claimed) AND NOT l.is_announced;
+    EXCEPTION WHEN lock_not_available THEN
+        -- Other callers' lookups are waiting. The token's next use tries again.
+    END;
+END
 $$;
 
 -- Whose a subject is: by what its token has `claimed`, or else by what is stored. An agent that serves several people
@@ -112,21 +129,23 @@ $$;
 -- For the lookup. `entries` and `is_linked` tell a gate whether it has something to note. An agent whose person is
 -- not known acts for ISSUER: with no id, who has no role.
 --
--- `awaits_link` marks facts that the next link could change. Noting one does not add to the log of changes, whose lock a
--- gate must not hold, so they are not to be remembered.
+-- `awaits_link` marks facts that the next link could change. Noting one need not add to the log of changes, so they are not
+-- to be remembered.
 CREATE FUNCTION ql3.person_facts(for_type text, for_id text, claimed text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     behind CONSTANT record := ql3.people_behind(for_type, for_id, claimed);
+    lock_out CONSTANT jsonb := jsonb_strip_nulls(to_jsonb(ql3.lock_out_of(for_type, for_id, claimed)));
 BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(ql3.lock_out_of(for_type, for_id, claimed)) || jsonb_build_object(
+    RETURN jsonb_strip_nulls(lock_out || jsonb_build_object(
         'acts_for', 'user:' || (behind.entry).acts_for || ':' || coalesce(behind.people[1], ''),
         'awaits_link', CASE WHEN claimed IS NULL AND (behind.entry).has_person_claim
                              AND (behind.people = '{}' OR (behind.entry).acts_for IS NOT NULL) THEN true END,
         'entries', ARRAY(SELECT e FROM ql3.issuer_entries e WHERE e.url = (behind.entry).url),
         'is_linked', claimed IS NULL OR (behind.entry).has_person_claim IS NOT TRUE OR EXISTS (
-            SELECT FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id AND l.person = claimed)));
+            SELECT FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id AND l.person = claimed
+                                             AND (l.is_announced OR lock_out = '{}'))));
 END
 $$;
 
