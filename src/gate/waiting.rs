@@ -80,7 +80,8 @@ impl Waiter {
             _ => check.requirement().permission()?.approval_wait?,
         };
         let (share, call) = (check.slot.share(), check.request.call);
-        Some(Box::new(Self { waiting: WaitingCall { approval_id, session, arrived: call.arrived }, call, share, wait }))
+        let waiting = WaitingCall { approval_id, session, arrived: call.arrived, held: Instant::now() };
+        Some(Box::new(Self { waiting, call, share, wait }))
     }
 }
 

@@ -16,6 +16,8 @@ pub struct WaitingCall {
     pub approval_id: Uuid,
     pub session: InSession,
     pub arrived: Instant,
+    /// After the commit that held it.
+    pub held: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +25,7 @@ pub enum Progress {
     Pending,
     /// Its approval is decided or gone. This admits nobody: the request is decided afresh.
     Settled,
-    /// Its client has cancelled it, or closed its session.
+    /// Its client has cancelled it, closed its session, or sent it again.
     Cancelled,
 }
 
@@ -54,14 +56,16 @@ impl Statement for Look {
         let sessions: Vec<_> = calls.iter().map(|it| it.session.id.map(hex::encode)).collect();
         let keys: Vec<_> = calls.iter().map(|it| it.session.call.map(hex::encode)).collect();
         let seconds: Vec<_> = calls.iter().map(|it| it.arrived.elapsed().as_secs_f64()).collect();
+        let held_seconds: Vec<_> = calls.iter().map(|it| it.held.elapsed().as_secs_f64()).collect();
         let rows = query(
             &lease.connection,
-            "SELECT * FROM ql3.look_at_waiting_calls($1, $2, $3, $4)",
+            "SELECT * FROM ql3.look_at_waiting_calls($1, $2, $3, $4, $5)",
             &[
                 (&approval_ids, Type::UUID_ARRAY),
                 (&sessions, Type::TEXT_ARRAY),
                 (&keys, Type::TEXT_ARRAY),
                 (&seconds, Type::FLOAT8_ARRAY),
+                (&held_seconds, Type::FLOAT8_ARRAY),
             ],
         )
         .await?;

@@ -114,6 +114,29 @@ async fn a_call_whose_client_left_or_cancelled_never_runs_and_spends_nothing() {
 }
 
 #[tokio::test]
+async fn a_call_that_was_sent_again_leaves_the_grant_to_its_repeat() {
+    let stack = Stack::builder().routes(&routes()).replicas(2).start().await;
+    let agent = operator(&stack, "agent:bot").await;
+    let session = Session::open(&stack, &agent, "s").await;
+    let call = || session.call("drop_table", json!({}));
+
+    let (given_up, (repeat, id)) = tokio::join!(call(), async {
+        let id = awaited(&stack).await;
+        // Calls within a second of each other were sent side by side.
+        tokio::time::sleep(std::time::Duration::from_millis(1_100)).await;
+        tokio::join!(call(), async {
+            waiters(&stack, 2).await;
+            stack.admin(&["approval", "grant", &id]).await;
+            id
+        })
+    });
+
+    assert_ran(&repeat);
+    assert_eq!(held(&given_up), id);
+    assert_eq!(stack.postgres.value::<i64>("SELECT count(*) FROM ql3.approvals", &[]).await, 1);
+}
+
+#[tokio::test]
 async fn waiters_hold_no_slot_have_a_share_each_and_are_answered_when_the_gate_stops() {
     let stack = Stack::builder().routes(&routes()).env("TOLLBOOK_MAX_IN_FLIGHT", 32).start().await;
     let (greedy, other) = (operator(&stack, "agent:greedy").await, operator(&stack, "agent:other").await);

@@ -27,6 +27,8 @@ ALTER TABLE ql3.approvals
     ADD earlier_rounds uuid[],
     ADD repeated_rounds uuid[] NOT NULL DEFAULT '{}',
     ADD last_ran_at timestamptz,
+    -- To within a second, when an MCP client last sent the call again while it was pending.
+    ADD repeated_at timestamptz,
     DROP CONSTRAINT is_small,
     ADD CONSTRAINT is_small CHECK (
         octet_length(method || host || target || headers || coalesce(tool, '')) <= 163840 AND octet_length(body) <= 1048576) NOT VALID;
@@ -94,6 +96,9 @@ BEGIN
     IF state = 'denied' AND earlier_round IS NOT NULL THEN
         -- Once it has been told, the caller may ask again, with another answer.
         PERFORM ql3.use_approval(id, earlier_round, NULL, NULL, moment);
+    ELSIF state = 'pending' AND asked ->> 'tool' IS NOT NULL THEN
+        UPDATE ql3.approvals a SET repeated_at = moment
+        WHERE a.approval_id = id AND coalesce(a.repeated_at, a.requested_at) < moment - interval '1 second';
     ELSIF state IS NULL THEN
         IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
             RETURN;
@@ -153,7 +158,11 @@ $$;
 -- What has become of each call that a gate keeps open: `pending`, `cancelled`, or `settled` once it is worth deciding
 -- again. One snapshot shows both, so a call that was cancelled before its grant is never seen as settled. With no
 -- session, clients use the same ids again, and only a cancellation of the last `seconds` counts.
-CREATE FUNCTION ql3.look_at_waiting_calls(approval_ids uuid[], sessions text[], calls text[], seconds float8[])
+--
+-- Some MCP clients give up on a call and leave its request open. If they have sent it again in the `held_seconds` since
+-- it was held, the decision is the repeat's. Otherwise it would run unheard, and the repeat would ask to run it again.
+CREATE FUNCTION ql3.look_at_waiting_calls(
+    approval_ids uuid[], sessions text[], calls text[], seconds float8[], held_seconds float8[])
 RETURNS TABLE (state text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off SET lock_timeout = '1500ms'
@@ -168,9 +177,11 @@ BEGIN
                 THEN 'cancelled'
                 WHEN now() < a.requested_at + a.lifetime
                  AND (SELECT d.state FROM ql3.approval_decisions d WHERE d.approval_id = w.id) IS NULL THEN 'pending'
+                WHEN a.repeated_at > now() - make_interval(secs => w.held) THEN 'cancelled'
                 ELSE 'settled' END
-    FROM unnest(approval_ids, sessions, calls, seconds) WITH ORDINALITY AS w (id, session, call, waited, place)
-    LEFT JOIN LATERAL (SELECT a.subject, a.requested_at, a.lifetime FROM ql3.approvals a WHERE a.approval_id = w.id LIMIT 1) a ON true
+    FROM unnest(approval_ids, sessions, calls, seconds, held_seconds) WITH ORDINALITY AS w (id, session, call, waited, held, place)
+    LEFT JOIN LATERAL (
+        SELECT a.subject, a.requested_at, a.lifetime, a.repeated_at FROM ql3.approvals a WHERE a.approval_id = w.id LIMIT 1) a ON true
     ORDER BY w.place;
 END
 $$;
