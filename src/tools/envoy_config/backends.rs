@@ -95,6 +95,7 @@ impl Backends {
                     Site { domains: vec![domain], prefixed, rest: Arc::default(), portal: None, has_console: false }
                 }
             };
+            site.check_origin()?;
             let is_alike = |other: &&mut Site| other.mounts().map(Arc::as_ptr).eq(site.mounts().map(Arc::as_ptr));
             match sites.iter_mut().find(is_alike) {
                 Some(alike) => alike.domains.extend(site.domains),

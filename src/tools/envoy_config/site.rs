@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::mount::{Mount, not_found};
@@ -36,6 +36,22 @@ impl Site {
     /// Whether Envoy signs browsers in here.
     pub fn has_sessions(&self) -> bool {
         self.mounts().any(|mount| mount.has_sessions)
+    }
+
+    /// A browser keeps apart no two pages of one origin, and sends its cookies with the requests of each.
+    pub(super) fn check_origin(&self) -> Result<()> {
+        let served = self.mounts().filter(|mount| mount.backend.is_some());
+        let name = |mount: &Arc<Mount>| {
+            mount.service.as_ref().map_or("the backend of no service".into(), |it| format!("`{it}`"))
+        };
+        let names: Vec<String> = served.map(name).collect();
+        ensure!(
+            names.len() < 2 || !self.has_sessions(),
+            "{} would share a host with `session` routes, so a page of one could act on another as the signed-in \
+             person; give each service a --host of its own",
+            names.join(" and ")
+        );
+        Ok(())
     }
 
     /// The names that reach the portal, where it has a host of its own.

@@ -73,7 +73,7 @@ async fn a_service_under_a_prefix_signs_in_at_the_root() {
         .env("TOLLBOOK_OIDC_AUTHORIZATION_ENDPOINT", format!("{}/auth?tenant=a", issuer.url))
         .env("TOLLBOOK_OIDC_TOKEN_ENDPOINT", format!("{}/token", issuer.url))
         .routes(&format!("service: app\n{}", registry(&[ROUTES]).replace("/app,", "/app/x,")))
-        .envoy_args(&["--backend", &format!("app={}", issuer.url), "--prefix", "app=/app"]);
+        .envoy_args(&["--backend", &format!("app={}", issuer.url), "--prefix", "app=/app", "--host", "app=127.0.0.1"]);
     let stack = stack.start().await;
     let follow = async |path: &str| {
         get_with(&stack.envoy, path, &[("accept", "text/html")]).await.header("location").unwrap().to_owned()
@@ -111,6 +111,16 @@ async fn envoy_config_says_what_a_sign_in_lacks() {
         let error = run.await.failure(1);
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
+    std::fs::create_dir(files.file("services")).unwrap();
+    let other = files.write(
+        "services/b.yaml",
+        "version: 1\nservice: b\nroutes: [{operation: b, method: GET, path: /b, access: public}]",
+    );
+    files.write("services/routes.yaml", registry(&[ROUTES]));
+    let beside = |flags| given(flags).env("TOLLBOOK_ROUTES", other.trim_end_matches("/b.yaml"));
+    let error = beside("--backend b=b:80 --prefix b=/b ").await.failure(1);
+    assert!(error.contains("`b` and the backend of no service would share a host"), "{error}");
+    beside("--backend b=b:80 --prefix b=/b --host b=b.test ").await.success();
     let said = given("--portal p:80 ").await;
     assert!(said.code == 0 && said.stderr.contains("portal only by the host tollbook or tollbook.*"), "{said:?}");
     assert!(!std::fs::read_to_string(files.file("out/envoy.yaml")).unwrap().contains("hunter2"));
