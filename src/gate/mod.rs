@@ -98,7 +98,7 @@ pub struct Handling {
     pub backend_credential: Option<Secret>,
     /// Only an admitted request has one.
     pub assertion: Option<String>,
-    /// For an admitted request that is to be followed.
+    /// For a passing request that is to be followed.
     pub pass: Option<Pass>,
     /// The headers that any route of the request's service sets.
     pub mapped_headers: Vec<String>,
@@ -195,7 +195,7 @@ impl Gate {
     }
 
     async fn check_once(self: &Arc<Self>, line: Option<RequestLine<'_>>, call: Call) -> (Answer, Handling) {
-        let rules = self.rules();
+        let (rules, headers) = (self.rules(), call.headers.clone());
         let (mut answer, mut handling) = match &line {
             Some(line) => self.route_and_answer(&rules, line, call).await,
             None => self.refuse_unrouted(
@@ -221,6 +221,10 @@ impl Gate {
             } else {
                 handling.backend_credential = rules.backend_credentials.for_route(route);
             }
+        }
+        if let (Answer::Refused(..), false, Some(line)) = (&answer, handling.enforced, &line) {
+            handling.pass =
+                Box::pin(self.pass_despite_refusal(&rules, handling.route.as_deref(), line, &headers)).await;
         }
         self.metrics.count_if_unaudited(&answer);
         (answer, handling)

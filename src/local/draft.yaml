@@ -10,6 +10,8 @@ defaults:
   project: PROJECT
   # Many backends serve /admin/ as /admin, so a route for one must not leave the other to the catch-all.
   path_allows: [trailing_slash]
+  # Any answer may be a stream or a download, which a revocation must end. Without it, requests cost half as much.
+  follow: true
 
 routes:
   - { operation: "NAME.read", method: GET, path: "/PREFIX/{**rest}", permission: read }

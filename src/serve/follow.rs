@@ -30,7 +30,7 @@ use tonic_prost::{ProstDecoder, ProstEncoder};
 
 use super::long_messages::LongMessages;
 use crate::domain::identity_field::IdentityField;
-use crate::gate::follow::{KIND_HEADER, OpenRequest, Order, ResponseHead, TICKET_FIELD};
+use crate::gate::follow::{KIND_HEADER, OpenRequest, Order, ResponseHead, SHADOW_MARK, TICKET_FIELD};
 use crate::gate::{Gate, Refusal};
 
 /// Where Envoy keeps what the check said.
@@ -114,7 +114,8 @@ impl SideStream {
                 // Envoy Gateway sends every request of a route, and those with no ticket go their way.
                 let ticket = ticket_in(self.inbound.message().await.ok()??)?;
                 let Some(mut open) = Box::pin(gate.follow(&ticket)).await else {
-                    return Some(Err(Status::unavailable("the gate cannot read this request's ticket")));
+                    let unread = Status::unavailable("the gate cannot read this request's ticket");
+                    return (!ticket.starts_with(SHADOW_MARK)).then_some(Err(unread));
                 };
                 if let Some(order) = open.ordered_already() {
                     return self.obey(&open, order);
@@ -220,19 +221,16 @@ fn refusal(open: &OpenRequest, refusal: Refusal) -> ImmediateResponse {
                  effect. Do not retry it. Tell the user.";
     let for_mcp = open.reply_to().filter(|_| status == 403).map(|to| to.refuse(status, error, words));
     let (status, body) = for_mcp.unwrap_or_else(plain);
-    let event_id = open.event_id().to_string();
-    let headers = [
-        ("content-type", "application/json"),
-        ("cache-control", "no-store"),
-        (IdentityField::EventId.header(), &event_id),
-    ];
+    let event_id = open.event_id().map(|id| id.to_string());
+    let headers = [("content-type", "application/json"), ("cache-control", "no-store")].into_iter();
+    let headers = headers.chain(event_id.as_deref().map(|id| (IdentityField::EventId.header(), id)));
     let header = |(key, value): (&str, &str)| HeaderValueOption {
         header: Some(HeaderValue { key: key.to_owned(), raw_value: value.into(), ..Default::default() }),
         ..Default::default()
     };
     ImmediateResponse {
         status: Some(HttpStatus { code: status.into() }),
-        headers: Some(HeaderMutation { set_headers: headers.map(header).into(), ..Default::default() }),
+        headers: Some(HeaderMutation { set_headers: headers.map(header).collect(), ..Default::default() }),
         body: body.into(),
         grpc_status: open.is_grpc().then_some(GrpcStatus { status: code as u32 }),
         details: "tollbook_closed".to_owned(),

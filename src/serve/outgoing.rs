@@ -45,7 +45,7 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
         }
     };
     response.dynamic_metadata.take_if(|_| !handling.backend().metadata);
-    if let Some(pass) = handling.pass.as_ref().filter(|_| matches!(answer, Answer::Admitted(_))) {
+    if let Some(pass) = handling.pass.as_ref().filter(|_| matches!(answer, Answer::Admitted(_)) || !handling.enforced) {
         let value = Some(Value { string_value: Some(pass.ticket.clone().into()) });
         response.dynamic_metadata.get_or_insert_default().fields.push(Field { key: TICKET_FIELD.into(), value });
     }

@@ -1,9 +1,10 @@
 //! Following a request to its end, so that a revocation closes it and the audit has its result.
 //!
-//! The check gives the proxy a `ticket`, and the proxy brings it to any gate, which then holds an `open_request`.
-//! `watching` sees when its right may have changed, and `right` evaluates it again. `unwatched` finds a proxy that
-//! brings no tickets.
+//! `kind` picks the requests. The check gives the proxy a `ticket`, and the proxy brings it to any gate, which then
+//! holds an `open_request`. `watching` sees when its right may have changed, and `right` evaluates it again.
+//! `unwatched` finds a proxy that brings no tickets.
 
+mod kind;
 mod open_request;
 mod right;
 mod ticket;
@@ -17,8 +18,9 @@ use aws_lc_rs::aead::RandomizedNonceKey;
 use tokio::sync::{OnceCell, watch};
 use tokio::time::Instant;
 
+pub use kind::{Kind, may_stream};
 pub use open_request::{OpenRequest, ResponseHead};
-pub use ticket::{KIND_HEADER, Kind, Pass, TICKET_FIELD, Ticket, may_stream};
+pub use ticket::{KIND_HEADER, Pass, SHADOW_MARK, TICKET_FIELD, Ticket};
 use unwatched::Arrivals;
 use watching::Watched;
 
@@ -28,6 +30,8 @@ use crate::support::room::Room;
 
 /// One subject may have three quarters, which is about 10,000 streams.
 const ROOM_FOR_REQUESTS: usize = 64_000_000;
+/// For what shadow mode passes despite a refusal. It is apart, so that strangers crowd out no caller.
+const ROOM_FOR_REFUSED: usize = 8_000_000;
 const ROOM_FOR_ANSWERS: usize = 8_000_000;
 
 /// What the watching tells an open request.
@@ -41,6 +45,7 @@ pub enum Order {
 pub(super) struct Following {
     open: Mutex<Table>,
     requests: Room<Share>,
+    refused: Room<Share>,
     answers: Room<Share>,
     arrivals: Arrivals,
     ticket_key: OnceCell<RandomizedNonceKey>,
@@ -61,6 +66,7 @@ impl Following {
         Self {
             open: Mutex::default(),
             requests: Room::new(ROOM_FOR_REQUESTS),
+            refused: Room::new(ROOM_FOR_REFUSED),
             answers: Room::new(ROOM_FOR_ANSWERS),
             arrivals: Arrivals::default(),
             ticket_key: OnceCell::new(),

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use super::Order;
-use super::ticket::Ticket;
+use super::ticket::{Admitted, Ticket};
 use super::watching::Watched;
 use crate::domain::audit::{AuditEvent, Versions};
 use crate::domain::details::Details;
@@ -56,10 +56,11 @@ pub struct ResponseHead<'a> {
 impl Gate {
     /// `None` unless a gate made this ticket just now.
     pub async fn follow(self: &Arc<Self>, sealed: &str) -> Option<OpenRequest> {
-        let ticket = Arc::new(Ticket::open(sealed, self.ticket_key().await?)?);
+        let ticket = Arc::new(self.read_ticket(sealed).await?);
         let (following, (sender, orders)) = (&self.following, oneshot::channel());
         following.arrivals.note_arrived(&ticket);
-        let room = following.requests.take(ticket.share(), STREAM_BYTES + 2 * sealed.len());
+        let room = if ticket.admitted.is_some() { &following.requests } else { &following.refused };
+        let room = room.take(ticket.share(), STREAM_BYTES + 2 * sealed.len());
         let mut table = following.table();
         table.last_number += 1;
         let (number, mut watched) = (table.last_number, Watched::new(ticket.clone(), sender));
@@ -71,7 +72,7 @@ impl Gate {
         self.metrics.open_requests.set(table.watched.len() as i64);
         Some(OpenRequest {
             gate: self.clone(),
-            result: RequestResult::unknown(ticket.event_id),
+            result: RequestResult::unknown(ticket.admitted.as_ref().map(|it| it.event_id).unwrap_or_default()),
             ticket,
             number,
             orders,
@@ -85,9 +86,11 @@ impl Gate {
 
     /// The row that says why a request lost its right.
     pub(super) fn record_closing(self: &Arc<Self>, ticket: &Ticket, closing: Closing, enforced: bool) {
-        let closed = Some(Box::new(Closed { event_id: ticket.event_id, because: closing.as_str().to_owned() }));
-        let event = row(ticket, Uuid::now_v7(), Reason::StreamClosed, Details { closed, ..Details::default() });
-        self.record_later(ticket.share(), AuditEvent { enforced, ..event }, None, self.following.is_up.subscribe());
+        let Some(admitted) = &ticket.admitted else { return };
+        let closed = Some(Box::new(Closed { event_id: admitted.event_id, because: closing.as_str().to_owned() }));
+        let event =
+            row(admitted, enforced, Uuid::now_v7(), Reason::StreamClosed, Details { closed, ..Details::default() });
+        self.record_later(ticket.share(), event, None, self.following.is_up.subscribe());
     }
 
     fn record_later(
@@ -114,8 +117,8 @@ impl Gate {
 }
 
 impl OpenRequest {
-    pub fn event_id(&self) -> Uuid {
-        self.ticket.event_id
+    pub fn event_id(&self) -> Option<Uuid> {
+        self.ticket.admitted.as_ref().map(|it| it.event_id)
     }
 
     pub fn is_grpc(&self) -> bool {
@@ -123,7 +126,7 @@ impl OpenRequest {
     }
 
     pub fn reply_to(&self) -> Option<ReplyTo> {
-        let id = Json::parse(self.ticket.reply_id.as_ref()?.as_bytes()).ok()?;
+        let id = Json::parse(self.ticket.admitted.as_ref()?.reply_id.as_ref()?.as_bytes()).ok()?;
         Some(if self.ticket.protocol == Protocol::ToolCall { ReplyTo::ToolCall(id) } else { ReplyTo::Request(id) })
     }
 
@@ -183,6 +186,7 @@ impl Drop for OpenRequest {
             result.closed_because = Some(closing.as_str().to_owned());
             self.gate.metrics.count_closing(closing);
         }
+        let Some(admitted) = &self.ticket.admitted else { return };
         // The end of one that runs on is not seen.
         if !matches!(self.order, Some(Order::Release)) {
             result.duration_ms = self.started.elapsed().as_millis().try_into().ok();
@@ -190,21 +194,21 @@ impl Drop for OpenRequest {
         }
         let (id, details) =
             (RequestResult::row_id(result.event_id), Details { result: Some(result.into()), ..Details::default() });
-        let event = row(&self.ticket, id, Reason::RequestEnded, details);
+        let event = row(admitted, self.ticket.enforced, id, Reason::RequestEnded, details);
         self.gate.record_later(self.ticket.share(), event, self.room.take(), self.is_up.clone());
     }
 }
 
-fn row(ticket: &Ticket, id: Uuid, reason: Reason, details: Details) -> AuditEvent {
+fn row(admitted: &Admitted, enforced: bool, id: Uuid, reason: Reason, details: Details) -> AuditEvent {
     AuditEvent {
         id,
-        request_id: ticket.request_id.clone(),
-        operation: ticket.operation.clone(),
-        project: ticket.project.clone(),
-        actor: Some(ticket.caller.actor()),
+        request_id: admitted.request_id.clone(),
+        operation: admitted.operation.clone(),
+        project: admitted.project.clone(),
+        actor: Some(admitted.caller.actor()),
         reason,
         versions: Versions::default(),
-        enforced: ticket.enforced,
+        enforced,
         details,
     }
 }

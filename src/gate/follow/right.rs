@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::ticket::Ticket;
+use super::ticket::{Admitted, Ticket};
 use crate::authn::Recalled;
 use crate::config::serve::Mode;
 use crate::domain::access::{Permission, Role};
@@ -28,7 +28,7 @@ use crate::gate::check::Check;
 use crate::gate::request::as_taken_by;
 use crate::gate::{Gate, Rules, is_enforced};
 use crate::mcp::{Ask, Message};
-use crate::registry::{RequestLine, Route};
+use crate::registry::Route;
 use crate::rules::{Kind, Variable};
 use crate::store::batch::Share;
 use crate::store::changes::Watch;
@@ -36,10 +36,6 @@ use crate::store::changes::Watch;
 /// What an admission rested on, beside its caller.
 #[derive(Serialize, Deserialize)]
 pub struct Basis {
-    /// The method, the host, and the target without its query's values.
-    line: [String; 3],
-    service: Option<String>,
-    destination: Option<String>,
     /// An MCP message's method, and what it asked for.
     message: Option<(Option<String>, Ask)>,
     is_approved: bool,
@@ -50,8 +46,6 @@ pub struct Basis {
     readings: Vec<[u8; 8]>,
     /// Where the credential was.
     carriers: Vec<Carrier>,
-    /// The digest of the registry, and when its gate loaded it.
-    registry: (String, Timestamp),
 }
 
 pub(super) enum Verdict {
@@ -89,46 +83,22 @@ impl Basis {
         let requirements = intent.iter().flat_map(|intent| &intent.prerequisites).chain([request.requirement()]);
         let (headers, peer) = (&*request.call.headers, request.call.peer.as_deref());
         Self {
-            line: Default::default(),
-            service: None,
-            destination: None,
             message: intent.and_then(|intent| intent.asked.clone()),
             is_approved,
             role,
             conditions: requirements.flat_map(|it| conditions(&caller, it, project, facts, is_approved)).collect(),
             readings: readings(&caller.actor.subject, issuers_of(&request.rules)),
             carriers: request.resolved.route.credentials.that_carried(&request.offered, headers, peer),
-            registry: (request.rules.registry.digest().to_owned(), request.rules.loaded_at),
         }
     }
 
-    pub(super) fn note_line(&mut self, line: &RequestLine<'_>) {
-        let target = line.target.split_once('?').map_or(line.target.to_owned(), |(path, query)| {
-            let names: Vec<_> = query.split('&').filter_map(|pair| pair.split_inclusive('=').next()).collect();
-            format!("{path}?{}", names.join("&"))
-        });
-        self.line = [line.method.to_owned(), line.host.to_owned(), target];
-        (self.service, self.destination) = (line.service.map(str::to_owned), line.destination.map(str::to_owned));
-    }
-
-    pub(super) fn line(&self) -> RequestLine<'_> {
-        let ([method, host, target], service, destination) =
-            (&self.line, self.service.as_deref(), self.destination.as_deref());
-        RequestLine { method, host, target, service, destination, ..RequestLine::default() }
-    }
-
-    /// During a rollout, another gate may have admitted the request by a registry that this one has yet to get.
-    fn is_newer_than(&self, rules: &Rules) -> bool {
-        self.registry.0 != rules.registry.digest() && self.registry.1 > rules.loaded_at
-    }
-
-    /// For want of that registry: the role that the caller had.
-    fn same_role(&self, ticket: &Ticket) -> Option<Requirement> {
+    /// For want of the registry that admitted it: the role that the caller had.
+    fn same_role(&self) -> Option<Requirement> {
         let (role, name) = (self.role?, "followed".parse().ok()?);
         let lowest_role = if role >= Role::Viewer { role } else { Role::Owner };
         let permission = Permission::plain(name, lowest_role, true);
         let permission = Permission { also: [role].into(), approval: Some(ApprovalRule::Never), ..permission };
-        ticket.project.as_ref().map(|_| Requirement::of_permission(permission))
+        Some(Requirement::of_permission(permission))
     }
 
     /// Whether the route would still find this caller's credential, and read it as it did.
@@ -225,17 +195,19 @@ impl Gate {
 
     /// By today's registry, since a reload takes a route into shadow mode and out of it.
     pub(super) fn enforces(&self, ticket: &Ticket, rules: &Rules) -> bool {
-        if ticket.basis.is_newer_than(rules) {
+        if ticket.is_newer_than(rules) {
             return ticket.enforced;
         }
         // During a rollout, the gate that admitted it may have another mode than this one.
         let mode = if ticket.enforced { Mode::Enforce } else { self.settings.mode };
-        is_enforced(mode, rules.registry.route_for(&ticket.basis.line()).as_deref())
+        is_enforced(mode, rules.registry.route_for(&ticket.line()).as_deref())
     }
 
     async fn confirm_right(&self, ticket: &Ticket, rules: &Arc<Rules>) -> Result<Confirmed, Closing> {
-        let Ticket { basis, caller, .. } = ticket;
-        let resolved = (!basis.is_newer_than(rules)).then(|| rules.registry.resolve(&basis.line())).transpose();
+        // What shadow mode passed despite a refusal has no right to confirm.
+        let Admitted { basis, caller, project, .. } =
+            ticket.admitted.as_ref().ok_or(Closing::Other(Cause::RuleChanged))?;
+        let resolved = (!ticket.is_newer_than(rules)).then(|| rules.registry.resolve(&ticket.line())).transpose();
         let resolved = resolved.map_err(|_| Closing::Other(Cause::RouteRemoved))?;
         let (demand, caller) = match &resolved {
             Some(resolved) => {
@@ -249,8 +221,8 @@ impl Gate {
                 (Demand { route: Some(route), project, requirements }, Cow::Owned(caller))
             }
             None => {
-                let requirements = basis.same_role(ticket).into_iter().collect();
-                (Demand { route: None, project: ticket.project.as_ref(), requirements }, Cow::Borrowed(caller))
+                let requirements = basis.same_role().filter(|_| project.is_some()).into_iter().collect();
+                (Demand { route: None, project: project.as_ref(), requirements }, Cow::Borrowed(caller))
             }
         };
 

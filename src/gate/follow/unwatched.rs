@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::ticket::Ticket;
+use super::ticket::{Admitted, Ticket};
 use crate::gate::Gate;
 use crate::store::following::{self, Counts, Place};
 
@@ -22,11 +22,16 @@ pub(super) struct Arrivals(Mutex<HashMap<Place, Counts>>);
 
 impl Arrivals {
     pub fn note_asked(&self, ticket: &Ticket) {
-        self.add(place(ticket), Counts { asked: 1, arrived: 0 });
+        self.note(ticket, Counts { asked: 1, arrived: 0 });
     }
 
     pub fn note_arrived(&self, ticket: &Ticket) {
-        self.add(place(ticket), Counts { asked: 0, arrived: 1 });
+        self.note(ticket, Counts { asked: 0, arrived: 1 });
+    }
+
+    fn note(&self, ticket: &Ticket, more: Counts) {
+        let Some(Admitted { project, operation, .. }) = &ticket.admitted else { return };
+        self.add(Place { minute: ticket.issued_at / 60, project: project.clone(), operation: operation.clone() }, more);
     }
 
     fn add(&self, place: Place, more: Counts) {
@@ -40,10 +45,6 @@ impl Arrivals {
     fn counts(&self) -> MutexGuard<'_, HashMap<Place, Counts>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn place(ticket: &Ticket) -> Place {
-    Place { minute: ticket.admitted_at / 60, project: ticket.project.clone(), operation: ticket.operation.clone() }
 }
 
 impl Gate {

@@ -11,8 +11,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
 use super::Order;
+use super::kind::Kind;
 use super::right::{Confirmed, Verdict};
-use super::ticket::{Kind, Ticket};
+use super::ticket::Ticket;
 use crate::domain::result::{Cause, Closing};
 use crate::gate::{Gate, Rules};
 
@@ -57,14 +58,15 @@ impl Watched {
         }
     }
 
-    /// Shadow mode closes nothing.
+    /// Shadow mode refuses nothing. But no gate would watch what a stopping one let go, once enforcement began.
     pub fn end(&mut self, closing: Closing) {
-        self.order(if self.is_enforced { Order::Close(closing) } else { Order::Release });
+        let closes = self.is_enforced || closing == Closing::Other(Cause::GateStopping);
+        self.order(if closes { Order::Close(closing) } else { Order::Release });
     }
 
-    /// For one that is no stream when the drain ends. Its answer may yet be one, and a GET is safe to repeat.
+    /// When the drain ends. The answer to a GET may yet be a stream, and it is safe to repeat.
     fn let_go(&mut self) {
-        if self.ticket.kind == Kind::Either && self.ticket.basis.line().method == "GET" {
+        if self.is_open_ended() || (self.ticket.kind == Kind::Either && self.ticket.line().method == "GET") {
             self.end(Closing::Other(Cause::GateStopping));
         } else {
             self.order(Order::Release);
@@ -73,6 +75,11 @@ impl Watched {
 
     fn order(&mut self, order: Order) {
         self.orders.take().map(|orders| orders.send(order));
+    }
+
+    /// One with no answer yet, as a unary gRPC call has none, gets the whole drain to finish in.
+    fn is_flowing(&self) -> bool {
+        self.is_answering && self.is_open_ended()
     }
 
     fn is_open_ended(&self) -> bool {
@@ -158,16 +165,17 @@ impl Gate {
         let (now, mut table) = (Instant::now(), self.following.table());
         let time_left = table.drained_by.map(|end| end.saturating_duration_since(now));
         let mut to_close = time_left.map(|left| {
-            let streams = table.watched.values().filter(|watched| watched.is_open_ended()).count();
+            let streams = table.watched.values().filter(|watched| watched.is_flowing()).count();
             streams.div_ceil(1 + (left.as_millis() / SWEEP_INTERVAL.as_millis()) as usize)
         });
         for watched in table.watched.values_mut() {
             let is_overdue = watched.confirmed.as_ref().and_then(|it| it.ends).is_some_and(|end| now > end + END_GRACE);
-            if is_overdue || (watched.is_open_ended() && now > watched.confirmed_at + OUTAGE_GRACE) {
+            let is_past_grace = watched.is_open_ended() && now > watched.confirmed_at + OUTAGE_GRACE;
+            if watched.is_enforced && (is_overdue || is_past_grace) {
                 watched.end(Closing::Other(Cause::RightUnconfirmed));
             } else if now < watched.opened_at + YOUNG {
                 continue;
-            } else if let (Some(count @ 1..), true) = (to_close, watched.is_open_ended()) {
+            } else if let (Some(count @ 1..), true) = (to_close, watched.is_flowing()) {
                 to_close = Some(count - 1);
                 watched.end(Closing::Other(Cause::GateStopping));
             } else if time_left == Some(Duration::ZERO) {

@@ -15,7 +15,7 @@ defaults: {project: default, permission: use}
 routes:
   - {operation: socket, method: UPGRADE, path: /socket}
   - {operation: events, method: GET, path: /events}
-  - {operation: health, method: POST, path: '/grpc.health.v1.Health/{method}', follow: true}
+  - {operation: health, method: POST, path: '/grpc.health.v1.Health/{method}'}
   - {operation: tools, path: /mcp, mcp: {tools: {fine: use, broken: use, endless: use}}}
 ";
 

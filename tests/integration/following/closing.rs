@@ -71,6 +71,52 @@ async fn each_loss_of_the_right_closes_the_stream_and_no_other_change_does() {
 }
 
 #[tokio::test]
+async fn a_request_whose_headers_give_a_stream_away_needs_no_setting() {
+    let site = Site::start(Stack::builder()).await;
+    let (stack, key) = (&site.stack, site.operator("ci").await);
+    let open =
+        async |(name, value)| Flow::of(stack.request("GET", "/events").bearer_auth(&key).header(name, value)).await;
+    let streams = [
+        ("accept", "application/x-ndjson"),
+        ("accept", "application/json;stream=watch"),
+        ("accept", "application/octet-stream"),
+        ("accept", "multipart/mixed;subscriptionSpec=1.0, application/json"),
+        ("content-type", "application/grpc-web+proto"),
+        ("content-type", "application/connect+json"),
+        ("range", "bytes=0-"),
+        ("sec-fetch-mode", "navigate"),
+        ("x-stainless-lang", "python"),
+    ];
+    let streams = futures_util::future::join_all(streams.map(open)).await;
+    let plain = [open(("accept", "application/json, text/plain, */*")).await, open(("sec-fetch-mode", "cors")).await];
+
+    site.admin("key revoke ci").await;
+
+    for flow in &streams {
+        flow.is_closed_because(stack, "key_revoked").await;
+    }
+    assert!(plain[0].flows().await && plain[1].flows().await);
+}
+
+#[tokio::test]
+async fn a_stopping_gate_closes_what_flows_and_lets_a_unary_grpc_call_finish() {
+    let site = Site::start(Stack::builder().env("TOLLBOOK_DRAIN", "3s")).await;
+    let (stack, key) = (&site.stack, site.operator("ci").await);
+    let call = stack.request("POST", "/slow").bearer_auth(&key).header("content-type", "application/grpc-web");
+    let call = site.begin(call.body("x")).await;
+    let flow = site.open("/events", &key).await;
+
+    stack.gate.signal(Signal::SIGTERM);
+    flow.is_closed_because(stack, "gate_stopping").await;
+    site.answers.add_permits(1);
+
+    let reply = call.await.unwrap();
+    // On a busy machine, the drain may have ended first.
+    let result = result_of(stack, reply.event_id()).await;
+    assert!(result["status"] == 200 || result["duration_ms"].as_u64() >= Some(3_000), "{result}");
+}
+
+#[tokio::test]
 async fn a_key_or_a_grant_that_ends_closes_it_and_a_token_only_where_the_route_asks() {
     let issuer = TestIssuer::start().await;
     let site = Site::start(Stack::builder().variables(&Variables(issuer.variables()))).await;

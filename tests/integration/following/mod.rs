@@ -3,6 +3,7 @@
 mod clients;
 mod closing;
 mod results;
+mod shadow;
 mod unwatched;
 
 use std::sync::Arc;

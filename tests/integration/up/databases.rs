@@ -23,7 +23,8 @@ async fn a_given_server_gets_a_database_which_later_runs_migrate() {
     let _up = Up::start(user.tollbook("up")).await;
 
     assert_eq!(user.status(Method::GET, "/", &key).await, 200);
-    let rows = shop.query("SELECT FROM ql3.security_audit_events WHERE operation_id LIKE 'read%'", &[]).await.unwrap();
+    let admitted = "SELECT FROM ql3.security_audit_events WHERE operation_id LIKE 'read%' AND outcome = 'allowed'";
+    let rows = shop.query(admitted, &[]).await.unwrap();
     assert_eq!(rows.len(), 1);
 }
 

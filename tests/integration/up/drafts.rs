@@ -38,6 +38,20 @@ async fn viewers_read_and_operators_do_everything_else() {
 }
 
 #[tokio::test]
+async fn a_revocation_ends_an_answer_that_no_header_announced() {
+    let (user, backend) = (User::new(), Backend::serving(axum::Router::new().fallback(endless_events)).await);
+    let _up = user.protect(backend.address).await;
+    let key = user.key("api_app:o", "operator").await;
+    let request = http_client().build().unwrap().post(user.url("/api/generate")).bearer_auth(key);
+    let answer = request.json(&json!({"stream": true})).timeout(std::time::Duration::from_secs(300));
+    let answer = tokio::spawn(answer.send().await.unwrap().error_for_status().unwrap().bytes());
+
+    user.tollbook("subject disable api_app:o").await.success();
+
+    eventually("the answer is cut", async || answer.is_finished()).await;
+}
+
+#[tokio::test]
 async fn fastmcp_at_its_defaults_gets_its_own_draft_beside_another_service() {
     const SERVER: &str = "
 import sys, fastmcp
