@@ -13,8 +13,6 @@ use crate::domain::unrecorded::Unrecorded;
 use crate::registry::{Method, Registry, RequestLine, Route, Unrouted, shape};
 use crate::support::terminal;
 
-const LOGGED_PATH_CHARS: usize = 200;
-
 /// What a count takes from a check's latest row, which may never be written.
 #[derive(Default)]
 pub(super) struct Unwritten(Mutex<Noted>);
@@ -83,7 +81,7 @@ impl Gate {
                 }
             }
             if self.unrouted_log.is_due() {
-                let (method, path) = (shown(line.method), shown(line.target));
+                let (method, path) = (&kind.method, shape::of(line.target));
                 tracing::warn!(method, path, why, "shadow mode passed a request that enforcing would refuse");
             }
         }
@@ -158,9 +156,4 @@ fn kind(
         service: route.and_then(|route| route.service.clone()).unwrap_or_default(),
         ..Unrecorded::default()
     }
-}
-
-/// The query stays out of the log: clients put tokens there.
-fn shown(text: &str) -> String {
-    text.chars().take_while(|c| !"?#;".contains(*c)).take(LOGGED_PATH_CHARS).collect()
 }

@@ -11,23 +11,36 @@ const MAX_SEGMENT_BYTES: usize = 80;
 /// One more segment and [`REST`] still fit the column.
 const MAX_BYTES: usize = 400;
 
+/// After a segment with one of these in it, even words may be a secret, as in `/invite/correct-horse-battery`.
+const BEFORE_A_SECRET: [&str; 12] =
+    ["activat", "confirm", "hook", "invit", "key", "magic", "passw", "reset", "secret", "share", "token", "verif"];
+/// What is kept there all the same.
+const ACTIONS: &str = "accept batch callback check complete confirm create delete exchange export import info \
+    introspect list new refresh renew request resend reset revoke rotate search send status test update validate verify";
+
 /// `target` is a path and query as they were sent. The shape is printable ASCII.
 pub fn of(target: &str) -> String {
     let path = target.split(['?', '#']).next().unwrap_or_default();
-    let mut shape = String::new();
+    let (mut shape, mut may_be_secret) = (String::new(), false);
     for (count, segment) in path.strip_prefix('/').unwrap_or(path).split('/').enumerate() {
         shape.push('/');
         if count == MAX_SEGMENTS || shape.len() > MAX_BYTES {
             return shape + REST;
         }
         let (name, semicolon) = segment.split_once(';').map_or((segment, ""), |(name, _)| (name, ";"));
-        shape += &fold(name);
+        let folded = fold(name, may_be_secret);
+        // The name of an RPC service, such as `pkg.KeyService`, comes before that of a method.
+        may_be_secret =
+            !folded.contains('.') && BEFORE_A_SECRET.iter().any(|it| folded.to_ascii_lowercase().contains(it));
+        shape += &folded;
         shape += semicolon;
     }
     shape
 }
 
-fn fold(segment: &str) -> String {
+fn fold(segment: &str, may_be_secret: bool) -> String {
+    let is_action = |text: &str| text.is_empty() || ACTIONS.split(' ').any(|it| it == text);
+    let is_name = |text| if may_be_secret { is_action(text) } else { is_name(text) };
     if segment.len() > MAX_SEGMENT_BYTES {
         return ID.to_owned();
     }
@@ -77,6 +90,8 @@ mod tests {
             "/v1.0/oauth2/jobs:batchGet",
             "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
             "/a//../query_range",
+            "/oauth/token/revoke",
+            "/google.cloud.kms.v1.KeyManagementService/ListKeyRings",
         ] {
             assert_eq!(of(path), path);
         }
@@ -96,6 +111,8 @@ mod tests {
         ] {
             assert_eq!(of(&format!("/a/{id}/b?token=x")), "/a/{id}/b", "{id}");
         }
+        assert_eq!(of("/api/Reset-Password/hunter2/form"), "/api/Reset-Password/{id}/form");
+        assert_eq!(of("/hooks/correct-horse-battery:send"), "/hooks/{id}:send");
         assert_eq!(of("/orders/7:refund;jsessionid=word"), "/orders/{id}:refund;");
     }
 

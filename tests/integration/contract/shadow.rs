@@ -30,16 +30,16 @@ async fn a_refusal_passes_as_it_came_but_for_a_forged_identity() {
 }
 
 #[tokio::test]
-async fn unregistered_paths_pass_and_are_logged_sparingly_without_their_query() {
+async fn unregistered_paths_pass_and_are_logged_sparingly_without_their_secrets() {
     let stack = Stack::builder().env("TOLLBOOK_MODE", "shadow").start().await;
 
-    let paths = std::iter::repeat_n("/reports/2026?token=hunter2", 40).chain(["/a//b"]);
+    let paths = std::iter::repeat_n("/reports/2026/token/hunter2?token=hunter2", 40).chain(["/a//b"]);
     let replies = futures_util::future::join_all(paths.map(|path| stack.envoy.get_anonymously(path))).await;
 
     assert!(replies.iter().all(|reply| reply.status == 200));
     let log = stack.gate.log();
     assert!((1..20).contains(&log.matches("enforcing would refuse").count()), "{log}");
-    assert!((log.contains("/reports/2026") || log.contains("/a//b")) && !log.contains("hunter2"), "{log}");
+    assert!((log.contains("/reports/{id}/token/{id}") || log.contains("/a//b")) && !log.contains("hunter2"), "{log}");
     assert_eq!(stack.audit_count().await, 0);
 }
 
