@@ -74,6 +74,8 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/role_requests.sql"),
     include_str!("0003/limits.sql"),
     include_str!("0003/permission_uses.sql"),
+    include_str!("0003/turns.sql"),
+    include_str!("0003/settle_in_turn.sql"),
     include_str!("0003/commit.sql"),
     include_str!("0003/following.sql"),
     include_str!("0003/signed_log.sql"),

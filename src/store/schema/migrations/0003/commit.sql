@@ -1,67 +1,5 @@
 -- The request path's one write.
 
--- Commits that count or spend something of one subject or project, named TYPE:ID, take turns by locking its row here.
-CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY) WITH (vacuum_truncate = off);
-
--- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
-CREATE FUNCTION ql3.take_turns(holders text[], patience text) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms'
-AS $$
-BEGIN
-    IF patience IS NOT NULL THEN
-        patience := set_config('lock_timeout', patience, true);
-    END IF;
-    BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
-        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
-        RETURN '{}';
-    EXCEPTION WHEN lock_not_available THEN
-        -- That let go of them all, and took back any new row.
-    END;
-    BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
-    EXCEPTION WHEN lock_not_available THEN
-    END;
-    RETURN ARRAY(SELECT unnest(holders) EXCEPT
-                 SELECT holder FROM (SELECT holder FROM ql3.turns WHERE holder = ANY (holders) FOR UPDATE SKIP LOCKED) had);
-END
-$$;
-
--- A transaction keeps its locks while it waits for a synchronous standby, and each gate would wait for the others' waits.
--- So one that took turns commits on the primary alone, and the gate then calls await_standby with what this returned.
--- It returns NULL, and changes nothing, where a commit waits for no standby.
-CREATE FUNCTION ql3.put_off_standby() RETURNS timestamptz
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF current_setting('synchronous_standby_names') = '' OR current_setting('synchronous_commit') = 'local' THEN
-        RETURN NULL;
-    END IF;
-    PERFORM set_config('synchronous_commit', 'local', true);
-    RETURN pg_postmaster_start_time();
-END
-$$;
-
--- Once its transaction has committed, the standby has every earlier commit of this server too.
-CREATE FUNCTION ql3.await_standby(server_started timestamptz) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
-AS $$
-DECLARE
-    mark CONSTANT text := pg_current_xact_id();
-BEGIN
-    -- A pooler may have moved on to another server.
-    IF server_started IS DISTINCT FROM pg_postmaster_start_time() OR current_setting('synchronous_commit') = 'off' THEN
-        RAISE 'the server or its settings changed before a commit was confirmed';
-    END IF;
-    PERFORM set_config('client_min_messages', 'warning', true) WHERE current_setting('client_min_messages') = 'error';
-    -- A commit that wrote nothing would not wait.
-    INSERT INTO ql3.turns VALUES (mark);
-    DELETE FROM ql3.turns WHERE holder = mark;
-END
-$$;
-
-SELECT ql3.declare_rights('{runtime}', 'EXECUTE', '{put_off_standby, await_standby}');
-
 -- Confirms what each decision rests on, and writes the rows of those that stand, in one transaction.
 --
 -- `known_stamp` is the gate's position in fact_changes. `changed` lists what came after it, up to
@@ -114,7 +52,7 @@ DECLARE
     just_used text[];
     dated timestamptz;
     moment timestamptz;
-    rows_due integer;
+    with_row text[];
     written bigint;
 BEGIN
     -- A reload can change any of these under an open connection.
@@ -144,14 +82,12 @@ BEGIN
         IF written = events AND FOUND THEN
             RETURN;
         ELSIF FOUND THEN
-            RAISE 'the audit stored % of % rows', written, events;
+            RAISE 'the audit stored too few rows';
         END IF;
     END IF;
 
     further := details_texts[events + 1];
     takes_turns := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
-    just_used := '{}';
-    rows_due := events;
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     IF takes_turns THEN
@@ -186,158 +122,22 @@ BEGIN
                     ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
                           'groups:' || project_ids[i], details_texts[i]::jsonb ->> 'acts_for']) THEN
                 statuses[i] := 'stale';
-                rows_due := rows_due - 1;
             END IF;
         END LOOP;
     END IF;
 
     IF further ? 'sessions' THEN
-        SELECT * INTO statuses, details_texts, rows_due FROM ql3.settle_sessions(
-            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts, rows_due);
+        SELECT * INTO statuses, details_texts FROM ql3.settle_sessions(
+            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts);
     END IF;
 
     IF takes_turns THEN
-        DECLARE
-            refusal_rows_per_window CONSTANT integer := 3;
-            -- The counters are read together, spent in the arrays of their fields, and written together.
-            counters ql3.counter[];
-            names text[];
-            rooms numeric[];
-            refusals integer[];
-            refused_until timestamptz[];
-            -- An event's places among them.
-            of_subject integer;
-            of_project integer;
-            of_budget integer;
-            amount numeric;
-            fullest record;
-            answers text[];
-            just_users text[];
-            approval record;
-        BEGIN
-            retry_afters := array_fill(NULL::float8, ARRAY[events]);
-            IF true = ANY (limited_flags) OR further @? '$.conditions[*].budget' THEN
-                SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
-                INTO counters, names, rooms, refusals, refused_until
-                FROM (SELECT k.type, k.id, k.budget, min(k.rates)
-                      FROM generate_series(1, events) i, LATERAL (
-                          SELECT subject_types[i], subject_ids[i], '', NULL WHERE limited_flags[i]
-                          UNION ALL
-                          SELECT 'project', project_ids[i], '', NULL WHERE limited_flags[i] AND project_ids[i] IS NOT NULL
-                          UNION ALL
-                          SELECT subject_types[i], subject_ids[i], conditions[i] ->> 'budget', conditions[i] ->> 'rates'
-                          WHERE conditions[i] ? 'budget') k (type, id, budget, rates)
-                      GROUP BY 1, 2, 3) k (type, id, budget, rates),
-                     ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
-            END IF;
-            IF further ? 'watches' THEN
-                answers := ql3.answer_used(subjects, conditions, further -> 'watches', just_used, moment);
-            END IF;
-
-            -- Each event sees what those before it did. Nothing is spent until every step has let it pass.
-            FOR place IN 1..events LOOP
-                CONTINUE WHEN statuses[place] <> 'recorded' OR NOT (limited_flags[place] OR conditions[place] IS NOT NULL);
-                of_subject := CASE WHEN limited_flags[place] THEN array_position(names, subjects[place]) END;
-                of_project := CASE WHEN limited_flags[place] THEN array_position(names, 'project:' || project_ids[place]) END;
-                -- A project may also have been given its limit during the wait.
-                IF subjects[place] = ANY (missed_turns) OR (of_project IS NOT NULL AND (
-                        names[of_project] = ANY (missed_turns) OR names[of_project] <> ALL (limited_projects))) THEN
-                    statuses[place] := 'busy';
-                    rows_due := rows_due - 1;
-                    CONTINUE;
-                END IF;
-
-                IF answers[place] IS NOT NULL THEN
-                    IF subjects[place] = ANY (just_users) THEN
-                        answers[place] := (ql3.answer_used(
-                            subjects[place:place], conditions[place:place], further -> 'watches', just_used, moment))[1];
-                    END IF;
-                    IF (answers[place] LIKE conditions[place] ->> 'assumed') IS NOT TRUE THEN
-                        statuses[place] := 'misjudged:' || answers[place];
-                        rows_due := rows_due - 1;
-                        CONTINUE;
-                    END IF;
-                END IF;
-                CONTINUE WHEN outcomes[place] <> 'allowed' AND (conditions[place] ? 'approval') IS NOT TRUE;
-
-                -- This comes before the approval, so that nobody is asked about a call that could not run.
-                amount := conditions[place] ->> 'amount';
-                of_budget := CASE WHEN amount IS NOT NULL
-                                  THEN array_position(names, subjects[place] || E'\t' || (conditions[place] ->> 'budget')) END;
-                IF rooms[of_subject] < 1 OR rooms[of_project] < 1 OR rooms[of_budget] < amount THEN
-                    SELECT k.counter, w.resets_at INTO STRICT fullest
-                    FROM (VALUES (of_subject, 1), (of_project, 1), (of_budget, amount)) k (counter, asked),
-                         ql3.limit_windows(counters[k.counter]) w
-                    WHERE w.used + (counters[k.counter]).room - rooms[k.counter] + k.asked > w.allowed
-                    ORDER BY w.resets_at DESC LIMIT 1;
-                    retry_afters[place] := extract(epoch FROM fullest.resets_at - moment);
-                    outcomes[place] := 'denied';
-                    reason_codes[place] := 'limit_reached';
-                    IF refused_until[fullest.counter] IS DISTINCT FROM fullest.resets_at THEN
-                        refused_until[fullest.counter] := fullest.resets_at;
-                        refusals[fullest.counter] := 0;
-                    END IF;
-                    IF refusals[fullest.counter] >= refusal_rows_per_window THEN
-                        statuses[place] := 'limit_counted';
-                        rows_due := rows_due - 1;
-                        CONTINUE;
-                    END IF;
-                    refusals[fullest.counter] := refusals[fullest.counter] + 1;
-                    statuses[place] := 'limit_recorded';
-                    details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
-                        WHEN of_project THEN '{"limit": "project"}'
-                        WHEN of_budget THEN jsonb_build_object('rule', conditions[place] -> 'rule') ELSE '{}' END, '{}');
-                    CONTINUE;
-                END IF;
-
-                IF conditions[place] ? 'approval' THEN
-                    approval := ql3.find_or_open_approval(
-                        event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
-                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
-                    CONTINUE WHEN approval.state IS NULL;
-                    statuses[place] := concat_ws(E'\n', approval.state || ':' || approval.id, approval.remark);
-                    details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
-                    CONTINUE WHEN approval.state IN ('pending', 'opened');
-                    outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
-                    reason_codes[place] := 'approval_' || approval.state;
-                    CONTINUE WHEN approval.state <> 'granted';
-                END IF;
-
-                -- It is admitted. The refusals before it were under a lower limit, or for more, so the next get rows again.
-                IF of_subject IS NOT NULL THEN
-                    rooms[of_subject] := rooms[of_subject] - 1;
-                    refusals[of_subject] := 0;
-                END IF;
-                IF of_project IS NOT NULL THEN
-                    rooms[of_project] := rooms[of_project] - 1;
-                    refusals[of_project] := 0;
-                END IF;
-                IF of_budget IS NOT NULL THEN
-                    rooms[of_budget] := rooms[of_budget] - amount;
-                    refusals[of_budget] := 0;
-                END IF;
-                IF conditions[place] ? 'use' THEN
-                    just_users := just_users || subjects[place];
-                    just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
-                END IF;
-                IF statuses[place] ^@ 'granted:' THEN
-                    PERFORM ql3.use_approval(approval.id, approval.earlier_round, approval.in_session, event_ids[place], moment);
-                END IF;
-            END LOOP;
-            IF counters IS NOT NULL THEN
-                statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
-            END IF;
-
-            FOR i IN 1..CASE WHEN further @? '$.conditions[*].past_budget' THEN events ELSE 0 END LOOP
-                IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
-                   AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
-                    statuses[i] := 'unwritten_' || statuses[i];
-                    rows_due := rows_due - 1;
-                END IF;
-            END LOOP;
-        END;
+        SELECT * INTO statuses, outcomes, reason_codes, details_texts, retry_afters, just_used FROM ql3.settle_in_turn(
+            event_ids, operation_ids, project_ids, subject_types, subject_ids, authentication_ids, limited_flags, subjects,
+            conditions, further, limited_projects, missed_turns, moment, statuses, outcomes, reason_codes, details_texts);
     END IF;
 
+    with_row := '{recorded,limit_recorded,granted:,denied:,pending:,opened:}';
     INSERT INTO ql3.security_audit_events (
         event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
         outcome, reasons, project_version, binding_version, enforced, details)
@@ -345,11 +145,13 @@ BEGIN
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
     FROM generate_series(1, events) i
-    WHERE statuses[i] ^@ ANY ('{recorded,limit_recorded,granted:,denied:,pending:,opened:}');
+    WHERE statuses[i] ^@ ANY (with_row);
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
-    IF written <> rows_due THEN
-        RAISE 'the audit stored % of % rows', written, rows_due;
+    IF written < events THEN
+        IF written <> (SELECT count(*) FROM unnest(statuses[:events]) status WHERE status ^@ ANY (with_row)) THEN
+            RAISE 'the audit stored too few rows';
+        END IF;
     END IF;
     IF is_watched OR just_used <> '{}' THEN
         -- Only a role admits under a permission.

@@ -75,7 +75,7 @@ $$;
 --   holds_answers    it is an answer, and an approved call may be running
 CREATE FUNCTION ql3.settle_sessions(
     sessions jsonb, subject_types text[], subject_ids text[], missed_turns text[], moment timestamptz,
-    INOUT statuses text[], INOUT details_texts text[], INOUT rows_due integer)
+    INOUT statuses text[], INOUT details_texts text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -124,7 +124,6 @@ BEGIN
 
         IF verdict IS NOT NULL THEN
             statuses[sent.place] := 'unwritten_session:' || verdict;
-            rows_due := rows_due - 1;
         ELSIF sent.cancels IS NOT NULL AND sent.in_turn THEN
             DELETE FROM ql3.cancelled_calls c WHERE c.subject = asker AND c.call IN (
                 SELECT o.call FROM ql3.cancelled_calls o WHERE o.subject = asker ORDER BY o.cancelled_at DESC OFFSET 999);
