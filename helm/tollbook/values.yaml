@@ -24,7 +24,7 @@ database:
   auditor: {urlKey: url}    # the exporter and the verify CronJob
 
 # For Secrets that hold no URL, but `username` and `password` (or a login's `usernameKey` and `passwordKey`).
-# databaseUrl: postgres://pg-rw:5432/tollbook?sslmode=require
+# databaseUrl: postgres://pg-rw:5432/tollbook?sslrootcert=/etc/tollbook/ca/pg.crt
 
 # Containers that start first and stop last in every pod that has a login, such as a cloud's SQL proxy.
 databaseProxy:
@@ -46,9 +46,7 @@ credentials:
 
 # oidc:
 #   issuer: https://login.example.com
-#   clientId: console
-#   allowedGroups: [platform]  # needed only by console routes
-#   writeGroups: [platform-admins]
+#   clientId: tollbook
 #   groupsClaim: groups
 #   subjectClaim: oid
 #   personClaim: oid
@@ -134,10 +132,10 @@ maintenance:
 
 # Signs each audit row within 10 seconds, so that a stranger can check it.
 sealer:
-  enabled: false
+  enabled: true
+  # By default it makes a key on a claim of its own, in the default storage class, and keeps there what it has signed.
   # signingKey: {secret: tollbook-signing, key: key}  # the file that `tollbook audit keygen` wrote
-  # It keeps what it has signed in one of these two, which must outlast it.
-  # checkpointBucket: s3://evidence/log               # see `objectStore`
+  # checkpointBucket: s3://evidence/log               # with signingKey, in place of a claim; see `objectStore`
   # checkpointClaim: tollbook-checkpoints             # an existing PersistentVolumeClaim, which `verify` mounts too
   resources:
     requests: {cpu: 20m, memory: 64Mi}
@@ -157,12 +155,14 @@ verify:
   enabled: false
   schedule: "47 3 * * *"
   against: []  # seals that you kept elsewhere, as "NUMBER:HASH"
+  # skipArchives: true  # believes the database about what was archived, and does not read all of `maintenance`'s archives
   # keys: [example.com/audit+…]  # verifier keys: it then checks the signed log too, against the sealer's checkpoints
 
 # Writes each audit row to its pod's log as a line of JSON, for a log shipper to take to a SIEM.
 exporter:
   enabled: false
   # cursorClaim: tollbook-cursor  # an existing PersistentVolumeClaim, which keeps its position; needed
+  maxRate: 1000                   # rows a second: the kubelet rotates the log whether or not it was shipped
   # format: ocsf                  # default: jsonl
   # checkpoints: true             # adds the signed log's checkpoints
   # since: 7d                     # where the first run starts; default: the oldest row
@@ -210,14 +210,14 @@ envoyGateway:
 
 # Has the targets above send the gate their streams and MCP calls, so that a revocation closes them and the audit has
 # their results. The chart's own Envoy always does. A waypoint cannot.
+# At Envoy Gateway it replaces an EnvoyExtensionPolicy of your own on the Gateway.
 followRequests: false
 
-# An Envoy that enforces in front of its backends, and serves the console if the registry has it.
+# An Envoy that enforces in front of its backends.
 frontEnvoy:
   enabled: false
   # A backend is an http or https URL, or HOST:PORT to send it the client's Host.
-  # apiBackend: http://api.console.svc.cluster.local:8080      # for the routes of no service
-  # usageBackend: http://usage.console.svc.cluster.local:8080  # for those of them under /v1alpha1/
+  # apiBackend: http://api.shop.svc.cluster.local:8080  # for the routes of no service
   # services:
   #   orders: {backend: "http://orders.shop.svc.cluster.local:8080", hosts: [shop.example.com]}
   #   search: {backend: "https://search.internal", prefix: /search, caFile: /etc/tollbook/ca/search.pem}

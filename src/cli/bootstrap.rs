@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::{Failure, output, progress};
-use crate::config::database::{DatabaseSettings, TlsSettings, URL};
+use crate::config::database::{DatabaseSettings, TlsSettings, URL, is_local};
 use crate::domain::Invalid;
 use crate::domain::secret::Secret;
-use crate::store::bootstrap::{Address, BootstrapError, Installation, Passwords, Secrets, bootstrap, is_local};
+use crate::store::bootstrap::{Address, BootstrapError, Installation, Passwords, Secrets, bootstrap};
 
 /// Where the chart mounts its `caConfigMap`.
 const CA_DIRECTORY: &str = "/etc/tollbook/ca";
@@ -65,8 +65,14 @@ impl Args {
         if self.new_passwords {
             output::say("Restart any pod that has the old passwords.");
         }
-        if address.query.is_some_and(|query| query.contains(CA_DIRECTORY)) {
+        let query = address.query.unwrap_or_default();
+        if query.contains(CA_DIRECTORY) {
             output::say("Put the database's CA file in a ConfigMap, and give the chart its name as caConfigMap.");
+        } else if self.address.is_some() && !query.contains("sslmode") {
+            output::say(format_args!(
+                "Pods will verify the server against the public CAs. For a private one, run this again with \
+                 --new-passwords and --address 'HOST:PORT?sslrootcert={CA_DIRECTORY}/FILE'."
+            ));
         }
         Ok(())
     }

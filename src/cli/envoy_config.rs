@@ -14,7 +14,7 @@ use crate::tools::envoy_config::{
     Upstream,
 };
 
-/// Write a configuration for Envoy, and the files of the console and the portal
+/// Write a configuration for Envoy, and the files of the pages that it serves
 ///
 /// Every request goes through the gate, and is refused with 503 if the gate does not answer. It
 /// reads TOLLBOOK_ROUTES, TOLLBOOK_OIDC_* and TOLLBOOK_CHECK_TIMEOUT as `serve` does. No secret is
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", required_unless_present_any = ["backend", "portal"])]
     api_backend: Option<Backend>,
     /// Another backend for those of them under /v1alpha1/
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", hide = true)]
     usage_backend: Option<Backend>,
     /// The backend of one of the registry's services; repeat it for each
     #[arg(long, value_name = "SERVICE=URL")]
@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "SERVICE=/PATH", requires = "backend")]
     prefix: Vec<ForService<Prefix>>,
     /// Whether Envoy serves the console at /ui/ [default: if the registry has its routes]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", hide = true)]
     console: Option<bool>,
     /// Where `tollbook portal` is; Envoy then serves it at /tollbook/ [default: TOLLBOOK_PORTAL_LISTEN, if set]
     #[arg(long, value_name = "HOST:PORT")]
@@ -134,7 +134,7 @@ impl Args {
                 "warning: anyone who can reach {admin} can stop or reconfigure Envoy; prefer 127.0.0.1"
             ));
         }
-        let console = if config.has_console() { " and the console's files" } else { ", with no console" };
+        let console = if config.has_console() { " and the console's files" } else { "" };
         output::say(format_args!("Wrote {}{console}.", path.display()));
         if has_portal {
             output::say(

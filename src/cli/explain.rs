@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::piped_token::{self, StrayToken};
-use super::{Failure, output};
+use super::{Failure, output, progress};
 use crate::config;
 use crate::config::serve::ServeSettings;
 use crate::domain::group;
@@ -23,11 +23,11 @@ use crate::tools::diagnose::explain::{Asker, Explanation, Supposed, SupposedBody
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  tollbook explain GET /api/v3/projects/payments/runs --as api_app:billing
-  tollbook explain PUT /v1alpha1/policies/limits --as user:sso:ada --group platform
+  tollbook explain GET /orders --as api_app:billing
+  tollbook explain DELETE /orders/7 --as user:sso:ada --group platform
   tollbook explain POST /mcp --tool drop_table --as agent:assistant
   tollbook explain POST /refunds --args '{\"amount\": 250}' --as agent:assistant
-  printenv TOKEN | tollbook explain GET https://api.example.com/v1alpha1/usage --json")]
+  printenv TOKEN | tollbook explain GET https://api.example.com/orders --json")]
 pub struct Args {
     /// Such as GET
     method: String,
@@ -92,7 +92,13 @@ impl Args {
             service: self.service.as_deref(),
             destination: self.destination.as_deref(),
         };
-        let asker = || supposed.map_or_else(|| piped_token::read().map(Asker::Bearer), |it| Ok(Asker::Supposed(it)));
+        let mut waiting = None;
+        let asker = || {
+            let asker = supposed.map_or_else(|| piped_token::read().map(Asker::Bearer), |it| Ok(Asker::Supposed(it)));
+            // Only now, so that it is not drawn over a prompt for the token.
+            waiting = Some(progress::doing("Looking up the caller"));
+            asker
+        };
 
         let headers = self
             .headers
@@ -113,6 +119,7 @@ impl Args {
         };
 
         let told = explain(&ServeSettings::from_env()?, &config::registry::from_env()?, &request, body, asker).await?;
+        drop(waiting);
         if self.json {
             output::json(&told)?;
         } else {

@@ -42,7 +42,8 @@ impl OidcSettings {
 
         let url = required(url, "ISSUER", "the issuer's https URL")?;
         let issuer_origin = parse_https_url(url.value()).map_err(|error| url.error(error))?.origin();
-        let client_id = required(client_id, "CLIENT_ID", "the console's client id")?.value().to_owned();
+        let client_id =
+            required(client_id, "CLIENT_ID", "the id of the client that signs people in")?.value().to_owned();
         if let Some(write_groups) = write_groups.as_ref().filter(|_| allowed_groups.is_none()) {
             return Err(write_groups.error(format!("narrows {ALLOWED}; set that too, or unset this")));
         }

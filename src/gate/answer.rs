@@ -9,9 +9,9 @@ use super::check::Check;
 use super::follow::Ticket;
 use crate::authn::Principal;
 use crate::domain::access::Role;
+use crate::domain::circle;
 use crate::domain::facts::Facts;
 use crate::domain::identifier::{OperationId, ProjectId};
-use crate::domain::identity::Standing;
 use crate::domain::policy::Decision;
 use crate::domain::reason::{Outcome, Reason};
 use crate::domain::result::{Cause, Closing};
@@ -123,9 +123,9 @@ impl Admission {
         &self.operation
     }
 
-    /// Whether the console's groups let the caller in, and would not let them write.
-    pub fn is_console_reader(&self) -> bool {
-        self.decision.reason() == Reason::ConsoleGroup && self.principal.identity().standing == Standing::Reader
+    /// A header that tells the caller how far its right goes.
+    pub fn notice(&self) -> Option<(&'static str, &'static str)> {
+        circle::notice(self.decision.reason(), self.principal.identity())
     }
 
     /// Where a role let the caller in.

@@ -15,6 +15,7 @@ mod gate;
 mod notice;
 mod orphans;
 mod proxy;
+mod restored;
 mod routes;
 mod sealer;
 #[allow(dead_code, reason = "the tests and the benchmark use the rest")]

@@ -20,7 +20,7 @@ use crate::config::env::{self, Variables};
 
 const FOLLOWER: Program = Program { title: "the sealer", name: "sealer", kill_with: Signal::SIGKILL };
 /// Holds the key, and beside it the checkpoints.
-const FOLDER: &str = "signing";
+pub(super) const FOLDER: &str = "signing";
 const INTERVAL: Duration = Duration::from_mins(10);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -45,9 +45,7 @@ pub fn provide_key(
     let file = match last_run.and_then(|mut settings| settings.remove(key::VARIABLE)) {
         Some(last) if !own.try_exists()? => PathBuf::from(last),
         None if !own.try_exists()? => {
-            // No two logs may have one name.
-            let origin = format!("tollbook.localhost/{:016x}", getrandom::u64()?).parse()?;
-            write_whole(&own, SigningKey::generate(origin)?.1.expose())?;
+            write_whole(&own, SigningKey::generate(None)?.1.expose())?;
             own
         }
         _ => own,

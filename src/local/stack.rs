@@ -19,7 +19,7 @@ use super::routes::Routes;
 use super::sealer::{self, Sealer};
 use super::servers::port::Port;
 use super::supervisor::{Program, Server};
-use super::{commands, variables};
+use super::{commands, restored, variables};
 use crate::config;
 use crate::config::env::Variables;
 use crate::domain::pepper::Pepper;
@@ -84,6 +84,9 @@ impl Stack {
 
         let database = Database::start(&directory, database, &variables).await?;
         directory.write_json(SETTINGS, &variables::to_keep(&with_key))?;
+        let as_owner = database.logins.variables(Login::Owner, &with_key)?;
+        let verifiers =
+            restored::replace_log_of_a_copy(&directory, &as_owner).await?.map_or(verifiers, |new| vec![new]);
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(REQUEST_TIMEOUT).build()?;
         let as_gate = database.logins.variables(Login::Runtime, &variables)?;
         let gate = Gate::start(&directory, &routes.files, as_gate, ports.ops.address(), &client)?;

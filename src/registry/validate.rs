@@ -250,7 +250,7 @@ impl<'f> Checker<'f, '_> {
             entry.permission.as_ref().and_then(|name| find_permission(name, &self.permissions, &mut self.mistakes));
         let Some(word) = &entry.access else {
             if entry.permission.is_none() {
-                self.mistakes.add(at, "this route needs a `permission`, or `access`: public, console or console_write");
+                self.mistakes.add(at, "this route needs a `permission`, or `access: public`");
             }
             return Some(Access::Protected(Requirement::of_permission(permission?)));
         };

@@ -32,6 +32,8 @@ pub struct HeaderChanges<'a> {
     pub remove: Vec<&'a str>,
     /// Whether the gate must choose a WebSocket's subprotocol, should the backend choose none.
     pub answers_stand_in: bool,
+    /// Goes on the response.
+    pub for_caller: Option<(&'static str, &'static str)>,
 }
 
 impl<'a> HeaderChanges<'a> {
@@ -40,6 +42,7 @@ impl<'a> HeaderChanges<'a> {
         let mut changes = Self { remove: Vec::with_capacity(USUAL_REMOVALS), ..Self::default() };
         if let Answer::Admitted(admission) = answer {
             changes.describe_caller(admission, backend);
+            changes.for_caller = admission.notice();
             changes.set.extend(admission.address_voucher.as_deref().map(|it| (address_voucher::HEADER, it.into())));
         }
         changes.set.extend(handling.assertion.as_deref().map(|token| (ASSERTION_HEADER, token.into())));

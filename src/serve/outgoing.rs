@@ -40,8 +40,7 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
             deny(Code::PermissionDenied, 200, &cors_headers(handling, sent), listing, event_id)
         }
         (Answer::Public | Answer::Admitted(_), _) | (Answer::Refused(..), false) => {
-            let is_reader = matches!(answer, Answer::Admitted(admission) if admission.is_console_reader());
-            pass(&HeaderChanges::new(answer, handling, sent), handling, event_id, is_reader)
+            pass(&HeaderChanges::new(answer, handling, sent), handling, event_id)
         }
     };
     response.dynamic_metadata.take_if(|_| !handling.backend().metadata);
@@ -52,7 +51,7 @@ pub fn response(answer: &Answer, handling: &Handling, sent: &Headers) -> CheckRe
     response
 }
 
-fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>, is_reader: bool) -> CheckResponse {
+fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>) -> CheckResponse {
     let (mut text, backend) = (Text::new(), handling.backend());
     let identity = || changes.identity.iter().map(|(field, value)| (*field, &**value));
     // A request that shadow mode lets pass has an event, and no identity.
@@ -68,8 +67,6 @@ fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>
         append_action: AppendAction::AddIfAbsent.into(),
         ..text.header(WEBSOCKET_PROTOCOL, STAND_IN_PROTOCOL)
     });
-    // The console then offers no change that the gate would refuse.
-    let read_only = is_reader.then(|| text.header("x-tollbook-console", "read-only"));
     let ok = OkHttpResponse {
         headers,
         headers_to_remove: changes.remove.iter().map(|name| text.add(name)).collect(),
@@ -77,7 +74,7 @@ fn pass(changes: &HeaderChanges<'_>, handling: &Handling, event_id: Option<&str>
             .map(|id| text.own_header(EventId.header(), id))
             .into_iter()
             .chain(stand_in)
-            .chain(read_only)
+            .chain(changes.for_caller.map(|(name, value)| text.own_header(name, value)))
             .chain(rate_limit::headers(&handling.quotas).map(|(name, list)| HeaderValueOption {
                 append_action: AppendAction::AppendIfExistsOrAdd.into(),
                 ..text.header(name, &list)

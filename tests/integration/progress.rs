@@ -19,8 +19,10 @@ async fn a_command_that_takes_long_says_what_it_does_but_only_on_a_terminal() {
         ("audit list", "Searching [00:"),
         ("audit summary", "Counting [00:"),
         ("usage", "Reading [00:"),
+        ("explain GET /api/v3/projects/default/runs --as api_app:ci", "Looking up the caller [00:"),
     ];
     let invocation = |words: &str| postgres.tollbook(Role::Admin, &words.split(' ').collect::<Vec<_>>());
+    let invocation = |words: &str| invocation(words).env("TOLLBOOK_PEPPER", PEPPER);
     let on_a_terminal = |(number, (words, _)): (usize, &(&str, &str))| {
         let plain = invocation(words).into_command();
         let mut terminal = Command::new("python3");
@@ -29,7 +31,7 @@ async fn a_command_that_takes_long_says_what_it_does_but_only_on_a_terminal() {
         Process::spawn(words, &mut terminal, &files.path().join(number.to_string()), Signal::SIGKILL).unwrap()
     };
     let holder = postgres.connect(Role::Owner).await;
-    holder.batch_execute("BEGIN; LOCK ql3.security_audit_events").await.unwrap();
+    holder.batch_execute("BEGIN; LOCK ql3.security_audit_events, ql3.identity_subjects").await.unwrap();
 
     let piped = tokio::spawn(invocation("audit export").into_future());
     let running: Vec<_> = commands.iter().enumerate().map(on_a_terminal).collect();

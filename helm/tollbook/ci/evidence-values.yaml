@@ -19,6 +19,7 @@ objectStore:
 serviceAccountAnnotations:
   seal: {eks.amazonaws.com/role-arn: "arn:aws:iam::111122223333:role/evidence-log-writer"}
   maintain: {eks.amazonaws.com/role-arn: "arn:aws:iam::111122223333:role/evidence-archive-writer"}
+  verify: {eks.amazonaws.com/role-arn: "arn:aws:iam::111122223333:role/evidence-reader"}
   cli: {eks.amazonaws.com/role-arn: "arn:aws:iam::111122223333:role/evidence-reader"}
 
 monitoring:

@@ -10,6 +10,8 @@ routes:
     - {operation: order.list, method: GET, path: /orders, permission: order.read, project: default}
     - {operation: order.create, method: POST, path: /orders, permission: order.create, project: default}
 
+followRequests: true
+
 istio:
   enabled: true
   targets:

@@ -24,6 +24,15 @@ oidc:
   scopes: [groups, offline_access]
   session: {clientId: tollbook-sites, clientSecret: tollbook-sites}
 
+# Whoever can call the gate gets assertions from it.
+networkPolicy:
+  enabled: true
+  checkFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: envoy-gateway-system}
+
+followRequests: true
+
 envoyGateway:
   enabled: true
   targets:

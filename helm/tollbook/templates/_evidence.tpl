@@ -5,12 +5,19 @@
 {{- $values := (first .).Values -}}
 {{- $archives := $values.maintenance.archiveBucket -}}
 {{- $checkpoints := ($values.sealer).checkpointBucket -}}
-{{- get (dict "seal" $checkpoints "verify" (and ($values.verify).keys $checkpoints) "maintain" $archives "cli" $archives) (last .) | default "" -}}
+{{- get (dict "seal" $checkpoints "verify" (or $archives (and ($values.verify).keys $checkpoints)) "maintain" $archives "cli" $archives) (last .) | default "" -}}
+{{- end -}}
+
+{{/* With no bucket, the one that is given, or else the chart's own. */}}
+{{- define "tollbook.sealersClaim" -}}
+{{- with .Values.sealer -}}
+{{- if not .checkpointBucket }}{{ .checkpointClaim | default (and .enabled (include "tollbook.name" (list $ "seal"))) | default "" }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* The sealer's claim, if the verify job reads its checkpoints from there. */}}
 {{- define "tollbook.verifiedClaim" -}}
-{{- and (.Values.verify).keys (.Values.sealer).checkpointClaim | default "" -}}
+{{- and (.Values.verify).keys (include "tollbook.sealersClaim" .) | default "" -}}
 {{- end -}}
 
 {{/* Called with (list $ "COMPONENT"). Its key, if it has one, is among its secret files. */}}
@@ -35,8 +42,8 @@
 {{- end -}}
 {{- end -}}
 {{- with .Values.sealer -}}
-{{- if and .enabled (ne (list .checkpointClaim .checkpointBucket | compact | len) 1) -}}
-  {{- fail "the sealer needs one place for what it has signed: set either sealer.checkpointBucket or sealer.checkpointClaim" -}}
+{{- if and .checkpointBucket (or .checkpointClaim (not .signingKey)) -}}
+  {{- fail "with sealer.checkpointBucket the sealer has no volume: set sealer.signingKey, and no checkpointClaim" -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

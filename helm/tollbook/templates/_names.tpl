@@ -71,3 +71,7 @@ annotations:
 {{- define "tollbook.bodyProvider" -}}
 bodies-{{ .Values.istio.provider }}
 {{- end -}}
+
+{{- define "tollbook.gateIsOpen" -}}
+{{- if not (or .Values.istio.callers .Values.networkPolicy.enabled (.Values.gate.tls).clientCa) }}true{{ end -}}
+{{- end -}}

@@ -11,6 +11,8 @@
 {{- include "tollbook.refuse.unknownServices" . -}}
 {{- include "tollbook.refuse.signIn" . -}}
 {{- include "tollbook.refuse.evidence" . -}}
+{{- include "tollbook.refuse.openGate" . -}}
+{{- include "tollbook.refuse.atEnvoyGateway" . -}}
 {{- end -}}
 
 {{- define "tollbook.refuse.settings" -}}
@@ -163,12 +165,7 @@
 
 {{/* The gate would refuse every check of such a proxy. A registry in routesConfigMap cannot be seen from here. */}}
 {{- define "tollbook.refuse.unknownServices" -}}
-{{- $known := list -}}
-{{- range include "tollbook.routeFiles" . | fromYaml -}}
-  {{- /* By its line, since Helm's YAML would read a service named `007` or `no` as something else. */ -}}
-  {{- $line := regexFind "(?m)^service: *\\S+" . | trimPrefix "service:" | trimAll " \"'" -}}
-  {{- with $line | default (fromYaml .).service }}{{ $known = append $known (toString .) }}{{ end -}}
-{{- end -}}
+{{- $known := include "tollbook.services" . | fromYamlArray -}}
 {{- $named := list -}}
 {{- if .Values.frontEnvoy.enabled }}{{ $named = keys (.Values.frontEnvoy.services | default dict) }}{{ end -}}
 {{- range .Values.envoyGateway.targets }}{{ $named = append $named .service }}{{ end -}}
@@ -176,5 +173,27 @@
 {{- range compact $named | uniq | sortAlpha }}{{ if not (has . $known) }}{{ $unknown = append $unknown . }}{{ end }}{{ end -}}
 {{- if and $known $unknown -}}
   {{- fail (printf "a proxy names a service that no registry file has (%s), so the gate would refuse its checks: add a file with that `service`, or use one of: %s" (join ", " $unknown) (join ", " $known)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* The gate's answer to a check holds these, and any pod with a key could send it one. */}}
+{{- define "tollbook.refuse.openGate" -}}
+{{- $secret := "" -}}
+{{- if and .Values.routesConfigMap .Values.gate.extraVolumeMounts }}{{ $secret = "any `authorization_file` in routesConfigMap" }}{{ end -}}
+{{- range include "tollbook.routeFiles" . | fromYaml -}}
+  {{- if regexMatch "(?m)^[^#\\n]*authorization_file" . }}{{ $secret = "a backend's `authorization_file`" }}{{ end -}}
+{{- end -}}
+{{- if include "tollbook.hasAssertionKey" . }}{{ $secret = "a signed assertion" }}{{ end -}}
+{{- if and $secret (include "tollbook.gateIsOpen" .) -}}
+  {{- fail (printf "any pod with a key could call the gate and read %s from its answer: say who may call it, with networkPolicy.enabled, istio.callers or gate.tls.clientCa" $secret) -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tollbook.refuse.atEnvoyGateway" -}}
+{{- $hasServices := or .Values.routesConfigMap (include "tollbook.services" . | fromYamlArray) -}}
+{{- range .Values.envoyGateway.targets -}}
+{{- if and ($.Values.portal).enabled (not (and .service $hasServices)) -}}
+  {{- fail (printf "%q would share the portal's routes, so requests under /tollbook/ would reach its backend with the caller's credential: give it and its registry file a `service`" .name) -}}
+{{- end -}}
 {{- end -}}
 {{- end -}}

@@ -96,3 +96,14 @@
 {{- end -}}
 {{- join ", " $operations -}}
 {{- end -}}
+
+{{/* The services that the registry's files name, as a list. */}}
+{{- define "tollbook.services" -}}
+{{- $known := list -}}
+{{- range include "tollbook.routeFiles" . | fromYaml -}}
+  {{- /* By its line, since Helm's YAML would read a service named `007` or `no` as something else. */ -}}
+  {{- $line := regexFind "(?m)^service: *\\S+" . | trimPrefix "service:" | trimAll " \"'" -}}
+  {{- with $line | default (fromYaml .).service }}{{ $known = append $known (toString .) }}{{ end -}}
+{{- end -}}
+{{- toJson $known -}}
+{{- end -}}

@@ -45,6 +45,10 @@ denyRedirect:
     - {name: accept, type: Prefix, value: application/}
 {{- end -}}
 
+{{- define "tollbook.hasAssertionKey" -}}
+{{- if or .Values.credentials.assertionKey (contains "TOLLBOOK_ASSERTION_KEY" (toJson .Values.gate.extraEnv)) }}true{{ end -}}
+{{- end -}}
+
 {{- define "tollbook.refuse.signIn" -}}
 {{- $hasSessions := false -}}
 {{- $hasAssertions := false -}}
@@ -52,8 +56,7 @@ denyRedirect:
   {{- $hasSessions = or $hasSessions (and (kindIs "slice" .credentials) (has "session" .credentials)) -}}
   {{- $hasAssertions = or $hasAssertions (and (kindIs "map" .backend) .backend.assertion) -}}
 {{- end -}}
-{{- $hasKey := or .Values.credentials.assertionKey (contains "TOLLBOOK_ASSERTION_KEY" (toJson .Values.gate.extraEnv)) -}}
-{{- if and $hasAssertions (not $hasKey) -}}
+{{- if and $hasAssertions (not (include "tollbook.hasAssertionKey" .)) -}}
   {{- fail "a route has `assertion`, and the gate has no key to sign with: set credentials.assertionKey" -}}
 {{- end -}}
 {{- if and $hasSessions .Values.frontEnvoy.enabled (not (.Values.oidc).session) -}}

@@ -27,6 +27,9 @@ spec:
             - export
             - --follow
             - --cursor-file=/var/lib/tollbook/export/cursor
+            {{- with $exporter.maxRate }}
+            - --max-rate={{ int64 . }}
+            {{- end }}
             {{- with $exporter.format }}
             - --format={{ . }}
             {{- end }}

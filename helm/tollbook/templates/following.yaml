@@ -30,6 +30,11 @@ action:
           receiving_namespaces: {untyped: [envoy.filters.http.ext_authz]}
 {{- end -}}
 
+{{- /* Called with (list $ TARGET). It is never kept, since it would fail requests once its gates had gone. */ -}}
+{{- define "tollbook.followMetadata" -}}
+{{- omit (include "tollbook.policyMetadata" (append . "follow") | fromYaml) "annotations" | toYaml -}}
+{{- end -}}
+
 {{- if .Values.followRequests }}
 {{- if .Values.istio.targets }}
 {{- /* Istio makes a cluster for each Service, so open streams never crowd out checks. */}}
@@ -50,7 +55,7 @@ spec:
 ---
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
-metadata: {{- include "tollbook.policyMetadata" (list $ . "follow") | nindent 2 }}
+metadata: {{- include "tollbook.followMetadata" (list $ .) | nindent 2 }}
 spec:
   {{- with .selector }}
   workloadSelector:
@@ -96,7 +101,7 @@ spec:
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
-metadata: {{- include "tollbook.policyMetadata" (list $ . "follow") | nindent 2 }}
+metadata: {{- include "tollbook.followMetadata" (list $ .) | nindent 2 }}
 spec:
   targetRefs: {{- include "tollbook.gatewayRefs" .targetRefs | trim | nindent 4 }}
   extProc:

@@ -1,5 +1,5 @@
-{{- /* Called with (list $ TARGET "SUFFIX" "PROVIDER" OPERATION). */ -}}
-{{- define "tollbook.customPolicy" -}}
+{{- /* Called with (list $ TARGET "SUFFIX" "PROVIDER" OPERATION). With no provider, it denies. */ -}}
+{{- define "tollbook.targetPolicy" -}}
 {{- $target := index . 1 -}}
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
@@ -15,9 +15,13 @@ spec:
     - {group: gateway.networking.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
     {{- end }}
   {{- end }}
+  {{- with index . 3 }}
   action: CUSTOM
   provider:
-    name: {{ index . 3 | quote }}
+    name: {{ quote . }}
+  {{- else }}
+  action: DENY
+  {{- end }}
   rules:
     {{- with last . }}
     - to:
@@ -41,16 +45,21 @@ spec:
   {{- /* Istio compares the whole Host header, so a port in it would otherwise skip the check. */}}
   {{- $_ := set $operation "hosts" (concat ($operation.hosts | default list) (list . (print . ":*"))) }}
 {{- end }}
+{{- if ($.Values.portal).enabled }}
+---
+{{- /* The gate judges these paths by the portal's routes, and leaves the caller's credential on them. */}}
+{{ include "tollbook.targetPolicy" (list $ . "not-portal" "" (merge (dict "paths" (list "/tollbook" "/tollbook/*")) $operation)) }}
+{{- end }}
 {{- $provider := $.Values.istio.provider }}
 {{- if has "*" (.bodyPaths | default list) }}
   {{- $provider = include "tollbook.bodyProvider" $ }}
 {{- else if .bodyPaths }}
 ---
-{{ include "tollbook.customPolicy" (list $ . "bodies" (include "tollbook.bodyProvider" $) (merge (dict "paths" .bodyPaths) $operation)) }}
+{{ include "tollbook.targetPolicy" (list $ . "bodies" (include "tollbook.bodyProvider" $) (merge (dict "paths" .bodyPaths) $operation)) }}
   {{- $_ := set $operation "notPaths" .bodyPaths }}
 {{- end }}
 ---
-{{ include "tollbook.customPolicy" (list $ . "check" $provider $operation) }}
+{{ include "tollbook.targetPolicy" (list $ . "check" $provider $operation) }}
 {{- if eq .at "sidecar" }}
 ---
 {{- /*

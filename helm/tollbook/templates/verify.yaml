@@ -1,5 +1,6 @@
 {{- $it := list . "verify" -}}
 {{- $claim := include "tollbook.verifiedClaim" . -}}
+{{- $archives := (.Values.verify).skipArchives | default false | ternary dict .Values.maintenance -}}
 {{- if (.Values.verify).enabled -}}
 apiVersion: batch/v1
 kind: CronJob
@@ -34,19 +35,33 @@ spec:
                 {{- range .Values.verify.keys }}
                 - {{ print "--key=" . | quote }}
                 {{- end }}
-                {{- with include "tollbook.bucket" $it | default (and $claim "/var/lib/tollbook/log") }}
+                {{- with and .Values.verify.keys (.Values.sealer).checkpointBucket | default (and $claim "/var/lib/tollbook/log") }}
                 - "--checkpoint={{ . }}"
                 {{- end }}
-              env: {{- include "tollbook.secretEnv" $it | trim | nindent 16 }}
+                {{- if .Values.verify.skipArchives }}
+                - --skip-archives
+                {{- end }}
+              env:
+                {{- include "tollbook.secretEnv" $it | trim | nindent 16 }}
+                {{- if $archives.retain }}
+                - {name: TOLLBOOK_ARCHIVE, value: {{ $archives.archiveBucket | default "/var/lib/tollbook/archive" | quote }}}
+                {{- end }}
               volumeMounts:
                 {{- include "tollbook.secretMounts" $it | nindent 16 }}
                 {{- if $claim }}
-                - {name: checkpoints, mountPath: /var/lib/tollbook/log, readOnly: true}
+                {{- /* Not the signing key, which may lie beside them. */}}
+                - {name: checkpoints, mountPath: /var/lib/tollbook/log/checkpoints, subPath: checkpoints, readOnly: true}
+                {{- end }}
+                {{- if $archives.archiveClaim }}
+                - {name: archive, mountPath: /var/lib/tollbook/archive, readOnly: true}
                 {{- end }}
           volumes:
             {{- include "tollbook.secretVolumes" $it | nindent 12 }}
             {{- with $claim }}
             - {name: checkpoints, persistentVolumeClaim: {claimName: {{ quote . }}}}
+            {{- end }}
+            {{- with $archives.archiveClaim }}
+            - {name: archive, persistentVolumeClaim: {claimName: {{ quote . }}}}
             {{- end }}
 ---
 {{ include "tollbook.serviceAccount" $it }}

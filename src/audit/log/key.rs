@@ -98,8 +98,9 @@ pub struct SigningKey {
 }
 
 impl SigningKey {
-    /// The key, and the line for its file.
-    pub fn generate(origin: Origin) -> anyhow::Result<(Self, Secret)> {
+    /// The key, and the line for its file. With no origin it makes one up, which no other log has.
+    pub fn generate(origin: Option<Origin>) -> anyhow::Result<(Self, Secret)> {
+        let origin = origin.unwrap_or(Origin(format!("tollbook.localhost/{:016x}", getrandom::u64()?)));
         let mut seed = Zeroizing::new([0; 32]);
         getrandom::fill(seed.as_mut_slice())?;
         let key = Self::from_seed(origin, seed.as_slice()).ok_or_else(|| anyhow::anyhow!("could not make a key"))?;

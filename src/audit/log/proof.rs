@@ -55,14 +55,8 @@ impl FromStr for Proof {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if !text.trim_start_matches('\u{feff}').starts_with(HEADER) && !text.starts_with("old ") {
+        if !text.starts_with(HEADER) && !text.starts_with("old ") {
             return Err(Invalid::new("it does not begin as one that `tollbook audit prove` prints"));
-        }
-        let has_other_spacing = text.contains('\r') || text.contains(" \n") || text.ends_with("\n\n");
-        if has_other_spacing || text.starts_with('\u{feff}') || !text.ends_with('\n') {
-            return Err(Invalid::new(
-                "it was cut short, or its spaces, line ends or encoding were changed; get the file as it was made",
-            ));
         }
         let (head, note) = text.split_once("\n\n").ok_or_else(|| Invalid::new("it ends before its checkpoint"))?;
         let mut lines = head.split('\n');

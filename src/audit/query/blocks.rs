@@ -154,7 +154,7 @@ impl Scan<'_> {
         let sql = format!("{} WHERE {MATCHING} AND {condition} ORDER BY id", include_str!("sql/actions.sql"));
         for row in rest.rows(audit, Plan::Any, &sql, parameters).await? {
             sieve.actions.resize(row.try_get::<_, i32>("id")?.cast_unsigned() as usize, None);
-            sieve.actions.push(Some(terms.action(&row)?));
+            sieve.actions.push(Some(Action { stored: sieve.actions.len() as Term, ..terms.action(&row)? }));
         }
         Ok((!sieve.actions.is_empty()).then_some(sieve))
     }

@@ -41,6 +41,8 @@ pub(super) struct Action {
     /// The same with every reason.
     pub causes: Term,
     pub is_handshake: bool,
+    /// Its number in the blocks, if it came from there.
+    pub stored: Term,
 }
 
 pub(super) struct Line<'a> {
@@ -96,6 +98,7 @@ impl Terms {
             cause: self.number(&format!("{outcome} {}", reasons.first().unwrap_or(&""))),
             causes: self.number(&format!("{outcome} {}", reasons.join(" "))),
             is_handshake: row.try_get::<_, Option<bool>>(3)? == Some(true),
+            stored: 0,
         })
     }
 

@@ -7,6 +7,7 @@ pub mod counts;
 pub mod explanation;
 mod groups;
 mod lines;
+pub mod packed_check;
 mod rankings;
 mod results;
 pub mod search;

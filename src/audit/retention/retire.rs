@@ -155,7 +155,7 @@ async fn write(
         spans.push((seal, rows));
     }
     let mut report = verify::spans(spans);
-    report.accept(acknowledged);
+    report.accept(acknowledged, None);
     if let Some(finding) = report.findings.first() {
         return Err(refusal(finding));
     }
@@ -183,7 +183,7 @@ fn read_back(
     progress: Progress<'_>,
 ) -> Result<i64, AdminError> {
     let mut report = verify::archives(slice::from_ref(archive), &[last.to_keep()], progress)?;
-    report.accept(acknowledged);
+    report.accept(acknowledged, None);
     let Some(finding) = report.findings.first() else { return Ok(report.checked_rows) };
     let what = match created {
         Created::New => "was not read back as it was written",

@@ -2,6 +2,8 @@
 //!
 //! One batch is written out and hashed on another thread while the database sends the next.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_postgres::Row;
@@ -10,6 +12,7 @@ use crate::audit::connection::Audit;
 use crate::audit::event::{Event, Period, Position};
 use crate::audit::filter::Filter;
 use crate::audit::log::merkle::{self, Hash};
+use crate::audit::query::packed_check::PackedCheck;
 use crate::audit::scan;
 use crate::store::admin_error::AdminError;
 
@@ -47,6 +50,8 @@ pub struct Lines<'a> {
     audit: &'a Audit,
     filter: Filter,
     with_leaves: bool,
+    /// Is given each row as it is fetched.
+    pub packed: Option<Arc<PackedCheck>>,
     /// The last row that was fetched.
     after: Option<Position>,
     is_all_fetched: bool,
@@ -58,7 +63,17 @@ pub struct Lines<'a> {
 impl<'a> Lines<'a> {
     pub fn new(audit: &'a Audit, period: Period, with_leaves: bool) -> Self {
         let (filter, batch) = (Filter::during(period), Batch::default());
-        Self { audit, filter, with_leaves, after: None, is_all_fetched: false, coming: None, batch, taken: 0 }
+        Self {
+            audit,
+            filter,
+            with_leaves,
+            packed: None,
+            after: None,
+            is_all_fetched: false,
+            coming: None,
+            batch,
+            taken: 0,
+        }
     }
 
     /// When the next row occurred. No query is left running, so the caller can use the connection between calls.
@@ -83,8 +98,8 @@ impl<'a> Lines<'a> {
             Some(last) if Some(last) <= self.after => return Err(unreadable(last)),
             last => self.after = last,
         }
-        let with_leaves = self.with_leaves;
-        self.coming = Some(spawn_blocking(move || write(&rows, with_leaves)));
+        let (with_leaves, packed) = (self.with_leaves, self.packed.clone());
+        self.coming = Some(spawn_blocking(move || write(&rows, with_leaves, packed.as_deref())));
         Ok(())
     }
 
@@ -100,7 +115,7 @@ impl<'a> Lines<'a> {
     }
 }
 
-fn write(rows: &[Row], with_leaves: bool) -> Result<Batch, AdminError> {
+fn write(rows: &[Row], with_leaves: bool, packed: Option<&PackedCheck>) -> Result<Batch, AdminError> {
     let (mut text, mut lines, mut starts) =
         (Vec::with_capacity(rows.len() * 400), Vec::<Line>::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
     for row in rows {
@@ -110,6 +125,9 @@ fn write(rows: &[Row], with_leaves: bool) -> Result<Batch, AdminError> {
             None => position(row, lines.last().map(|line| line.position)),
         };
         let leaf = text.get(start..).filter(|_| with_leaves).map(merkle::leaf).unwrap_or_default();
+        if let Some((packed, event)) = packed.zip(event.as_ref()) {
+            packed.add_row(event);
+        }
         text.push(b'\n');
         starts.push(start);
         lines.push(Line { position, leaf, is_readable: event.is_some() });

@@ -19,17 +19,14 @@ pub struct Args {
     seal: Seals,
     /// The ticket or incident in which the finding was looked into
     #[arg(long, value_name = "ID")]
-    reference: String,
+    reference: Reference,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        // Parsed here, because clap would print a value that it refuses.
-        let reference =
-            self.reference.parse::<Reference>().map_err(|why| Failure::Usage(format!("--reference: {why}")))?;
         let audit = super::open_to_keep().await?;
         let bar = progress::counting("Reading", "rows");
-        let found = acknowledgement::record(&audit, self.seal, &reference, &|rows| bar.inc(rows as u64)).await;
+        let found = acknowledgement::record(&audit, self.seal, &self.reference, &|rows| bar.inc(rows as u64)).await;
         bar.finish_and_clear();
         let found = found.map_err(failure)?;
         let seal = super::seal::seal(&audit).await?.to_keep();

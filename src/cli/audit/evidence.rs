@@ -1,7 +1,6 @@
 //! Reading the checkpoints and proofs that users hand us.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use anyhow::Context;
@@ -15,20 +14,21 @@ use crate::cli::Failure;
 use crate::cli::manage::failure;
 use crate::domain::Invalid;
 use crate::store::admin_error::AdminError;
+use crate::support::text_file;
 
 /// Many times the longest proof.
 const MAX_BYTES: u64 = 1 << 20;
 
-/// `-` is standard input. Whatever is no text, or too long, is left for the parser to refuse.
+/// `-` is standard input.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    let read = if path == "-" {
-        io::stdin().take(MAX_BYTES).read_to_end(&mut bytes)
-    } else {
-        File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
-    };
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8(bytes).unwrap_or_default())
+    let text =
+        if path == "-" { text_file::read_from(io::stdin(), MAX_BYTES) } else { text_file::read(path, MAX_BYTES) };
+    Ok(as_printed(&text.with_context(|| format!("cannot read {}", path.display()))?))
+}
+
+/// It may have been through a shell, a mail or an editor. Its signature and hashes still decide.
+fn as_printed(text: &str) -> String {
+    text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }
 
 /// The checkpoint in a file, alone or at the end of a proof.
@@ -37,13 +37,14 @@ pub fn checkpoint(location: &Location) -> Result<Checkpoint, Failure> {
         (Location::Directory(path), _) => read(path)?,
         (_, Some((folder, name))) => {
             let bytes = Storage::open(&folder).and_then(|storage| storage.get(name)).map_err(failure)?;
-            String::from_utf8(bytes.with_context(|| format!("there is no {location}"))?).unwrap_or_default()
+            let bytes = bytes.with_context(|| format!("there is no {location}"))?;
+            as_printed(
+                &text_file::read_from(bytes.as_slice(), MAX_BYTES)
+                    .with_context(|| format!("cannot read {location}"))?,
+            )
         }
         (_, None) => return Err(Failure::Usage(format!("{location} is a bucket; give a checkpoint in it"))),
     };
-    // A kept checkpoint may have been through a shell, a mail or an editor. Its signature still decides.
-    let text = text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line.trim(), "\n"]);
-    let text: String = text.collect();
     let checkpoint = text.parse().map(|proof: Proof| proof.checkpoint).or_else(|_| text.parse());
     checkpoint.map_err(|why| refusal(format!("{location} is no checkpoint"), &why))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use tempfile::NamedTempFile;
 
-use crate::audit::log::key::{self, Origin, SigningKey};
+use crate::audit::log::key::{self, Origin, SigningKey, SigningKeys};
 use crate::cli::{Failure, output};
 
 /// Make the key that signs the audit, and print its verifier key
@@ -17,11 +17,14 @@ use crate::cli::{Failure, output};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tollbook audit keygen example.com/audit --out signing.key > verifier.key")]
 pub struct Args {
-    /// The log's name, which no other log may have, such as example.com/audit
-    origin: Origin,
+    /// The log's name, which no other log may have, such as example.com/audit [default: a random one]
+    origin: Option<Origin>,
     /// A new file for the secret key
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// If the file exists, keep it, and print its verifier key
+    #[arg(long)]
+    if_missing: bool,
 }
 
 impl Args {
@@ -29,6 +32,9 @@ impl Args {
         let (made, line) = SigningKey::generate(self.origin)?;
         let path = self.out.display();
         match write(&self.out, line.expose()) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && self.if_missing => {
+                return Ok(SigningKeys::read(&self.out)?.verifiers().into_iter().try_for_each(output::line)?);
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 return Err(Failure::Refused(format!(
                     "{path} exists, and a key is never overwritten; give a new file"

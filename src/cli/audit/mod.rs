@@ -7,13 +7,13 @@ mod export;
 mod keygen;
 mod lines;
 mod list;
-mod location;
 mod maintain;
 mod new_log;
 mod prove;
 mod seal;
 mod show;
 mod summary;
+mod unrepeated;
 mod verify;
 mod verify_proof;
 

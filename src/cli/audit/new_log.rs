@@ -25,17 +25,14 @@ pub struct Args {
     after: Location,
     /// The ticket or incident in which the loss was looked into
     #[arg(long, value_name = "ID")]
-    reference: String,
+    reference: Reference,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        // Parsed here, because clap would print a value that it refuses.
-        let reference =
-            self.reference.parse::<Reference>().map_err(|why| Failure::Usage(format!("--reference: {why}")))?;
         let (end, audit) = (evidence::checkpoint(&self.after)?, super::open_to_keep().await?);
         let bar = progress::counting("Checking the stored tree", "entries");
-        let kept = replace(&audit, &self.origin, &end, &reference, &|leaves| bar.inc(leaves as u64)).await;
+        let kept = replace(&audit, &self.origin, &end, &self.reference, &|leaves| bar.inc(leaves as u64)).await;
         bar.finish_and_clear();
         let (origin, kept) = (self.origin.as_str(), counted(kept.map_err(failure)?, "row"));
         output::say(format_args!(

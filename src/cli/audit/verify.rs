@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::evidence;
 use crate::audit::log::key::VerifierKey;
+use crate::audit::retention::lookup;
 use crate::audit::seal::archive::Archive;
 use crate::audit::seal::hash::KeptSeal;
 use crate::audit::seal::mismatches::Mismatches;
@@ -12,13 +13,15 @@ use crate::audit::seal::verify::{self, Finding, Problem, Report, Trusted};
 use crate::audit::storage::Location;
 use crate::cli::manage::failure;
 use crate::cli::{Failure, output, progress};
+use crate::config::env;
 use crate::support::plural::counted;
 use crate::support::terminal;
 
 /// Check the audit, its archives or a proof, and name what was changed, removed or inserted
 ///
 /// Seals show the span, and the signed log the row. It also names each entry of the change ledger that disagrees
-/// with the audit. Exits with 3 if it finds any, or if there is nothing to verify.
+/// with the audit. Rows that were retired must be in the archives that TOLLBOOK_ARCHIVE names. Exits with 3 if it
+/// finds anything, or if there is nothing to verify.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,7 +35,7 @@ pub struct Args {
     proof: Option<PathBuf>,
     /// The log's verifier key, as `keygen` printed it; may be repeated
     #[arg(long, value_name = "VKEY")]
-    key: Vec<String>,
+    key: Vec<VerifierKey>,
     /// A checkpoint that was kept elsewhere, which the log must extend, or the signer's store of them; may be repeated
     #[arg(long, value_name = "PATH", requires = "key")]
     checkpoint: Vec<Location>,
@@ -45,6 +48,9 @@ pub struct Args {
     /// Verify these archives, or directories or s3://BUCKET/PREFIX of them. Only --key then needs the database
     #[arg(long, value_name = "PATH", num_args = 1..)]
     archive: Vec<Location>,
+    /// Believe the database about which rows were archived, where archives are verified apart or have expired
+    #[arg(long, conflicts_with_all = ["archive", "proof"])]
+    skip_archives: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -52,14 +58,11 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Failure> {
-        // Parsed here, because clap would print a secret key that was given by mistake.
-        let keys = self.key.iter().map(|key| key.parse()).collect::<Result<Vec<VerifierKey>, _>>();
-        let keys = keys.map_err(|why| Failure::Usage(format!("--key: {why}")))?;
         let mut checkpoints = Vec::new();
         for location in &self.checkpoint {
-            checkpoints.push(evidence::signed_checkpoint(location, &keys).await?);
+            checkpoints.push(evidence::signed_checkpoint(location, &self.key).await?);
         }
-        let trusted = Trusted { keys, checkpoints };
+        let trusted = Trusted { keys: self.key.clone(), checkpoints };
         if let Some(file) = &self.proof {
             return super::verify_proof::run(file, &trusted, self.json);
         }
@@ -68,7 +71,11 @@ impl Args {
             report.require_evidence(&self.against);
         }
         let known: Vec<_> = self.accept.iter().flat_map(|value| value.among(&report.mismatches)).collect();
-        report.accept(&known);
+        if report.accept(&known, self.against.iter().map(|kept| kept.number).max()) {
+            output::say(
+                "note: signed rows are accepted only with --against a later seal, such as `acknowledge` printed",
+            );
+        }
         if self.json {
             output::json(&report)?;
         } else {
@@ -86,6 +93,9 @@ impl Args {
         match report.findings.as_slice() {
             [] => Ok(()),
             [Finding { problem: Problem::NothingVerified, .. }] => Err(Failure::Refused("nothing was verified".into())),
+            [Finding { problem: Problem::ArchiveMissing, .. }] => {
+                Err(Failure::Refused("the archived rows were not verified".into()))
+            }
             all if all.iter().all(|finding| matches!(finding.problem, Problem::ArchiveDamaged)) => {
                 Err(Failure::Refused(format!(
                     "{} could not be checked; try another copy",
@@ -102,9 +112,13 @@ impl Args {
         let bar = progress::counting("Verifying", "rows");
         let progress = |rows| bar.inc(rows as u64);
         if self.archive.is_empty() {
-            return verify::database(&super::open_to_read().await?, &self.against, trusted, &progress)
-                .await
-                .map_err(failure);
+            let place = env::setting(lookup::VARIABLE)?.map(|place| place.parse()).transpose()?;
+            let audit = super::open_to_read().await?;
+            let mut report = verify::database(&audit, &self.against, trusted, &progress).await.map_err(failure)?;
+            if !self.skip_archives {
+                verify::retired_rows(&audit, place.as_ref(), trusted, &progress, &mut report).await.map_err(failure)?;
+            }
+            return Ok(report);
         }
         let files = self.archive.iter().map(Archive::all_at).collect::<Result<Vec<_>, _>>().map_err(failure)?;
         let files: Vec<_> = files.into_iter().flatten().collect();
@@ -128,7 +142,7 @@ impl Args {
             output::line(format_args!("Signed: {rows}, of the {size} under the checkpoint by {}.", log.key.label()))?;
         }
         output::line(format_args!("Last seal: {last}"))?;
-        if let Some(until) = report.archived_until {
+        if let Some(until) = report.archived_until.filter(|_| self.skip_archives) {
             output::say(format_args!("note: rows before {until} are in archives; check those with --archive"));
         }
         if let Some(log) = report.log.as_ref().filter(|log| log.unchecked_archived_rows > 0) {

@@ -34,7 +34,6 @@ Columns, in any order:
   subject (TYPE:ID), or subject_type and subject_id
   expires_at (2027-01-31, RFC 3339 or never), or expires_at_ms
   optional: not_before or not_before_at_ms; state; version (with state; the highest counts)
-  QingLong 3's pepper_key_id and created_at_ms may be there too
 
 Example:
   tollbook key import keys.csv --sample-token-file one-working-token"

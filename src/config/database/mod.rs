@@ -7,6 +7,7 @@ mod tests;
 mod url;
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use rustls::SupportedProtocolVersion;
@@ -59,7 +60,9 @@ pub struct DatabaseSettings {
 
 #[derive(Debug, Clone)]
 pub struct TlsSettings {
-    mode: Option<SslMode>,
+    pub given_mode: Option<SslMode>,
+    /// Whether any host is on another machine.
+    pub is_remote: bool,
     pub root_cert: Option<PathBuf>,
     pub cert: Option<PathBuf>,
     pub key: Option<PathBuf>,
@@ -95,9 +98,10 @@ impl DatabaseSettings {
             shared.application_name(parameters.text("fallback_application_name")?.unwrap_or("tollbook"));
         }
         let passfile = parameters.get("passfile").map(|path| Ok((path.variable.clone(), path.text()?.into())));
+        let hosts = hosts(parameters, &shared)?;
         Ok(Self {
-            hosts: hosts(parameters, &shared)?,
-            tls: TlsSettings::read(parameters)?,
+            tls: TlsSettings::read(parameters, !hosts.iter().all(is_local))?,
+            hosts,
             session_attrs: parameters.word("target_session_attrs")?.unwrap_or(SessionAttrs::Any),
             is_pooled: parameters.is_on("pgbouncer")?.unwrap_or(false),
             has_durable_storage: false,
@@ -122,6 +126,15 @@ impl DatabaseSettings {
         }
         Ok(host)
     }
+}
+
+/// On loopback or a socket.
+pub fn is_local(host: &Config) -> bool {
+    let is_local = |host: &Host| match host {
+        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+        Host::Unix(_) => true,
+    };
+    host.get_hosts().iter().all(is_local) && host.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
 fn password_in(passfile: &Secret, host: &Config) -> Option<Secret> {
@@ -166,7 +179,7 @@ fn hosts(parameters: &Parameters, shared: &Config) -> Result<Vec<Config>, Settin
 }
 
 impl TlsSettings {
-    fn read(parameters: &Parameters) -> Result<Self, SettingError> {
+    fn read(parameters: &Parameters, is_remote: bool) -> Result<Self, SettingError> {
         let path = |name| Ok::<_, SettingError>(parameters.text(name)?.map(PathBuf::from));
         let is_required = parameters.is_on("ssl")?.or(parameters.is_on("requiressl")?) == Some(true);
         let mode = match parameters.word("sslmode")? {
@@ -177,7 +190,8 @@ impl TlsSettings {
         let sources = ["sslmode", "sslrootcert", "sslcert", "sslkey"].into_iter().filter_map(|it| parameters.get(it));
         let sources = Vec::from_iter(sources.map(|value| value.variable.as_str()).collect::<BTreeSet<_>>());
         Ok(Self {
-            mode,
+            given_mode: mode,
+            is_remote,
             root_cert: path("sslrootcert")?,
             cert: path("sslcert")?,
             key: path("sslkey")?,
@@ -191,8 +205,13 @@ impl TlsSettings {
         self.root_cert.as_deref() == Some(Path::new("system"))
     }
 
+    /// libpq's default would let whoever is on the network read the password, and answer for the database.
     pub fn mode(&self) -> SslMode {
-        self.mode.unwrap_or(if self.uses_system_roots() { SslMode::VerifyFull } else { SslMode::Prefer })
+        self.given_mode.unwrap_or(if self.is_remote || self.uses_system_roots() {
+            SslMode::VerifyFull
+        } else {
+            SslMode::Prefer
+        })
     }
 }
 

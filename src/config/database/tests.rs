@@ -43,6 +43,17 @@ fn a_variable_fills_in_only_what_the_url_leaves_out() {
 }
 
 #[test]
+fn only_this_machine_goes_unverified_by_default() {
+    let mode = |hosts: &str| read(&format!("postgres://{hosts}"), &[]).unwrap().tls.mode();
+    for hosts in ["localhost", "127.0.0.2,[::1]", "%2Frun", "db?sslmode=prefer"] {
+        assert_eq!(mode(hosts), SslMode::Prefer, "{hosts}");
+    }
+    for hosts in ["db", "localhost,192.0.2.1", "localhost?hostaddr=192.0.2.1"] {
+        assert_eq!(mode(hosts), SslMode::VerifyFull, "{hosts}");
+    }
+}
+
+#[test]
 fn a_socket_directory_is_a_host() {
     for url in ["postgres:///books?host=/run/postgresql", "postgres://%2Frun%2Fpostgresql/books"] {
         assert_eq!(read(url, &[]).unwrap().hosts[0].get_hosts(), [Host::Unix("/run/postgresql".into())]);

@@ -1,6 +1,5 @@
 //! What the URLs of an installation's logins share: where the server is, and how to speak to it.
 
-use std::net::IpAddr;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -9,7 +8,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, Host, SslNegotiation};
 
 use super::{Installation, Login};
-use crate::config::database::{DatabaseSettings, SslMode};
+use crate::config::database::DatabaseSettings;
 use crate::domain::Invalid;
 use crate::domain::secret::Secret;
 
@@ -26,11 +25,10 @@ pub struct Address {
 impl Address {
     /// As `settings` have it, less all that belongs to their own login. `root_cert` stands for their CA file.
     pub fn of(settings: &DatabaseSettings, root_cert: Option<&Path>) -> Self {
-        let mode = settings.tls.mode();
         let first = settings.hosts.first();
         let flag = |is_set: bool, value: &str| is_set.then(|| value.to_owned());
         let parameters = [
-            ("sslmode", flag(mode != SslMode::Prefer, mode.as_str())),
+            ("sslmode", settings.tls.given_mode.map(|mode| mode.to_string())),
             ("sslrootcert", root_cert.map(|path| path.display().to_string())),
             (
                 "channel_binding",
@@ -53,14 +51,6 @@ impl Address {
         let (login, database) = (installation.login(login), installation.database());
         format!("postgres://{login}:{}@{}/{database}{query}", password.expose(), self.hosts).into()
     }
-}
-
-/// Whether the name means another server on another machine.
-pub fn is_local(host: &Config) -> bool {
-    host.get_hosts().iter().any(|host| match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
-        Host::Unix(_) => true,
-    })
 }
 
 fn host_and_port(host: &Config) -> Option<String> {

@@ -15,7 +15,7 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-pub use self::address::{Address, is_local};
+pub use self::address::Address;
 pub use self::installation::{Installation, Login};
 use super::describe;
 use super::pg::connect::{ConnectError, Connector, Target};

@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::backend_key;
 use super::primary::{Server, Timeline};
-use crate::config::database::{DatabaseSettings, URL};
+use crate::config::database::{DatabaseSettings, TlsSettings, URL};
 use crate::store::describe;
 
 /// For each host, from the first packet to the end of the login; `connect_timeout` overrides it.
@@ -57,7 +57,7 @@ pub async fn log_in_once(
     let limit = host.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
     let silence =
         |fix: Option<&str>| LoginFailure { cause: format!("no answer in {limit:?}"), fix: fix.map(Into::into) };
-    let failure = |error: Error| LoginFailure { cause: describe(&error), fix: fix_for(&error, host) };
+    let failure = |error: Error| LoginFailure { cause: describe(&error), fix: fix_for(&error, host, &settings.tls) };
 
     let (client, mut socket) =
         timeout(limit, host.connect(tls.clone())).await.map_err(|_| silence(None))?.map_err(failure)?;
@@ -116,10 +116,14 @@ fn is_unreplicated_commit(message: &AsyncMessage) -> bool {
     matches!(message, AsyncMessage::Notice(notice) if notice.routine() == Some("SyncRepWaitForLSN"))
 }
 
-fn fix_for(error: &Error, host: &Config) -> Option<String> {
+fn fix_for(error: &Error, host: &Config, tls: &TlsSettings) -> Option<String> {
     let Some(code) = error.code() else {
         // The driver tells its kinds of error apart only in words.
         return match error.to_string().as_str() {
+            "error performing TLS handshake" if tls.given_mode.is_none() && tls.is_remote => Some(format!(
+                "a server on another machine is verified by default, so connect by a name that its certificate has, \
+                 with its CA as sslrootcert=FILE in {URL}; or, where a mesh protects the connection, add sslmode=prefer"
+            )),
             "error performing TLS handshake" => {
                 Some("check sslmode and sslrootcert, and connect by a name that the certificate has".to_owned())
             }

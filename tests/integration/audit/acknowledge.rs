@@ -27,7 +27,8 @@ async fn an_owners_word_lets_retention_go_on_and_verify_still_tells() {
     let outdated = acknowledge(Role::Owner, "9").await.success();
     postgres.execute(&format!("UPDATE {EVENTS} SET outcome = 'denied' WHERE occurred_at = '2025-01-14Z'")).await;
     retire(&postgres, "30d", &archive).await.failure(3);
-    assert_eq!(findings(auditor(&postgres, &["verify", "--accept", &outdated])).await, [finding("rows_inserted", 9)]);
+    let verify = || verify_with(&postgres, &archive);
+    assert_eq!(findings(verify().args(&["--accept", &outdated])).await, [finding("rows_inserted", 9)]);
 
     // Nor does it count without its sealed row.
     let report = json(&auditor(&postgres, &["verify", "--json"]).await.stdout);
@@ -38,7 +39,7 @@ async fn an_owners_word_lets_retention_go_on_and_verify_still_tells() {
     assert_eq!(acknowledge(Role::Owner, "9").await.success(), found);
     let told = auditor(&postgres, &["verify", "--against", &kept]).await;
     assert!(told.code == 3 && told.stdout.contains("acknowledged a finding at"), "{told:?}");
-    let accepted = auditor(&postgres, &["verify", "--accept", found]).await.success();
+    let accepted = verify().args(&["--accept", found]).await.success();
     assert!(accepted.contains("(4 sealed, 5 found); accepted") && accepted.contains("Otherwise intact"), "{accepted}");
     let on_record = format!(
         "SELECT concat(details #>> '{{acknowledged,seal}}', ':', details #>> '{{acknowledged,rows_hash}}') FROM {EVENTS}
@@ -50,7 +51,7 @@ async fn an_owners_word_lets_retention_go_on_and_verify_still_tells() {
     add_rows(&postgres, 1, "'2025-01-07Z'").await;
     retire(&postgres, "30d", &archive).await.success();
     assert_eq!((postgres.audit_count().await, archives_in(&archive).len()), (3, 3));
-    assert_eq!(findings(auditor(&postgres, &["verify"])).await, [("rows_inserted".to_owned(), None)]);
+    assert_eq!(findings(verify()).await, [finding("rows_inserted", 9), ("rows_inserted".to_owned(), None)]);
     assert!(auditor(&postgres, &["verify"]).await.stdout.contains("INC-7"));
     let verify_archives = || tollbook(&["audit", "verify", "--archive", &archive.file("")]);
     assert_eq!(findings(verify_archives()).await, [finding("rows_inserted", 9)]);
@@ -76,7 +77,7 @@ async fn one_command_covers_a_run_of_seals_with_a_value_for_each_week() {
 
     let (run, single) = printed.split_once('\n').unwrap();
     assert!(run.starts_with("3-7:") && single.starts_with("8:"), "{printed}");
-    let accepting = || auditor(&postgres, &["verify", "--accept", run, "--accept", single]);
+    let accepting = || verify_with(&postgres, &archive).args(&["--accept", run, "--accept", single]);
     assert_eq!(accepting().await.success().matches("; accepted").count(), 4);
     assert_eq!(findings(auditor(&postgres, &["verify", "--accept", run])).await, [finding("rows_removed", 8)]);
 

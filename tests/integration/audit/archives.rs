@@ -56,13 +56,22 @@ async fn rows_go_only_when_asked_and_only_in_whole_weeks_that_are_old_enough() {
     // The archives' last seal ties them to the chain in the database.
     let report = json(&verify_archives(&[&archive.file(""), "--json"]).await.success());
     assert_eq!(report["checked_rows"], 84);
-    let verified = auditor(&postgres, &["verify", "--against", report["last_seal"].as_str().unwrap()]).await;
+    let last = report["last_seal"].as_str().unwrap();
+    let verified = auditor(&postgres, &["verify", "--against", last, "--skip-archives"]).await;
     assert!(verified.success().starts_with("Intact: 10 rows") && verified.stderr.contains("are in archives"));
+    assert!(verify_with(&postgres, &archive).await.success().starts_with("Intact: 94 rows"));
+    let missing = [("archive_missing".to_owned(), None)];
+    assert_eq!(findings(auditor(&postgres, &["verify"])).await, missing);
+    for file in [&archives_in(&archive)[0], &archives_in(&archive)[2]] {
+        fs::rename(file, archive.file("aside")).unwrap();
+        assert_eq!(findings(verify_with(&postgres, &archive)).await, missing, "{file}");
+        fs::rename(archive.file("aside"), file).unwrap();
+    }
 
     let gone = auditor(&postgres, &["show", "01944000-0000-7000-8000-000000000000"]).await.failure(3);
     assert!(gone.contains("moved to archives"), "{gone}");
     add_rows(&postgres, 1, "'2025-01-10Z'").await;
-    assert_eq!(findings(auditor(&postgres, &["verify"])).await, [("rows_inserted".to_owned(), None)]);
+    assert_eq!(findings(verify_with(&postgres, &archive)).await, [("rows_inserted".to_owned(), None)]);
 }
 
 #[tokio::test]

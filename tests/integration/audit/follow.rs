@@ -50,3 +50,18 @@ async fn it_outlasts_a_database_restart_and_resumes_after_a_stop_with_no_repeat(
     let meanwhile = add().await;
     assert_eq!(until_it_has(&follow("second"), meanwhile).await, [meanwhile]);
 }
+
+#[tokio::test]
+async fn a_backlog_is_written_no_faster_than_the_rate() {
+    let (postgres, files) = (Postgres::start().await, scratch());
+    add_rows(&postgres, 5_001, "timestamptz '2025-01-01Z' + n * interval '1 second'").await;
+
+    let follower = start(auditor(&postgres, &["export", "--follow", "--max-rate", "1"]), &files, "paced");
+    follower.log_line("rows are waiting").await;
+    // Time enough for one that is not paced to write them all.
+    assert_eq!(ids_in(&auditor(&postgres, &["export"]).await.stdout).len(), 5_001);
+    follower.signal(Signal::SIGTERM);
+
+    assert!(follower.exited().await.success());
+    assert_eq!(ids_in(&follower.log()).len(), 5_000);
+}

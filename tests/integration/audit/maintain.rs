@@ -80,7 +80,7 @@ async fn killed_at_any_point_it_loses_nothing_and_can_be_run_again() {
         found.extend(archives_in(&archive).iter().flat_map(|path| ids_in(&gunzip(path))));
         assert!(found == all);
         // It may have been killed before its first seal, or after it had archived every row.
-        let report = json(&auditor(&postgres, &["verify", "--json"]).await.stdout);
+        let report = json(&verify_with(&postgres, &archive).args(&["--json"]).await.stdout);
         assert!(
             report["findings"].as_array().unwrap().iter().all(|it| it["problem"] == "nothing_verified"),
             "{report}"
@@ -181,7 +181,7 @@ async fn under_load_no_request_fails_and_a_follower_misses_no_row() {
 
     let mut ids = ids.concat();
     assert_eq!((postgres.audit_count().await, archives_in(&archive).len()), (7_000 + ids.len() as i64, 2));
-    auditor(postgres, &["verify"]).await.success();
+    verify_with(postgres, &archive).await.success();
     eventually("the follower has caught up", async || ids_in(&follower.log()).len() >= ids.len()).await;
     let mut followed = ids_in(&follower.log());
     ids.sort();

@@ -110,6 +110,10 @@ fn retire(postgres: &Postgres, retain: &str, directory: &Scratch) -> Invocation 
     archivist(postgres, &["maintain", "--retain", retain, "--archive-dir", &directory.file("")])
 }
 
+fn verify_with(postgres: &Postgres, archives: &Scratch) -> Invocation {
+    auditor(postgres, &["verify"]).env("TOLLBOOK_ARCHIVE", archives.file(""))
+}
+
 /// Each finding of a `verify` that must have some, as its problem and its seal.
 async fn findings(verify: Invocation) -> Vec<(String, Option<i64>)> {
     let output = verify.args(&["--json"]).await;

@@ -87,7 +87,7 @@ async fn tampering_with_the_seals_shows_in_the_chain_or_against_a_kept_one() {
         ),
         (
             "DELETE FROM ql3.security_audit_events; INSERT INTO ql3.audit_retirements VALUES (1, 4, 'made-up')",
-            vec![finding("retired_early", 4)],
+            vec![finding("retired_early", 4), ("archive_missing".to_owned(), None)],
         ),
     ] {
         postgres.execute(&format!("{remove_a_day} {cover_up}")).await;

@@ -21,7 +21,7 @@ routes:
 
 #[tokio::test]
 async fn each_alert_rises_on_its_own_trouble_and_every_metric_is_documented() {
-    let values = "monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true";
+    let values = "monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,sealer.enabled=false";
     let chart = Helm::offline().template(&["--set", values]).await;
     let rules = &chart.get("PrometheusRule", "tollbook")["spec"];
     let (postgres, issuer, rival) = tokio::join!(Postgres::start(), TestIssuer::start(), Postgres::start());

@@ -17,8 +17,10 @@ use crate::support::{eventually, eventually_some, free_port, http_client, tool};
 pub const ISTIO_CRD: &str = "TOLLBOOK_TEST_ISTIO_CRD";
 
 /// Group, version, kind and plural of each custom resource that the chart makes. Istio's is first.
-const CUSTOM_RESOURCES: [[&str; 4]; 7] = [
+const CUSTOM_RESOURCES: [[&str; 4]; 9] = [
     ["security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies"],
+    ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
+    ["gateway.envoyproxy.io", "v1alpha1", "EnvoyExtensionPolicy", "envoyextensionpolicies"],
     ["gateway.envoyproxy.io", "v1alpha1", "SecurityPolicy", "securitypolicies"],
     ["gateway.envoyproxy.io", "v1alpha1", "BackendTrafficPolicy", "backendtrafficpolicies"],
     ["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"],

@@ -66,7 +66,7 @@ pub async fn in_a_bucket(cluster: &Cluster) {
     tollbook(&["audit", "verify", "--proof", &proof, "--key", &verifier]).await.success();
 
     let verify = Pod::of(cluster, "batch/v1", "cronjobs", "tollbook-verify").await;
-    verify.run_to_completion().await.unwrap();
+    assert!(!verify.run_to_completion().await.unwrap().contains("archives"));
     postgres.execute("DELETE FROM ql3.audit_logs").await;
     assert!(verify.run_to_completion().await.unwrap_err().contains("finding"));
 }

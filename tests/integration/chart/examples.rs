@@ -9,7 +9,7 @@ use tonic_health::pb::health_client::HealthClient;
 use super::cluster::{Cluster, ISTIO_CRD, path, without_warning};
 use super::helm::{CHART, NAMESPACE, example, items, text};
 use super::pod::Pod;
-use crate::support::{Backend, Certificates, Postgres, Role, SendForReply, TestIssuer, http_client};
+use crate::support::{Backend, Certificates, Postgres, Role, SendForReply, TestIssuer, eventually, http_client};
 use crate::support::{OIDC_CLIENT_ID, PEPPER, POLICY_WRITE_TOKEN, STATIC_TOKEN};
 
 const ISTIO_POLICIES: &str = "/apis/security.istio.io/v1/authorizationpolicies";
@@ -179,6 +179,12 @@ async fn console(cluster: &Cluster) {
     let admitted = get("/v1alpha1/usage").bearer_auth(STATIC_TOKEN).reply().await;
     let exported = exporter.process().log_line(&admitted.event_id().to_string()).await;
     assert!(exported.contains(r#""class_uid":6003"#), "{exported}");
+
+    let sealer = deployment("tollbook-seal").await.start().await;
+    let prove = format!("audit prove {}", admitted.event_id());
+    eventually("the row is signed with no key given", async || sealer.exec(&prove).await.code == 0).await;
+    let verifier = sealer.exec("audit keygen --if-missing --out /var/lib/tollbook/log/key").await.success();
+    sealer.exec(&format!("audit verify --key {verifier}")).await.success();
 
     let verify = Pod::of(cluster, "batch/v1", "cronjobs", "tollbook-verify").await;
     assert!(verify.run_to_completion().await.unwrap().contains("Intact"));

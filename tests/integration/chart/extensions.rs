@@ -106,6 +106,9 @@ backends: [{name: a, namespace: shop, selector: {app: a}, from: [podSelector: {}
     assert!(args.contains("--portal=tollbook-portal.") && !args.contains("backend"), "{args}");
     let admits_envoy = |policy| chart.get("NetworkPolicy", policy)["spec"]["ingress"].to_string().contains("envoy");
     assert_eq!(["tollbook-portal", "tollbook-a-only-proxy"].map(admits_envoy), [true, false]);
+    let rules = json!([{ "to": [{ "operation": { "paths": ["/tollbook", "/tollbook/*"] } }] }]);
+    let closed = json!({ "selector": { "matchLabels": { "app": "a" } }, "action": "DENY", "rules": rules });
+    assert_eq!(chart.get("AuthorizationPolicy", "tollbook-a-not-portal")["spec"], closed);
 }
 
 #[tokio::test]

@@ -46,13 +46,17 @@ async fn a_sidecar_admits_only_what_the_gate_has_recorded() {
 
 #[tokio::test]
 async fn with_the_charts_filter_a_sidecar_closes_a_revoked_stream() {
-    let (helm, args) = (Helm::offline(), ["-f", &example("istio"), "--set", "followRequests=true"]);
+    let (helm, args) = (Helm::offline(), ["-f", &example("istio")]);
     let (chart, notes) = (helm.template(&args).await, helm.notes(&args).await);
     let patch = &chart.get("EnvoyFilter", "tollbook-orders-follow")["spec"]["configPatches"][0];
     assert_eq!(
         chart.get("Service", "tollbook-follow")["spec"]["selector"],
         chart.get("Service", "tollbook")["spec"]["selector"]
     );
+    // A filter that outlived its Service would fail every stream.
+    assert!(chart.get("EnvoyFilter", "tollbook-orders-follow")["metadata"]["annotations"].is_null());
+    let unfollowed = helm.notes(&[&args[..], &["--set", "followRequests=false"]].concat()).await;
+    assert!(unfollowed.contains("does not close the open streams of shop/orders") && !notes.contains("does not close"));
     // The model has one cluster, where Istio would make one for each Service.
     let filter = patch["patch"]["value"].to_string().replace("||tollbook-follow.", "||tollbook.");
     let insert = |listener: &mut Value| {
@@ -73,7 +77,7 @@ async fn with_the_charts_filter_a_sidecar_closes_a_revoked_stream() {
 
     assert!(!stream.bytes().await.unwrap_err().is_timeout());
 
-    let args = ["-f", &example("envoy-gateway"), "--set", "followRequests=true"];
+    let args = ["-f", &example("envoy-gateway")];
     let chart = helm.template(&args).await;
     let policy = &chart.get("EnvoyExtensionPolicy", "tollbook-orders-follow")["spec"];
     assert_eq!(policy["targetRefs"], chart.get("SecurityPolicy", "tollbook-orders-check")["spec"]["targetRefs"]);

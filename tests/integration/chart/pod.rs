@@ -95,7 +95,8 @@ impl Pod {
 
     /// `kubectl exec POD -- tollbook ARGS…`
     pub fn exec(&self, args: &str) -> Invocation {
-        self.tollbook(&self.spec["containers"][0], &args.split(' ').map(str::to_owned).collect::<Vec<_>>())
+        let container = &self.spec["containers"][0];
+        self.tollbook(container, &args.split(' ').map(|arg| self.localize(container, &arg.into())).collect::<Vec<_>>())
     }
 
     #[track_caller]

@@ -35,6 +35,8 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
     let waypoint = target("at: waypoint, targetRefs: [{kind: Gateway, name: a}]");
     let front = "frontEnvoy: {enabled: true, usageBackend: 'a:80', apiBackend: 'a:80'}";
     let backend = "{name: a, namespace: shop, selector: {app: a}";
+    let gateway =
+        "envoyGateway: {enabled: true, targets: [{name: a, namespace: a, targetRefs: [{kind: HTTPRoute, name: a}]}]}";
     let cases: &[(&str, &str)] = &[
         ("replicaCount: 3", "replicaCount"),
         ("gate: {replica: 3}", "replica"),
@@ -58,8 +60,11 @@ async fn unknown_values_and_impossible_combinations_are_refused() {
         ("maintenance: {enabled: false, retain: 400d, archiveClaim: a}", "/maintenance/enabled"),
         ("maintenance: {retain: 400d, archiveClaim: a, archiveBucket: 's3://a'}", "one place"),
         ("maintenance: {retain: 400d, archiveBucket: 'https://s3.example.com/a'}", "/maintenance/archiveBucket"),
-        ("sealer: {enabled: true, checkpointClaim: a}", "signingKey"),
-        ("sealer: {enabled: true, signingKey: {secret: a, key: a}}", "checkpointBucket"),
+        ("sealer: {checkpointBucket: 's3://a'}", "set sealer.signingKey"),
+        ("routes: {version: 1, routes: [backend: {authorization_file: /a}]}", "who may call it"),
+        ("credentials: {assertionKey: {secret: a, key: a}}", "who may call it"),
+        ("{routesConfigMap: a, gate: {extraVolumeMounts: [{name: a, mountPath: /a}]}}", "who may call it"),
+        (&format!("{gateway}\nportal: {{enabled: true}}"), "share the portal's routes"),
         ("gate: {replicas: 7, autoscaling: {enabled: true}}", "maxReplicas"),
         ("gate: {opsPort: 9191}", "must differ"),
         ("gate: {extraEnv: [{name: TOLLBOOK_MODE, value: shadow}]}", "the chart sets TOLLBOOK_MODE"),
@@ -139,6 +144,7 @@ async fn each_pod_gets_only_its_own_secrets_and_no_way_to_write_or_call_the_api(
         ("tollbook-maintain", "archivist"),
         ("tollbook-migrate", "owner"),
         ("tollbook-portal", "admin pepper"),
+        ("tollbook-seal", "archivist"),
         ("tollbook-verify", "auditor"),
     ];
     assert_eq!(secrets, expected.map(|(name, secrets)| (name, secrets.to_owned())).into());
@@ -260,9 +266,9 @@ async fn verify_reads_the_sealers_claim_on_the_sealers_node() {
     let (sealer, verify) = (pods["tollbook-seal"], &pods["tollbook-verify"]["spec"]);
 
     let mount = items(&verify["containers"][0]["volumeMounts"]).find(|it| it["name"] == "checkpoints").unwrap();
-    let argument = format!("--checkpoint={}", text(&mount["mountPath"]));
+    let argument = format!("--checkpoint={}", text(&mount["mountPath"]).strip_suffix("/checkpoints").unwrap());
     assert!(items(&verify["containers"][0]["args"]).any(|it| text(it) == argument));
-    assert_eq!(mount["readOnly"], json!(true));
+    assert_eq!([&mount["readOnly"], &mount["subPath"]], [&json!(true), &json!("checkpoints")]);
     assert!(items(&verify["volumes"]).any(|it| it["persistentVolumeClaim"]["claimName"] == "signed"));
     let terms = &verify["affinity"]["podAffinity"][required];
     assert_eq!(terms[0]["topologyKey"], "zone");

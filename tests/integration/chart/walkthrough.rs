@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cluster::{Cluster, path, without_warning};
 use super::helm::{CHART, items, provider_entry, text};
@@ -119,7 +119,9 @@ async fn logins_of_your_own(cluster: &Cluster, postgres: &Postgres) {
     cluster.create_secret("prod-pepper", &[("pepper", PEPPER)]).await;
 
     let server = format!("{}/prod", postgres.cluster.port.address());
-    cluster.helm.files.write("values.yaml", block("installation:").replace("pg-rw:5432/prod?sslmode=require", &server));
+    cluster.helm.files.write("values.yaml", block("installation:").replace("pg-rw:5432/prod", &server));
+    let roots = json!({ "metadata": { "name": "pg-ca" }, "data": { "ca.crt": cluster.ca_pem() } });
+    cluster.create(&path("v1", "configmaps"), roots).await;
     let (install, hook) = cluster.run_with_hook(&UPGRADE.replace("upgrade", "install")).await;
     without_warning(&install);
     assert!(hook.unwrap().contains("Applied migration 1"));

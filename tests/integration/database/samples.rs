@@ -78,8 +78,9 @@ async fn assert_the_audit_and_a_key_work(sample: Sample, postgres: &Postgres) {
     postgres.tollbook(Role::Admin, &["key", "revoke", "ci"]).await.success();
     assert_eq!(status(&gate, RUNS, &sample.text("key.txt")).await, 401);
     audit(&["seal"]).await.success();
-    let verified = audit(&["verify", "--against", &kept]).await.success();
-    assert!(verified.starts_with(&format!("Intact: {} rows", rows.lines().count() + 3)), "{verified}");
+    let verified =
+        audit(&["verify", "--against", &kept]).env("TOLLBOOK_ARCHIVE", sample.path("archive")).await.success();
+    assert!(verified.starts_with(&format!("Intact: {} rows", rows.lines().count() + 6)), "{verified}");
 
     postgres.execute("UPDATE ql3.change_ledger SET actor = 'user:somebody' WHERE change_id = 2").await;
     let tampered = audit(&["verify"]).await;

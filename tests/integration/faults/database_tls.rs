@@ -56,6 +56,11 @@ async fn each_sslmode_checks_what_it_does_in_libpq() {
         assert_connects(&postgres, &url, Some("server does not support TLS")).await;
     }
 
+    // Here alone libpq differs: it would go on in plain text.
+    let by_default =
+        tollbook(&["project", "list"]).env("TOLLBOOK_DATABASE_URL", url(&postgres, Role::Admin, SERVER_NAME, ""));
+    assert!(by_default.await.failure(1).contains("server does not support TLS"));
+
     demand_tls(&postgres, &authority).await;
     for (host, parameters, refusal) in [
         (SERVER_NAME, format!("sslmode=verify-full&{ca}"), None),
@@ -69,7 +74,7 @@ async fn each_sslmode_checks_what_it_does_in_libpq() {
         (SERVER_NAME, "sslmode=verify-ca".to_owned(), Some("needs sslrootcert")),
         ("other.test", "sslmode=require".to_owned(), None),
         (SERVER_NAME, format!("sslmode=require&{wrong_ca}"), Some("UnknownIssuer")),
-        ("other.test", "application_name=default".to_owned(), None),
+        ("localhost", "application_name=default".to_owned(), None),
         (SERVER_NAME, "sslmode=disable".to_owned(), Some("no encryption")),
     ] {
         assert_connects(&postgres, &url(&postgres, Role::Admin, host, &parameters), refusal).await;
@@ -133,7 +138,10 @@ async fn libpqs_variables_verify_the_server_and_doctor_states_the_mode() {
     let doctor = || tollbook(&["doctor"]).variables(&postgres.gate_variables()).env("TOLLBOOK_DATABASE_URL", &url);
     let verifying = |roots: &str| doctor().env("PGSSLMODE", "verify-full").env("PGSSLROOTCERT", roots);
 
-    assert!(doctor().await.success().contains("add sslmode=verify-full"));
+    let unverified = doctor().await;
+    assert!(unverified.code == 3 && unverified.stdout.contains("verified by default"), "{unverified:?}");
+    assert!(doctor().env("PGSSLROOTCERT", &authority.ca_file).await.success().contains("sslmode=verify-full ("));
+    assert!(doctor().env("PGSSLMODE", "prefer").await.success().contains("add sslmode=verify-full"));
     let report = verifying(&authority.ca_file).await.success();
     assert!(report.contains("sslmode=verify-full (") && !report.contains("pooler") && !report.contains("add sslmode"));
     for (roots, cause) in [(stranger.ca_file.as_str(), "UnknownIssuer"), ("/no/such/file", "PGSSLROOTCERT")] {

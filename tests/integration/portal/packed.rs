@@ -117,4 +117,12 @@ async fn packing_changes_no_answer_and_follows_rows_that_go_or_come_back() {
     assert_eq!(number(of_gone).await, 0);
     assert_eq!(number("SELECT count(*) FROM ql3.audit_blocks WHERE starts < '2025-01-06Z'").await, 0);
     assert_eq!(site.read(&site.root, second_week).await, before);
+
+    let verify = || postgres.tollbook(Role::Auditor, &["audit", "verify", "--skip-archives"]);
+    verify().await.success();
+    for tampering in ["UPDATE ql3.audit_blocks SET subjects = projects", "DELETE FROM ql3.audit_blocks"] {
+        postgres.execute(&format!("{tampering} WHERE starts = (SELECT min(starts) FROM ql3.audit_blocks)")).await;
+        let said = verify().await;
+        assert!(said.code == 3 && said.stdout.starts_with("from 2025-01-06T00:00:00Z"), "{tampering}: {said:?}");
+    }
 }

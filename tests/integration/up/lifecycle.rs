@@ -132,22 +132,26 @@ async fn a_later_run_keeps_the_flags_that_it_does_not_give_but_never_shadow_mode
 }
 
 #[tokio::test]
-async fn the_manuals_steps_after_a_restore_start_a_new_log() {
+async fn a_restored_copy_starts_a_new_log_and_the_original_never_does() {
     let (user, backend) = (User::new(), Backend::start().await);
     let up = user.protect(backend.address).await;
     let (key, old_verifier) = (up.owners_key().unwrap(), up.verifier_key());
     let checkpoint = async || Some(user.tollbook("audit checkpoint").await).filter(|output| output.code == 0);
-    eventually_some("the first log is signed", checkpoint).await;
+    user.home.write("earlier", eventually_some("the first log is signed", checkpoint).await.stdout);
+    up.stop().await;
+    let (state, backup) = (user.file("state"), user.file("backup"));
+    assert!(Command::new("cp").arg("-a").args([&state, &backup]).status().unwrap().success());
+
+    let up = Up::start(user.tollbook("up")).await;
+    assert_eq!(up.verifier_key(), old_verifier);
+    assert_eq!(user.status(Method::GET, "/", &key).await, 200);
     up.stop().await;
 
-    let file = user.file("state/signing/key");
-    fs::remove_file(&file).unwrap();
-    user.tollbook(&format!("audit keygen example.com/audit-2 --out {}", file.display())).await.success();
+    fs::remove_dir_all(&state).unwrap();
+    fs::rename(backup, state).unwrap();
     let up = Up::start(user.tollbook("up")).await;
-    user.home.write("end", user.tollbook("audit checkpoint").await.stdout);
-    user.tollbook("audit new-log example.com/audit-2 --after end --reference INC-1").await.success();
-
+    assert_ne!(up.verifier_key().split('+').next(), old_verifier.split('+').next());
     a_new_row_can_be_proved(&user, &up, &key).await;
-    let verify = format!("audit verify --key {} --key {old_verifier} --checkpoint end", up.verifier_key());
+    let verify = format!("audit verify --key {} --key {old_verifier} --checkpoint earlier", up.verifier_key());
     user.tollbook(&verify).await.success();
 }

@@ -1,19 +1,23 @@
 //! Verifying archives: by themselves, or against the signed log too.
 
+use std::collections::HashSet;
 use std::mem;
+use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
 use super::log::{Comparison, Trusted, seals_at_starts};
 use super::{Finding, Inspector, Problem, Report};
 use crate::audit::Progress;
-use crate::audit::connection::Audit;
+use crate::audit::connection::{Audit, Plan};
 use crate::audit::event::{Event, Period};
 use crate::audit::log::merkle;
+use crate::audit::retention::lookup::VARIABLE;
 use crate::audit::seal::archive::{Archive, ReadError, Reader};
 use crate::audit::seal::chain;
 use crate::audit::seal::hash::{KeptSeal, RowsDigest, Seal};
 use crate::audit::seal::lines::Line;
+use crate::audit::storage::{Location, Storage};
 use crate::store::admin_error::AdminError;
 
 const LINES_PER_MESSAGE: usize = 5_000;
@@ -82,6 +86,49 @@ pub async fn archives_in_log(
         }
     }
     Ok(report)
+}
+
+/// Adds the archives to the database's `report`. Only they can show that rows were retired, and not just removed.
+pub async fn retired_rows(
+    audit: &Audit,
+    place: Option<&Location>,
+    trusted: &Trusted,
+    progress: Progress<'_>,
+    report: &mut Report,
+) -> Result<(), AdminError> {
+    let Some(until) = report.archived_until else { return Ok(()) };
+    let missing =
+        |period, detail| Finding { problem: Problem::ArchiveMissing, seal: None, event_id: None, period, detail };
+    let all = Period { since: None, until: Some(until) };
+    let Some(place) = place else {
+        let detail = format!("rows are said to be archived; set {VARIABLE} to where, or give --skip-archives");
+        report.findings.push(missing(all, detail));
+        return Ok(());
+    };
+    // Another audit may share the place.
+    let rows = audit.rows(Plan::Any, "SELECT archive FROM ql3.audit_retirements", &[]).await?;
+    let ours = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<String>, _>>()?;
+    let storage = Arc::new(Storage::open(place)?);
+    let names = storage.list("")?.into_iter().filter(|name| ours.contains(name));
+    let files = names.map(|name| Archive { storage: storage.clone(), name }).collect();
+    let mut found = archives_in_log(audit, files, &[], trusted, progress).await?;
+
+    let has_start = found.first_seal == Some(1);
+    if !has_start || found.sealed_until < Some(until) {
+        let period = Period { since: found.sealed_until.filter(|_| has_start), ..all };
+        found.findings.push(missing(period, format!("rows are said to be archived that are in no archive in {place}")));
+    }
+    // Both readings check the whole tree.
+    let is_told = |it: &Finding| report.findings.iter().any(|told| told.detail == it.detail);
+    found.findings.retain(|it| !(matches!(it.problem, Problem::LogChanged) && is_told(it)));
+    report.findings.splice(..0, found.findings);
+    report.mismatches.splice(..0, found.mismatches);
+    report.checked_rows += found.checked_rows;
+    if let Some((log, of_archives)) = report.log.as_mut().zip(found.log) {
+        log.matched_rows += of_archives.matched_rows;
+        log.unchecked_archived_rows = of_archives.unchecked_archived_rows;
+    }
+    Ok(())
 }
 
 /// Sends each span's rows with its seal's number. Returns the seals that rows about a log's start name.

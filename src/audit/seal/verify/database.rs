@@ -1,5 +1,7 @@
 //! Verifying the audit where it lives, while it is being written to and retired.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::types::Type;
 
@@ -9,6 +11,7 @@ use crate::audit::Progress;
 use crate::audit::archived::{self, Retired};
 use crate::audit::connection::{Audit, Plan};
 use crate::audit::event::{Period, TICK, shifted};
+use crate::audit::query::packed_check::PackedCheck;
 use crate::audit::seal::hash::{KeptSeal, RowsDigest};
 use crate::audit::seal::lines::Lines;
 use crate::audit::seal::{acknowledgement, chain};
@@ -35,8 +38,9 @@ pub async fn database(
     // The log is compared with all rows, whatever has been done to the seals.
     let until = if log.is_some() { audit.now().await?.max(sealed_until) } else { sealed_until };
     let mut since = retired.map(|retired| retired.until);
-    let mut rows =
-        Rows { lines: Lines::new(audit, Period { since, until: Some(until) }, log.is_some()), log, progress };
+    let period = Period { since, until: Some(until) };
+    let mut rows = Rows { lines: Lines::new(audit, period, log.is_some()), log, progress };
+    rows.lines.packed = PackedCheck::start(audit, period).await?.map(Arc::new);
     loop {
         let after = inspector.previous.as_ref().map_or(0, |seal| seal.number);
         let seals = chain::select(audit, NEXT_SEALS, &[(&after, Type::INT8), (&last, Type::INT8)]).await?;
@@ -69,6 +73,10 @@ pub async fn database(
     if let Some(log) = rows.log {
         log.finish(&mut report).await?;
     }
+    let unlike_its_copy = match &rows.lines.packed {
+        Some(packed) => packed.finish(audit).await?,
+        None => None,
+    };
 
     // Maintenance may have taken rows while they were being read.
     let retired = archived::retired(audit).await?;
@@ -76,6 +84,8 @@ pub async fn database(
     report.findings.retain(|finding| {
         !matches!(finding.problem, Problem::RowsRemoved) || !finding.seal.is_some_and(|seal| is_retired(seal, retired))
     });
+    let is_settled = retired.map(|retired| retired.until) == period.since;
+    report.findings.extend(unlike_its_copy.filter(|_| is_settled).map(unlike_the_rows));
     if let Some(retired) = retired {
         report.archived_until = Some(retired.until);
         report.findings.extend(check_retired(audit, retired).await?);
@@ -106,6 +116,12 @@ impl Rows<'_> {
         }
         Ok(digest)
     }
+}
+
+fn unlike_the_rows(period: Period) -> Finding {
+    let detail = "the packed copy that searches and counts read is not as the rows are; \
+                  have the owner run TRUNCATE ql3.audit_blocks, and then run `tollbook audit maintain`";
+    Finding { problem: Problem::PackedCopyChanged, seal: None, event_id: None, period, detail: detail.to_owned() }
 }
 
 fn is_retired(seal: i64, retired: Option<Retired>) -> bool {

@@ -75,6 +75,8 @@ pub(super) struct Comparison<'a> {
     coming: VecDeque<Run>,
     is_walked: bool,
     last_seal: i64,
+    /// That of the last row that met its leaf. A leaf that comes later is under no earlier one, whatever it says.
+    met_seal: i64,
     /// The seal of the first leaf.
     first_seal: Option<i64>,
     /// The run that the last row fell in, and which of its leaves have met their row.
@@ -137,6 +139,7 @@ impl<'a> Comparison<'a> {
             is_walked: false,
             // A lower number would be neither in the database nor in any archive.
             last_seal: 1,
+            met_seal: 0,
             first_seal: None,
             current: None,
             expected: 0,
@@ -183,6 +186,7 @@ impl<'a> Comparison<'a> {
             Some((at, run.first + at as u64, same.is_some()))
         });
         if leaf.is_some() {
+            self.met_seal = seal.unwrap_or(self.met_seal);
             mem::take(&mut self.unsigned).into_iter().for_each(|(seal, row)| self.name_inserted(seal, row));
         }
         match leaf {
@@ -227,7 +231,7 @@ impl<'a> Comparison<'a> {
         if let Some((run, met)) = self.current.take() {
             for ((index, id), _) in (run.first..).zip(run.event_ids).zip(met).filter(|(_, met)| !met) {
                 let detail = format!("this row, the log's entry {index}, was removed");
-                self.name(Problem::RowsRemoved, Some(run.seal), Uuid::from_bytes(id), detail);
+                self.name(Problem::RowsRemoved, Some(run.seal.max(self.met_seal)), Uuid::from_bytes(id), detail);
             }
         }
         self.expected = 0;

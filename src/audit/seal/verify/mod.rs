@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-pub use self::archives::{archives, archives_in_log, spans};
+pub use self::archives::{archives, archives_in_log, retired_rows, spans};
 pub use self::database::database;
 pub use self::log::{CheckedLog, Trusted};
 use super::acknowledgement::Acknowledgement;
@@ -27,7 +27,7 @@ pub struct Report {
     pub last_seal: Option<KeptSeal>,
     pub sealed_until: Option<Timestamp>,
     pub checked_rows: i64,
-    /// Rows before this have left the database, so only their seals were checked.
+    /// Rows before this have left the database.
     pub archived_until: Option<Timestamp>,
     pub unsealed_rows: i64,
     /// For each span whose rows do not match, its seal's number and the hash of the rows that were found.
@@ -41,18 +41,23 @@ pub struct Report {
 
 impl Report {
     /// Sets aside the findings about these mismatches. A span that has changed again is not one of them.
-    pub fn accept(&mut self, known: &[KeptSeal]) {
+    ///
+    /// Nothing signs which span a leaf is in, so a neighbour's removal could pass for one of theirs. The log's findings
+    /// are therefore set aside only before `last_kept`, a seal that fixes the spans. Returns whether that left any.
+    pub fn accept(&mut self, known: &[KeptSeal], last_kept: Option<i64>) -> bool {
         // One lost week is 150,000 spans, each with its findings.
         let known: HashSet<_> = known.iter().map(|kept| (kept.number, kept.hash.as_str())).collect();
         let mut spans = HashMap::<i64, bool>::new();
         for found in &self.mismatches {
             *spans.entry(found.number).or_insert(true) &= known.contains(&(found.number, found.hash.as_str()));
         }
-        let is_known = |finding: &mut Finding| {
+        let is_known = |finding: &Finding| {
             matches!(finding.problem, Problem::RowsChanged | Problem::RowsRemoved | Problem::RowsInserted)
                 && finding.seal.is_some_and(|seal| spans.get(&seal) == Some(&true))
         };
-        self.accepted.extend(self.findings.extract_if(.., is_known));
+        let is_fixed = |finding: &Finding| finding.period.until.is_some() || finding.seal < last_kept;
+        self.accepted.extend(self.findings.extract_if(.., |finding| is_known(finding) && is_fixed(finding)));
+        self.findings.iter().any(is_known)
     }
 
     /// An audit that was emptied agrees with itself. Only a seal that was kept can show that it always was empty.
@@ -96,6 +101,8 @@ pub enum Problem {
     SealMissing,
     RetiredEarly,
     ArchiveDamaged,
+    ArchiveMissing,
+    PackedCopyChanged,
     LedgerChanged,
     LogChanged,
     NothingVerified,

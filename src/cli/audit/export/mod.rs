@@ -4,6 +4,7 @@ mod cursor;
 mod destination;
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
@@ -57,6 +58,9 @@ pub struct Args {
     /// Go on writing rows as they are committed, skipping none, until stopped
     #[arg(long, conflicts_with = "until")]
     follow: bool,
+    /// Write at most this many rows a second, for a log that is rotated whether or not it has been read
+    #[arg(long, value_name = "ROWS", requires = "follow")]
+    max_rate: Option<NonZeroU32>,
     /// Keep the position in this file, and go on from it if it is there; --since then plays no part
     #[arg(long, value_name = "FILE")]
     cursor_file: Option<PathBuf>,
@@ -116,7 +120,7 @@ impl Args {
             // The next run then starts where this one did, and writes no second heading.
             export.deliver(&[]).await?;
         }
-        if self.follow { export.follow(audit, &connector).await } else { export.once(&audit).await }
+        if self.follow { export.follow(audit, &connector, self.max_rate).await } else { export.once(&audit).await }
     }
 
     /// The portal gives one whole export, and keeps no position.
@@ -166,14 +170,19 @@ impl Export {
     }
 
     /// A signal is heeded only between batches, so a clean stop repeats no row.
-    async fn follow(&mut self, audit: Audit, connector: &Connector) -> Result<(), Failure> {
+    async fn follow(
+        &mut self,
+        audit: Audit,
+        connector: &Connector,
+        max_rate: Option<NonZeroU32>,
+    ) -> Result<(), Failure> {
         let mut signals = StopSignals::listen()?;
         // Log rotators send SIGHUP. Each batch looks for a rotation anyway, so it only must not kill.
         let _hangups = (!io::stdout().is_terminal() || self.destination.is_named())
             .then(|| signal(SignalKind::hangup()))
             .transpose()?;
         let mut audit = Some(audit);
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut is_behind) = (Duration::ZERO, false);
         loop {
             let next = async {
                 tokio::time::sleep(pause).await;
@@ -199,7 +208,12 @@ impl Export {
                             return Ok(timeout(LAST_BATCH_TIMEOUT, delivering).await.context(unread)??);
                         }
                     }
-                    if is_last { POLL_INTERVAL } else { Duration::ZERO }
+                    if let Some(rate) = max_rate.filter(|_| !is_last && !is_behind) {
+                        output::say(format_args!("warning: rows are waiting, since --max-rate allows {rate} a second"));
+                    }
+                    is_behind = !is_last;
+                    let paced = max_rate.map(|rate| Duration::from_secs(events.len() as u64) / rate.get());
+                    paced.unwrap_or_default().max(if is_last { POLL_INTERVAL } else { Duration::ZERO })
                 }
                 Err(AdminError::Unavailable(why)) => {
                     output::say(format_args!("warning: {why}. Trying again."));

@@ -1,7 +1,5 @@
 //! How the database is reached: which host, through what, and how well it is verified.
 
-use std::net::IpAddr;
-
 use tokio_postgres::config::Host;
 
 use super::Finding;
@@ -21,12 +19,7 @@ pub fn check(connection: &Connection, settings: &DatabaseSettings, writable_host
         let error = describe_several_writable(writable_hosts, Some(&connection.server().host));
         findings.push(Finding::from_error("failover", &error));
     }
-    let is_remote = |host: &Host| match host {
-        Host::Tcp(name) => name != "localhost" && !name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()),
-        Host::Unix(_) => false,
-    };
-    if settings.tls.mode() != SslMode::VerifyFull && settings.hosts.iter().flat_map(|it| it.get_hosts()).any(is_remote)
-    {
+    if settings.tls.is_remote && settings.tls.mode() != SslMode::VerifyFull {
         let fix = Fix::new(format!("add sslmode=verify-full to {URL}, unless a mesh protects this connection"));
         findings.push(Finding::warning("tls", describe_tls(settings), fix));
     }

@@ -37,7 +37,7 @@ fn check_groups(token: &Token<'_>) -> Finding {
     let held = format!("the sample's groups ({})", token.groups());
     if token.issuer.allowed_groups.is_empty() {
         let name = &token.issuer.name;
-        return Finding::ok("groups", format!("{held} can hold roles as group:{name}:NAME, and open no console"));
+        return Finding::ok("groups", format!("{held} can hold roles as group:{name}:NAME"));
     }
     let reason = match groups::standing(token.claims(), token.issuer) {
         Standing::Writer => return Finding::ok("groups", format!("{held} open the console")),

@@ -116,7 +116,7 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
             None => "send an API key or an OIDC token: a shared token has no role, and one of an issuer with \
                 `applies_access` is only for access files"
                 .to_owned(),
-            Some(Circle::PortalAdministrators(_)) => "send an API key or a token of the console's issuer; \
+            Some(Circle::PortalAdministrators(_)) => "send an API key or a token of single sign-on; \
                 no agent or mcp_client changes anything in the portal, and only a user decides an approval"
                 .to_owned(),
             Some(_) => {

@@ -118,7 +118,11 @@ async fn the_log_commits_to_the_seals_before_it_and_signs_no_row_that_they_disow
 
     let start = json(&auditor(&postgres, &["export", "--operation", "admin.audit.start_log"]).await.success());
     assert_eq!(start["details"]["log"]["seal"], last_unsigned);
-    key.verify(&postgres).args(&["--against", &last_unsigned, "--accept", &found]).await.success();
+    key.verify(&postgres)
+        .env("TOLLBOOK_ARCHIVE", archive.file(""))
+        .args(&["--against", &last_unsigned, "--accept", &found])
+        .await
+        .success();
     tollbook(&["audit", "verify", "--archive", &archive.file("")]).await.success();
 
     postgres.execute("UPDATE ql3.audit_seals SET hash = repeat('0', 64) WHERE number = 11").await;

@@ -65,7 +65,11 @@ async fn go_accepts_both_kinds_of_proof_and_a_damaged_one_is_refused() {
         go.check(&key, &damaged, &earlier).await.failure(3);
         assert!(key.check(&damaged).await.failure(3).contains("proves nothing"));
     }
-    for other in [proof.trim_end(), &proof.replace('\n', "\r\n"), &format!("{proof}\n"), "", rows[0]] {
+    let as_printed = key.check(&proof).await.success();
+    for saved in [proof.trim_end(), &proof.replace('\n', " \r\n"), &format!("\u{feff}{proof}\n")] {
+        assert_eq!(key.check(saved).await.success(), as_printed);
+    }
+    for other in [&proof[..proof.len() - 9], "", rows[0]] {
         key.check(other).await.failure(3);
     }
     assert!(Key::new(ORIGIN).await.check(&proof).await.failure(3).contains("no key that was given signed it"));
@@ -119,7 +123,7 @@ async fn an_archived_row_is_proved_and_its_archive_is_held_to_the_log() {
 
     assert!(key.check(printed(prove(&id)).await).await.success().contains(r#""request_id":"request-20""#));
     assert!(prove(&before_the_log).await.failure(3).contains("older than the log"));
-    assert!(key.verify(&postgres).await.success().contains("Signed: 1 row, of the 29"));
+    assert!(key.verify(&postgres).args(&["--skip-archives"]).await.success().contains("Signed: 1 row, of the 29"));
     let archives = || key.verify(&postgres).args(&["--archive", &archive.file("")]);
     let intact = archives().await.success();
     assert!(intact.starts_with("Intact: 42 rows") && intact.contains("Signed: 28 rows, of the 29"), "{intact}");
