@@ -21,5 +21,5 @@ export default [
     rules: { "no-console": "error" },
   },
   // Tests run in Node, and hand functions to the browser.
-  { files: ["tests/**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { files: ["tests/**/*.js", "benches/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];
