@@ -27,6 +27,8 @@ use crate::rules::Report;
 use crate::support::terminal;
 
 const APPROVALS: &str = include_str!("sql/approvals.sql");
+/// Spares the inbox, which every open page reads, the week's other approvals. None waits for over a day.
+const MAY_WAIT: &str = "(a.requested_at > now() - interval '1 day' AND now() < a.requested_at + a.lifetime)";
 const OWN_REQUEST: &str = "this is your own request; another person has to decide it";
 
 vocabulary!(KeyEnd, "how a key ended" { Revoked = "revoked", Expired = "expired", Rotated = "rotated", });
@@ -160,7 +162,8 @@ pub struct Filter {
 pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Result<Page<Approval>, AdminError> {
     let before: Option<Uuid> = page.position(|text| text.parse().ok())?;
     let sql = format!(
-        "SELECT * FROM ({APPROVALS}) a WHERE ($1::text IS NULL OR project = $1) AND ($2::text IS NULL OR subject = $2) \
+        "SELECT * FROM ({APPROVALS} WHERE $3::text IS DISTINCT FROM 'pending' OR {MAY_WAIT}) a \
+         WHERE ($1::text IS NULL OR project = $1) AND ($2::text IS NULL OR subject = $2) \
          AND ($3::text IS NULL OR state = $3) AND ($4::uuid IS NULL OR id < $4) \
          AND ($6::text[] IS NULL OR project = ANY($6) OR role_request ->> 'approvers' = ANY($7)) \
          AND (NOT $8 OR role_request IS NOT NULL) AND (NOT $9 OR state <> 'pending') \

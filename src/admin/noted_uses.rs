@@ -8,6 +8,7 @@ use super::AdminError;
 use super::keys::{KeyRecord, KeyWithUse};
 use super::roles::BindingRecord;
 use super::session::Session;
+use crate::domain::access::Role;
 use crate::domain::text::Moment;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -32,14 +33,21 @@ pub async fn of_keys(session: &Session, keys: Vec<KeyRecord>) -> Result<Vec<KeyW
 }
 
 pub async fn of_roles(session: &Session, roles: Vec<BindingRecord>) -> Result<Vec<RoleWithUse>, AdminError> {
-    let (projects, grantees, custom): (Vec<_>, Vec<_>, Vec<_>) = (roles.iter())
-        .map(|it| {
-            (it.project_id.as_str(), it.subject.as_str(), if it.role.is_custom() { it.role.as_str() } else { "" })
-        })
+    let grants = roles.iter().map(|it| (it.project_id.as_str(), it.subject.as_str(), it.role)).collect();
+    let uses = of_grants(session, grants).await?;
+    Ok(roles.into_iter().zip(uses).map(|(role, last_used_at)| RoleWithUse { role, last_used_at }).collect())
+}
+
+/// `grants` are each a project, a grantee and a role.
+pub(super) async fn of_grants(
+    session: &Session,
+    grants: Vec<(&str, &str, Role)>,
+) -> Result<Vec<Option<Timestamp>>, AdminError> {
+    let (projects, grantees, custom): (Vec<_>, Vec<_>, Vec<_>) = (grants.iter())
+        .map(|(project, grantee, role)| (*project, *grantee, if role.is_custom() { role.as_str() } else { "" }))
         .collect();
     let sql = "SELECT ARRAY(SELECT (SELECT last_used_at FROM ql3.grant_uses \
                                     WHERE project_id = project AND grantee = who AND custom_role = custom) \
                FROM unnest($1::text[], $2::text[], $3::text[]) asked (project, who, custom))";
-    let uses: Vec<Option<Timestamp>> = session.row(sql, &[&projects, &grantees, &custom]).await?.try_get(0)?;
-    Ok(roles.into_iter().zip(uses).map(|(role, last_used_at)| RoleWithUse { role, last_used_at }).collect())
+    Ok(session.row(sql, &[&projects, &grantees, &custom]).await?.try_get(0)?)
 }

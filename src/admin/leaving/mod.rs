@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::choices::Offboard;
 pub use self::offboard::WithTokens;
 use super::session::{self, Session};
-use super::{AdminError, people, reviews, subjects};
+use super::{AdminError, noted_uses, people, reviews, subjects};
 use crate::audit::event::Period;
 use crate::audit::query::uses;
 use crate::audit::{Audit, Purpose};
@@ -69,6 +69,13 @@ pub struct Holding {
     pub fate: Fate,
 }
 
+impl Holding {
+    /// Of a role: its project, its grantee and its name.
+    fn grant(&self) -> Option<(&str, &str, Role)> {
+        Some((self.project_id.as_deref()?, &self.holder, self.role.filter(|_| self.kind == HoldingKind::Role)?))
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Leaver {
     pub subject: Subject,
@@ -113,29 +120,31 @@ fn givers(names: &[Subject]) -> Vec<String> {
 /// Changes nothing, and works under the auditor's login.
 pub async fn survey(connector: &Connector, subject: &Subject) -> Result<LeaverWithUses, AdminError> {
     let asked = subject.clone();
-    let (mut leaver, is_new, mut notes) = session::read(connector, async move |session| {
+    let (mut leaver, is_new, mut notes, noted_until) = session::read(connector, async move |session| {
         let is_new = subjects::find(session, &asked).await?.is_none();
         let reach = people::describe_reach(session, &asked).await?;
-        let leaver = Leaver::find(session, &asked).await?;
+        let mut leaver = Leaver::find(session, &asked).await?;
+        let uses = noted_uses::of_grants(session, leaver.items.iter().filter_map(Holding::grant).collect()).await?;
+        for (item, last_used_at) in leaver.items.iter_mut().filter(|item| item.grant().is_some()).zip(uses) {
+            item.last_used_at = last_used_at;
+        }
         // Where there are several names, the survey lists them anyway.
         let notes = Vec::from_iter(reach.filter(|_| leaver.names.len() == 1));
-        Ok((leaver, is_new, notes))
+        Ok((leaver, is_new, notes, noted_uses::known_until(session).await?))
     })
     .await?;
 
     let audit = Audit::open(connector, Purpose::Read).await?;
-    let of_kind = |kind| leaver.items.iter().filter(move |item| item.kind == kind);
-    let keys = uses::of_keys(&audit, None, of_kind(HoldingKind::Key).map(|key| key.id.as_str()).collect()).await?;
-    let grants =
-        of_kind(HoldingKind::Role).filter_map(|role| Some((role.project_id.as_deref()?, role.holder.as_str())));
-    let grants = uses::of_grants(&audit, Period::default(), grants.collect(), false).await?;
+    let keys = leaver.items.iter().filter(|item| item.kind == HoldingKind::Key).map(|key| key.id.as_str());
+    let keys = uses::of_keys(&audit, None, keys.collect()).await?;
+    let grants = leaver.items.iter().filter_map(Holding::grant).map(|(project, grantee, _)| (project, grantee));
+    let grants = uses::of_grants(&audit, Period { since: noted_until, until: None }, grants.collect(), false).await?;
     for item in &mut leaver.items {
-        item.last_used_at = match (item.kind, &item.project_id, item.role) {
-            (HoldingKind::Key, ..) => keys.get(&item.id).copied(),
-            (HoldingKind::Role, Some(project), Some(role)) => {
-                grants.of(project, &item.holder, role).iter().map(|used| used.last_used_at).max()
+        item.last_used_at = match item.grant() {
+            Some((project, grantee, role)) => {
+                grants.of(project, grantee, role).iter().map(|used| used.last_used_at).chain(item.last_used_at).max()
             }
-            _ => None,
+            None => keys.get(&item.id).copied().filter(|_| item.kind == HoldingKind::Key),
         };
     }
     let last_seen_at = uses::last_seen(&audit, &leaver.names).await?;

@@ -12,11 +12,13 @@ use crate::admin::api_request::ApiRequest;
 use crate::admin::change::{self, Change, Edit, Order, Outcome};
 use crate::admin::keys::{RevokeKey, RotateKey};
 use crate::admin::roles::eligibility::{self, NextVersion, Version};
-use crate::admin::roles::{RevokeRole, requests};
+use crate::admin::roles::{self, requests};
 use crate::admin::subjects::{self, DisableSubject};
 use crate::domain::Invalid;
 use crate::domain::access::Role;
 use crate::registry::portal::Write;
+
+const GRANTEES_PER_PART: usize = 200;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Offboarded {
@@ -65,7 +67,7 @@ impl Change for Offboard {
         let was_unknown = subjects::find(&edit.session, &self.subject).await?.is_none() && leaver.items.is_empty();
         DisableSubject { subject: self.subject }.make(edit).await?;
         let (mut tokens, notes) = (BTreeMap::new(), edit.notes.len());
-        for item in leaver.items.iter().filter(|item| item.fate != Fate::Keep) {
+        for item in leaver.items.iter().filter(|item| item.fate != Fate::Keep && item.kind != HoldingKind::Role) {
             end(edit, item).await.map_err(|error| match error {
                 AdminError::Forbidden(why) => AdminError::Forbidden(format!("cannot {} {}: {why}", item.fate, item.id)),
                 other => other,
@@ -73,6 +75,7 @@ impl Change for Offboard {
             tokens.extend(edit.token.take().map(|token| (item.id.clone(), token.expose().to_owned())));
             edit.end_part().await?;
         }
+        revoke_roles(edit, &leaver.items).await?;
         // The record says what became of each.
         edit.notes.truncate(notes);
         for item in
@@ -103,6 +106,27 @@ impl Change for Offboard {
     }
 }
 
+/// Many to a statement, since every other change waits meanwhile.
+async fn revoke_roles(edit: &mut Edit, items: &[Holding]) -> Result<(), AdminError> {
+    let mut ending = BTreeMap::<_, Vec<Role>>::new();
+    for (project, grantee, role) in items.iter().filter(|item| item.fate == Fate::Revoke).filter_map(Holding::grant) {
+        ending.entry((project, grantee)).or_default().push(role);
+    }
+    for part in Vec::from_iter(ending).chunks(GRANTEES_PER_PART) {
+        let mut versions = Vec::new();
+        for ((project, grantee), ending) in part {
+            let mut holding = roles::holding(&edit.session, &project.parse()?, &grantee.parse()?).await?;
+            holding.forget(|held| ending.contains(&held.terms.role));
+            holding.live(|held| ending.contains(&held.terms.role)).into_iter().for_each(|held| holding.revoke(held));
+            versions.append(&mut holding.next);
+        }
+        roles::append(edit, &versions).await?;
+        edit.end_part().await?;
+    }
+    Ok(())
+}
+
+/// A key or an eligibility.
 async fn end(edit: &mut Edit, item: &Holding) -> Result<(), AdminError> {
     let project = item.project_id.as_deref().map(str::parse).transpose()?;
     match (item.kind, item.fate, project) {
@@ -110,10 +134,7 @@ async fn end(edit: &mut Edit, item: &Holding) -> Result<(), AdminError> {
             RotateKey { id: item.id.parse()?, project, grace: None }.make(edit).await.map(drop)
         }
         (HoldingKind::Key, _, project) => RevokeKey { id: item.id.parse()?, project }.make(edit).await.map(drop),
-        (HoldingKind::Role, _, Some(project)) => {
-            RevokeRole { project, grantee: item.holder.parse()?, role: item.role }.make(edit).await.map(drop)
-        }
-        (HoldingKind::Eligibility, _, Some(project)) => {
+        (_, _, Some(project)) => {
             let is_it =
                 |it: &Version| it.line.subject.to_string() == item.holder && Some(it.line.offer.role) == item.role;
             let ended = |before: Version| NextVersion {
