@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use crate::config::credentials::StaticTokenSettings;
 use crate::domain::access::CredentialKind;
 use crate::domain::audit::Actor;
-use crate::domain::identity::Identity;
+use crate::domain::identity::{Identity, Standing};
 use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
 
@@ -21,9 +21,11 @@ impl StaticTokens {
             (&settings.previous, Subject::static_token(), "static:read:previous", CredentialKind::StaticToken),
             (&settings.write, Subject::policy_write_token(), "static:write", CredentialKind::PolicyWriteToken),
         ];
+        // With no policy-write token to ask for, the console offers no change.
+        let standing = if settings.write.is_some() { Standing::NotInGroups } else { Standing::Reader };
         let set = known.into_iter().filter_map(|(token, subject, authentication_id, credential)| {
             let actor = Actor { subject, authentication_id: authentication_id.into() };
-            Some((hash(token.as_ref()?.expose()), Identity::new(actor, credential)))
+            Some((hash(token.as_ref()?.expose()), Identity { standing, ..Identity::new(actor, credential) }))
         });
         Self(set.collect())
     }

@@ -89,6 +89,13 @@ test("a read-only store offers no way to write", async (t) => {
   await ui.shows('"limitMilliUSD": 5000');
 });
 
+test("the static token is offered no edit where there is no policy-write token", async (t) => {
+  const { origin } = await stack.startGateway({ TOLLBOOK_POLICY_WRITE_TOKEN: "" }, stack.backend.address);
+  const ui = await openView(t, stack, origin, "Policies");
+  await ui.shows("has no TOLLBOOK_POLICY_WRITE_TOKEN");
+  assert.equal(await ui.page.getByRole("button", { name: /^(New|Edit|Delete)/ }).count(), 0);
+});
+
 test("a fleet reply without its nodes is unavailable, and one with null has none", async (t) => {
   const ui = await open(t, "Data planes");
   for (const dataplanes of [undefined, [], { node: "up" }, { node: { rejections: "many" } }, null]) {

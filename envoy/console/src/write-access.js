@@ -18,9 +18,10 @@ export function createWriteAccess(gate, { subject }, session) {
   session.signal.addEventListener("abort", () => (token = ""));
 
   const notAWriter = `You (${subject}) may not change policies. That takes a group in TOLLBOOK_OIDC_WRITE_GROUPS.`;
+  const onlyReads = subject ? notAWriter : "This token cannot write, and the gate has no TOLLBOOK_POLICY_WRITE_TOKEN.";
 
   return {
-    obstacle: () => (gate.isReader() ? notAWriter : undefined),
+    obstacle: () => (gate.isReader() ? onlyReads : undefined),
     needsToken: () => !subject && !token,
 
     /** A field that asks for the token while none is held, and a way to run a write with what was typed in it. */

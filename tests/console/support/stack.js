@@ -149,12 +149,12 @@ export async function startPortalSignOn(cleanUp, demo, oidcSettings) {
 function startGate(cleanUp, demo, oidcSettings) {
   const env = {
     ...PATIENT,
+    TOLLBOOK_POLICY_WRITE_TOKEN: demo.writeToken,
     ...oidcSettings,
     TOLLBOOK_LISTEN: "127.0.0.1:0",
     TOLLBOOK_OPS_LISTEN: "127.0.0.1:0",
     TOLLBOOK_DATABASE_URL: demo.runtimeUrl,
     TOLLBOOK_TOKEN: demo.token,
-    TOLLBOOK_POLICY_WRITE_TOKEN: demo.writeToken,
     TOLLBOOK_DRAIN: "0s",
   };
   return startProgram(cleanUp, [TOLLBOOK, "serve"], env, async (output) => {
