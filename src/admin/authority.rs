@@ -8,18 +8,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::roles::Terms;
 use super::session::Session;
 use super::{AdminError, people};
 use crate::authn::{Authenticator, PresentedCredential, Recalled};
+use crate::domain::audit::{Actor, RequestId};
 use crate::domain::facts::{FactQuery, Facts};
+use crate::domain::identifier::ProjectId;
 use crate::domain::identity::Identity;
 use crate::domain::reason::Reason;
 use crate::domain::subject::{Subject, SubjectType};
 use crate::gate::Request;
 use crate::gate::evaluate::{Evaluated, FactSource, evaluate};
+use crate::registry::Resolved;
 use crate::store::lookup;
+use crate::store::pg::connect::Connector;
 
 /// Other changes wait meanwhile, and a token's issuer may be slow.
 const EVALUATION_TIMEOUT: Duration = Duration::from_secs(3);
@@ -58,11 +63,42 @@ impl Delegate {
         self.held
     }
 
+    pub fn reach(&self) -> Reach<'_> {
+        Reach { identity: &self.identity, held: self.held }
+    }
+}
+
+/// What bounds all that somebody hands out. It allows nothing, so a read can have one, to tell what would be refused.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    pub identity: &'a Identity,
+    pub held: Option<Terms>,
+}
+
+impl Reach<'_> {
     /// The end of their role, or of a program's key, which may have been handed out for one shift.
     pub fn ends_at(&self) -> Option<Timestamp> {
         let key = self.identity.key_expires_at.filter(|_| self.identity.actor.subject.kind() != SubjectType::User);
         self.held?.expires_at.into_iter().chain(key).min()
     }
+}
+
+/// The gate's row says only that the request was admitted, so a change that is refused after that gets one of its own.
+pub async fn record_refusal(
+    connector: &Connector,
+    Actor { subject, authentication_id }: &Actor,
+    Resolved { route, project, .. }: &Resolved,
+    request_id: Option<RequestId>,
+) -> Result<(), AdminError> {
+    let (request_id, project) = (request_id.as_ref().map(RequestId::as_str), project.as_ref().map(ProjectId::as_str));
+    let (operation, kind, authentication) = (route.operation.as_str(), subject.kind().as_str(), &**authentication_id);
+    let sql = "SELECT ql3.record_refused_change($1, $2, $3, $4, $5, $6, $7)";
+    Session::commit_alone(
+        connector,
+        sql,
+        &[&Uuid::now_v7(), &request_id, &operation, &project, &kind, &subject.id(), &authentication],
+    )
+    .await
 }
 
 impl Caller {
@@ -91,7 +127,7 @@ impl Caller {
                     return Err(AdminError::Denied(decision.reason()));
                 }
                 let identity = principal.identity().clone();
-                let held = decision.grant().map(|grant| Terms { role: grant.role, expires_at: grant.expires_at });
+                let held = Terms::deciding(&decision);
                 let is_administrator = decision.reason() == Reason::PortalAdministrator;
                 let (subject, recalled) = (identity.actor.subject.clone(), principal.to_recall(request.call.source));
                 Ok((subject, "admin:portal", Some(Delegate { identity, recalled, held, is_administrator })))

@@ -2,10 +2,13 @@
 //!
 //! A command calls these rules as it is made. They hold nobody back who has a database login or a certificate.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 
+use super::authority::Reach;
 use super::change::Edit;
 use super::expiry::Expiry;
+use super::keys::KeyRecord;
 use super::roles::eligibility::Eligibility;
 use super::roles::{self, BindingRecord, Terms};
 use super::session::Session;
@@ -17,6 +20,18 @@ use crate::domain::identifier::ProjectId;
 use crate::domain::key_bounds::KeyBounds;
 use crate::domain::subject::{Subject, SubjectType};
 
+const HOLDERS: &str = include_str!("sql/holders.sql");
+/// For so long after a program has rotated its own key, the secret in its grace may do that again.
+const TIME_TO_RETRY: SignedDuration = SignedDuration::from_mins(10);
+
+/// A subject for which a project wants a key.
+#[derive(Deserialize)]
+struct Holder {
+    /// The project's own program, or a free name.
+    is_own: bool,
+    roles: Vec<Role>,
+}
+
 /// Whether the caller may be given a token that acts as `subject`.
 pub(super) async fn check_holder(
     edit: &Edit,
@@ -24,41 +39,73 @@ pub(super) async fn check_holder(
     subject: &Subject,
 ) -> Result<(), AdminError> {
     let Some(delegate) = &edit.delegate else { return Ok(()) };
+    let project = project.map(ProjectId::as_str);
+    let holder: Holder = edit.session.record(HOLDERS, &[&vec![project], &vec![subject.to_string()]]).await?;
+    forbid(obstacle_to_token(delegate.reach(), project, subject, &holder))
+}
+
+fn obstacle_to_token(ours: Reach<'_>, project: Option<&str>, subject: &Subject, holder: &Holder) -> Option<String> {
     let Some(project) =
         project.filter(|_| subject.kind() != SubjectType::User && subject.kind().can_hold_credentials())
     else {
-        let rule = "a project's keys are for its programs; name one as api_app:NAME, mcp_client:NAME or agent:NAME";
-        return Err(AdminError::Forbidden(rule.into()));
+        return Some(
+            "a project's keys are for its programs; name one as api_app:NAME, mcp_client:NAME or agent:NAME".into(),
+        );
     };
-    // Tokens name their subjects ISSUER:ID. Any other name is free until it has a key or a role.
-    let sql = "SELECT coalesce(ql3.project_of_program($1, $2) = $3, strpos($2, ':') = 0 AND NOT EXISTS \
-               (SELECT FROM ql3.api_credentials WHERE subject_type = $1 AND subject_id = $2))";
-    if !edit
-        .session
-        .row(sql, &[&subject.kind().as_str(), &subject.id(), &project.as_str()])
-        .await?
-        .try_get::<_, bool>(0)?
-    {
+    if !holder.is_own {
         let (why, advice) = match subject.id().contains(':') {
             true => ("a name with a colon after its type is for the subjects of tokens", "leave the colon out"),
             false => (
-                "the name has a key or its first role outside the project",
-                "choose another, or ask an operator to run `tollbook key issue`",
+                "the name has a key or a role outside the project, or no key and only roles that have ended",
+                "choose another, grant it a role again, or ask an operator to run `tollbook key issue`",
             ),
         };
-        return Err(AdminError::Forbidden(format!("that is not a program of project {project}: {why}; {advice}")));
+        return Some(format!("that is not a program of project {project}: {why}; {advice}"));
     }
-    let Some(ours) = delegate.held() else { return Ok(()) };
+    let held = ours.held?;
+    let role = holder.roles.iter().find(|theirs| !held.role.includes(**theirs))?;
     // Only the registry knows what a custom role may do, and that may be more than an admin may.
-    match own_roles(edit, project, subject).await?.iter().find(|theirs| !ours.role.includes(theirs.role)) {
-        Some(Terms { role, .. }) => {
-            let rank = if role.is_custom() { "may be" } else { "is" };
-            let why =
-                format!("{subject} has the role {role}, which {rank} above your own; ask an owner of the project");
-            Err(AdminError::Forbidden(why))
-        }
-        None => Ok(()),
-    }
+    let rank = if role.is_custom() { "may be" } else { "is" };
+    Some(format!("{subject} has the role {role}, which {rank} above your own; ask an owner of the project"))
+}
+
+pub(super) async fn check_rotation(edit: &Edit, key: &KeyRecord) -> Result<(), AdminError> {
+    let Some(delegate) = &edit.delegate else { return Ok(()) };
+    forbid(obstacles_to_rotation(&edit.session, delegate.reach(), &[key], edit.now).await?.pop().flatten())
+}
+
+/// For each key, why the caller may not rotate it. Whoever does gets its token, so the rules for issuing apply.
+pub async fn obstacles_to_rotation(
+    session: &Session,
+    ours: Reach<'_>,
+    keys: &[&KeyRecord],
+    now: Timestamp,
+) -> Result<Vec<Option<String>>, AdminError> {
+    let (projects, subjects): (Vec<_>, Vec<_>) =
+        keys.iter().map(|key| (key.project_id.as_deref(), key.subject.as_str())).unzip();
+    let holders: Vec<Holder> = session.records(HOLDERS, &[&projects, &subjects]).await?;
+    let obstacle = |(key, holder): (&&KeyRecord, &Holder)| {
+        let own_end =
+            if may_retry(ours, key, now) { ours.held.and_then(|held| held.expires_at) } else { ours.ends_at() };
+        let outlasted = own_end.filter(|ours| key.next_term(now).1.is_none_or(|end| *ours < end)).map(|end| {
+            format!("the new secret would outlast your own access, which ends at {end:.0}; issue a new key, and revoke this one")
+        });
+        let as_for_a_new_key = obstacle_to_token(ours, key.project_id.as_deref(), &key.subject.parse()?, holder);
+        Ok(as_for_a_new_key.or_else(|| obstacle_to_bounds(ours, &key.bounds)).or(outlasted))
+    };
+    keys.iter().zip(&holders).map(obstacle).collect()
+}
+
+/// If the answer to its rotation was lost, a program has only the old secret. That gains nothing which it lacked then.
+fn may_retry(ours: Reach<'_>, key: &KeyRecord, now: Timestamp) -> bool {
+    ours.identity.actor.key_id() == Some(&key.credential_id)
+        && key.issued_by.as_ref() == Some(&key.subject)
+        && key.expires_at.is_none()
+        && now.duration_since(key.not_before) < TIME_TO_RETRY
+}
+
+fn forbid(obstacle: Option<String>) -> Result<(), AdminError> {
+    obstacle.map_or(Ok(()), |why| Err(AdminError::Forbidden(why)))
 }
 
 /// A role's name is shared by all projects.
@@ -82,7 +129,7 @@ pub(super) async fn check_eligibility(edit: &Edit, line: &Eligibility) -> Result
 }
 
 /// Nobody raises or prolongs their own role, whether directly, under another name or through any chain of programs.
-/// Otherwise a role that comes from a group, or from a key that one was lent, could be made one's own for good.
+/// Otherwise a role that comes from a group, a shift or a key that one was lent, could be made one's own for good.
 pub(super) async fn check_grantee(
     edit: &Edit,
     project: &ProjectId,
@@ -108,7 +155,9 @@ pub(super) async fn check_grantee(
         let is_theirs = people::names(&edit.session, someone).await?.iter().any(|name| name.is_or_may_use(grantee));
         if is_theirs && !is_enough(own_roles(edit, project, someone).await?) {
             return Err(AdminError::Forbidden(match *someone == actor.subject {
-                true => "your role comes from a group, so another owner has to grant you one of your own".into(),
+                true => {
+                    "your role comes from a group or a shift, so another owner has to grant you one of your own".into()
+                }
                 false => format!(
                     "{someone} handed out this program's key or role, directly or through other programs, \
                      so another owner has to grant that"
@@ -158,29 +207,27 @@ pub(super) fn shorten(edit: &mut Edit, asked: Expiry, has: Option<Terms>) -> Res
 pub(super) fn narrow(edit: &mut Edit, asked: KeyBounds) -> Result<KeyBounds, AdminError> {
     let Some(delegate) = &edit.delegate else { return Ok(asked) };
     let bounds = asked.clone().or(&delegate.identity().key_bounds);
-    check_bounds(edit, &bounds)?;
+    forbid(obstacle_to_bounds(delegate.reach(), &bounds))?;
     if bounds != asked {
         edit.notes.push(format!("it is no wider than your own key: {bounds}"));
     }
     Ok(bounds)
 }
 
-/// Whether the caller may be given the token of a key with these bounds.
-pub(super) fn check_bounds(edit: &Edit, theirs: &KeyBounds) -> Result<(), AdminError> {
-    match edit.delegate.as_ref().map(|delegate| &delegate.identity().key_bounds) {
-        Some(ours) if !ours.include(theirs) => Err(AdminError::Forbidden(format!(
-            "that key would be wider than your own ({ours}); sign in, or ask an admin of the project"
-        ))),
-        _ => Ok(()),
-    }
+/// Why the caller may not be given the token of a key with these bounds.
+fn obstacle_to_bounds(Reach { identity, .. }: Reach<'_>, theirs: &KeyBounds) -> Option<String> {
+    let ours = &identity.key_bounds;
+    (!ours.include(theirs))
+        .then(|| format!("that key would be wider than your own ({ours}); sign in, or ask an admin of the project"))
 }
 
 /// The end of the caller's own access, if that comes before `end`.
 pub(super) fn own_end_before(edit: &Edit, end: Option<Timestamp>) -> Option<Timestamp> {
-    edit.delegate.as_ref()?.ends_at().filter(|ours| end.is_none_or(|end| *ours < end))
+    edit.delegate.as_ref()?.reach().ends_at().filter(|ours| end.is_none_or(|end| *ours < end))
 }
 
+/// A shift is not one's own: it ends with its eligibility, and may rest on a group.
 async fn own_roles(edit: &Edit, project: &ProjectId, subject: &Subject) -> Result<Vec<Terms>, AdminError> {
     let found = roles::find(&edit.session, project, &subject.clone().into()).await?;
-    Ok(found.iter().filter(|grant| grant.is_live()).map(BindingRecord::terms).collect())
+    Ok(found.iter().filter(|grant| grant.is_live() && grant.eligible_as.is_none()).map(BindingRecord::terms).collect())
 }

@@ -20,7 +20,6 @@ use crate::registry::portal::Write;
 
 /// A [`LimitRecord`] for each holder that has ever had a limit, which can be narrowed with `AND`.
 const LIMITS: &str = include_str!("sql/limits.sql");
-const IS_IN_FORCE: &str = "num_nonnulls(per_second, per_minute, per_hour, per_day, per_month) > 0";
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LimitRecord {
@@ -151,7 +150,7 @@ pub async fn list(session: &Session, filter: &Filter, page: &PageRequest) -> Res
     let after: Option<LimitHolder> = page.position(|text| text.parse().ok())?;
     let (after_type, after_id) = after.as_ref().map_or(("", ""), |after| (after.kind(), after.id()));
     let sql = format!(
-        "{LIMITS} AND {IS_IN_FORCE} \
+        "{LIMITS} AND ql3.is_in_force(l) \
            AND ($1::text IS NULL OR (subject_type = $1 AND subject_id = $2)) AND (subject_type, subject_id) > ($3, $4) \
            AND CASE WHEN $6::text IS NULL THEN true \
                     WHEN subject_type = 'project' THEN subject_id = $6 \
@@ -173,7 +172,7 @@ pub(super) async fn of_guests(
     most: i64,
 ) -> Result<Vec<LimitRecord>, AdminError> {
     let sql = format!(
-        "{LIMITS} AND {IS_IN_FORCE} \
+        "{LIMITS} AND ql3.is_in_force(l) \
            AND (subject_type || ':' || subject_id = ANY ($2) OR (subject_type = 'user' AND {HAS_A_ROLE})) \
          ORDER BY subject_type, subject_id LIMIT $3"
     );
@@ -183,11 +182,11 @@ pub(super) async fn of_guests(
 /// Those that bind `subject` in any of `projects`: its own first.
 pub async fn binding(session: &Session, subject: &Subject, projects: &[&str]) -> Result<Vec<LimitRecord>, AdminError> {
     let sql = format!(
-        "{LIMITS} AND ((subject_type = $1 AND subject_id = $2) OR (subject_type = 'project' AND subject_id = ANY ($3))) \
+        "{LIMITS} AND ql3.is_in_force(l) \
+           AND ((subject_type = $1 AND subject_id = $2) OR (subject_type = 'project' AND subject_id = ANY ($3))) \
          ORDER BY subject_type = 'project', subject_id"
     );
-    let found: Vec<LimitRecord> = session.records(&sql, &[&subject.kind().as_str(), &subject.id(), &projects]).await?;
-    Ok(found.into_iter().filter(|limit| !limit.windows.is_empty()).collect())
+    session.records(&sql, &[&subject.kind().as_str(), &subject.id(), &projects]).await
 }
 
 /// Includes the limits that were removed.

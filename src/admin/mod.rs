@@ -12,7 +12,7 @@ pub mod approvals;
 pub mod authority;
 pub mod budgets;
 pub mod change;
-mod delegation;
+pub mod delegation;
 pub mod expiry;
 pub mod guests;
 pub mod keys;

@@ -53,6 +53,17 @@ impl Session {
         Ok(session)
     }
 
+    /// One statement, which waits for no change.
+    pub(super) async fn commit_alone(
+        connector: &Connector,
+        sql: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<(), AdminError> {
+        let session = Self::begin(connector.connect().await?, "ISOLATION LEVEL READ COMMITTED").await?;
+        session.execute(sql, parameters).await?;
+        session.commit().await
+    }
+
     async fn begin(connection: Connection, mode: &str) -> Result<Self, AdminError> {
         let session = Self(connection);
         session.bounded(session.0.batch_execute(&format!("BEGIN {mode}; {LOCAL_SETTINGS} {LIMITS}"))).await?;

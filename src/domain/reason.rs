@@ -123,6 +123,8 @@ reasons! {
             "the user is in none of the write groups",
         PortalAdministratorRequired = "portal_administrator_required":
             "the caller is in none of the groups that administer the portal",
+        ChangeRefused = "change_refused":
+            "the gate admitted the request, but the change broke one of the portal's rules, or its right had ended",
         ProjectNotFound = "project_not_found":
             "there is no such project",
         SubjectUnbound = "subject_unbound":

@@ -22,6 +22,14 @@ const SCREENS = [
   ["#me"],
 ];
 
+test("a sample program's limit has counted its sample rows", async () => {
+  const read = async (path) => (await stack.call(stack.tokenOf("noor"), "GET", `/tollbook/v1/${path}`)).json();
+  const used = async () => (await read("limits/api_app:partner-shop")).windows.at(-1).used;
+  const [before, { items }, after] = [await used(), await read("usage?subject=api_app:partner-shop"), await used()];
+  const rows = items[0]?.requests ?? 0;
+  assert.ok(before <= rows && rows <= after, `${before} ${rows} ${after}`);
+});
+
 test("filters are in the address, and the chart, the rows and the export agree", async (t) => {
   const { subject, token } = stack.newProgram("api_app", "payments", "viewer");
   for (const path of ["charges", "charges", "cards"]) await stack.call(token, "GET", `/teams/payments/${path}`);

@@ -194,6 +194,39 @@ test("the token of the key that one signed in with stays in sight, and the page 
   await ui.link("self").click();
   await ui.shows("Attempts with a rotated-out token are not counted here");
   assert.equal((await ui.seen.requests.at(-1).allHeaders()).authorization, `Bearer ${shown}`);
+
+  // A lost answer leaves the old token working, for long enough to ask for another.
+  await ui.page.unroute("**/rotate");
+  await ui.press("Rotate self");
+  await atNext(ui, "POST", (route) => route.fetch().then(() => route.abort()));
+  await ui.press("Rotate key");
+  await ui.alerts("may have been made");
+  await ui.press("Rotate key");
+  await ui.shows("its answer was lost");
+  await ui.page.getByRole("dialog").locator(".actions").getByRole("button", { name: "Close" }).click();
+  await ui.settled();
+  await ui.press("Rotate self");
+  await ui.press("Rotate key");
+  const last = await ui.page.locator(".token").textContent();
+  assert.equal((await stack.call(last, "GET", "/tollbook/v1/me")).status, 200);
+});
+
+test("a key that cannot be rotated says why, and a malformed id in a link is no outage", async (t) => {
+  const { project } = newProject();
+  const [admin, boss] = ["admin", "owner"].map((role) => stack.newProgram("api_app", project, role));
+  const ui = await open(t, `#keys?project=${project}&key=${boss.id}`, admin.token);
+  await ui.shows("has the role owner, which is above your own");
+  assert.equal(await ui.button(`Rotate ${boss.id}`).count(), 0);
+  for (const id of ["no such", "..", "a/b"]) {
+    for (const [place, words] of [
+      ["keys?key", "No such key here"],
+      ["activity?event", "No such event"],
+      ["approvals?id", "No such approval"],
+    ]) {
+      await ui.page.evaluate((hash) => (location.hash = hash), `#${place}=${encodeURIComponent(id)}`);
+      await ui.shows(words);
+    }
+  }
 });
 
 test("an imported token leads to its key, even once rotated out, and no secret is ever in a URL", async (t) => {

@@ -18,6 +18,7 @@ const UNSENDABLE =
 
 /** A write that may have been made. */
 export class LostAnswer extends Error {}
+class BadName extends Error {}
 
 /**
  * @param {Gate} gate
@@ -91,7 +92,7 @@ export function createApi(gate, causeOfRefusal) {
  */
 export function urlOf(path, query = {}) {
   // A browser would resolve a dot segment, even an encoded one.
-  if (path.some((segment) => /^\.{0,2}$/.test(segment))) throw new Error("A name in this address is not valid.");
+  if (path.some((segment) => /^\.{0,2}$/.test(segment))) throw new BadName("A name in this address is not valid.");
   const mistake = path[0] === "projects" && path.length > 1 && mistakeInProjectId(path[1]);
   if (mistake) throw new Error(mistake);
   const pairs = Object.entries(query).flatMap(([name, values]) =>
@@ -114,6 +115,19 @@ export function unlessMissing(error) {
 }
 
 /**
+ * The same for an id from a link. One that is malformed or cut short names nothing either.
+ * @param {unknown} error
+ */
+export function unlessUnknown(error) {
+  return isMalformed(error) ? undefined : unlessMissing(error);
+}
+
+/** @param {unknown} error */
+function isMalformed(error) {
+  return error instanceof BadName || (error instanceof RequestError && error.code === "invalid_request");
+}
+
+/**
  * Where a project's lists are. With no project, those of the whole installation.
  * @param {string | null} project
  * @param {...string} path
@@ -127,7 +141,10 @@ export function within(project, ...path) {
  * @param {unknown} error
  */
 export function isLasting(error) {
-  return error instanceof RequestError && error.admitted && [400, 403, 404].includes(error.status ?? 0);
+  return (
+    isMalformed(error) ||
+    (error instanceof RequestError && error.admitted && [400, 403, 404].includes(error.status ?? 0))
+  );
 }
 
 /** @param {string} text */

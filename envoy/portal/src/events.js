@@ -4,9 +4,9 @@ import { addressWith, choice, linkTo } from "../../shared/src/address.js";
 import { badge, button } from "../../shared/src/controls.js";
 import { el } from "../../shared/src/dom.js";
 import { form, input, readField, submitButton } from "../../shared/src/forms.js";
-import { RequestError } from "../../shared/src/gate.js";
 import { card, empty, whenLoaded } from "../../shared/src/panels.js";
 import { dataTable } from "../../shared/src/table.js";
+import { unlessUnknown } from "./api.js";
 import { changeText } from "./history.js";
 import { copyButton, facts, link } from "./parts.js";
 import { proofOffer } from "./proof.js";
@@ -77,10 +77,8 @@ export function eventFinder() {
  */
 export function chosenEvent(context) {
   if (!choice("event")) return undefined;
-  /** @type {Promise<AuditEvent | undefined>} An id that is cut short names no event either. */
-  const found = context.api.get(["events", choice("event")]).catch((error) => {
-    if (!(error instanceof RequestError && ["not_found", "invalid_request"].includes(String(error.code)))) throw error;
-  });
+  /** @type {Promise<AuditEvent | undefined>} */
+  const found = context.api.get(["events", choice("event")]).catch(unlessUnknown);
   const aside = el("a", { href: addressWith({ event: "" }) }, "Close");
   const content = whenLoaded(found, (event) =>
     event ? el("div", { class: "padded stack" }, explained(context, event)) : empty("No such event", NOT_FOUND),

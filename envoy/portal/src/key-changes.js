@@ -1,6 +1,6 @@
 // Issuing, rotating and revoking keys, and the one showing of a token.
 
-import { button, notice } from "../../shared/src/controls.js";
+import { button, notice, sentence } from "../../shared/src/controls.js";
 import { el } from "../../shared/src/dom.js";
 import { field, input, select } from "../../shared/src/forms.js";
 import { within } from "./api.js";
@@ -8,7 +8,7 @@ import { expiryField, openChange, projectField, required } from "./change.js";
 import { kindOf, PROGRAM_KINDS } from "./names.js";
 import { copyButton, facts } from "./parts.js";
 import { hasEnded } from "./terms.js";
-import { code, expiry, momentText, subjectName, visible } from "./words.js";
+import { code, expiry, momentText, subjectName, visible, withPlainTimes } from "./words.js";
 
 /** @import { Context } from "./main.js" */
 /** @import { Key, Listing } from "./types.js" */
@@ -22,6 +22,7 @@ const KINDS = [
 /** @type {[string, string][]} */
 const GRACES = [
   ["", "At once"],
+  ["10m", "In 10 minutes"],
   ["1h", "In 1 hour"],
   ["24h", "In 24 hours"],
   ["7d", "In 7 days"],
@@ -103,18 +104,14 @@ export function keyButtons(context, key, size) {
 }
 
 /**
- * Whoever rotates a key gets its token, so the rules for issuing one apply.
  * @param {Context} context
  * @param {Key} key
  */
-export function whyNoRotation({ scope }, { subject, project_id: project, not_before: start, expires_at: end }) {
+export function whyNoRotation({ scope }, { subject, project_id: project, cannot_rotate: rule }) {
   if (!project || kindOf(subject) === "user") {
     return "A person's key, or one that works in every project, is rotated by an operator, on the command line.";
   }
-  const ownEnd = scope.ownEnd(project);
-  const outlasts = ownEnd && (!end || Date.now() + Date.parse(end) - Date.parse(start) > ownEnd);
-  const advice = "A new token for this key would outlast your own access. Issue a new key, and revoke this one.";
-  return scope.obstacle(project, "issue") ?? (outlasts ? advice : undefined);
+  return scope.obstacle(project, "issue") ?? (rule && visible(sentence(withPlainTimes(rule))));
 }
 
 /**
@@ -127,7 +124,8 @@ function rotateKey(context, { credential_id: id, subject, project_id: project, v
     isOwn && "You signed in with this key. This page goes on with the new token, and your next sign-in needs it.",
     graceEnd && `The token before this one, which was to work until ${momentText(graceEnd)}, stops at once.`,
   ];
-  const grace = select(GRACES, "");
+  // If the answer is lost, the old token is the only way to ask for another.
+  const grace = select(GRACES, isOwn ? "10m" : "");
   openChange(context, {
     title: `Rotate ${id}?`,
     intro: visible(`The key gets a new token. Once the old one stops, ${subject} is refused until it has the new one.`),

@@ -6,7 +6,7 @@ import { el } from "../../shared/src/dom.js";
 import { card, empty, remark, whenLoaded } from "../../shared/src/panels.js";
 import { formatCount } from "../../shared/src/numbers.js";
 import { timeAgo } from "../../shared/src/times.js";
-import { unlessMissing, within } from "./api.js";
+import { unlessUnknown, within } from "./api.js";
 import { activityChart } from "./chart.js";
 import { countInSteps, firstOf, ranked } from "./counts.js";
 import { disableSubject } from "./directory.js";
@@ -38,7 +38,7 @@ export function keyPage(context, id) {
   return () => {
     /** @type {Promise<Key>} */
     const found = api.get(within(project, "keys", id));
-    const head = whenLoaded(found.catch(unlessMissing), (key) =>
+    const head = whenLoaded(found.catch(unlessUnknown), (key) =>
       key
         ? summary(context, key, project)
         : empty("No such key here", "Under All keys, Contain a leak looks in each of your projects."),

@@ -112,13 +112,11 @@ export async function loadScope(api) {
     reload,
 
     /**
-     * @param {{ project: string, role_request?: unknown }} approval
+     * @param {{ project: string }} approval A held request.
      * @returns {string | false} Denying is always possible.
      */
-    whyNoApproval: ({ project, role_request: shift }) =>
-      isArchived(project) &&
-      Boolean(shift || !me.is_portal_admin) &&
-      `Project ${project} is archived, so this can only be denied.`,
+    whyNoApproval: ({ project }) =>
+      isArchived(project) && !me.is_portal_admin && `Project ${project} is archived, so this can only be denied.`,
 
     /** Differs whenever the views should offer something else. */
     standing: () => JSON.stringify([me.is_portal_admin, me.decides_role_requests, me.roles, all?.items]),

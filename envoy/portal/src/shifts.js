@@ -154,7 +154,7 @@ function verdict(context, approval, { role, for: length }) {
       done: () => `${done} ${role} for ${subject}.`,
     });
   const granted = `${subject} then has the role ${role} in ${project} for ${length}, from now.`;
-  const obstacle = context.scope.whyNoApproval(approval);
+  const obstacle = approval.cannot_grant && visible(sentence(approval.cannot_grant));
   return el(
     "div",
     { class: "actions" },

@@ -158,7 +158,8 @@
 
 /**
  * @typedef {Approval & { headers: string[], body: string, terms: string[], conditions: Condition[],
- *   cannot_decide: string | null, decision_event: string | null, result?: Result }} Review
+ *   cannot_decide: string | null, cannot_grant: string | null, decision_event: string | null,
+ *   result?: Result }} Review
  */
 
 /**
@@ -173,6 +174,7 @@
  * @property {string | null} role Its cap.
  * @property {string[]} from The address ranges that it is bound to, if any.
  * @property {string | null} grace_until
+ * @property {string | null} [cannot_rotate]
  * @property {string | null} issued_by
  * @property {string | null} [last_used_at]
  */

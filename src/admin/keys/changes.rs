@@ -140,24 +140,13 @@ impl Change for RotateKey {
         let Self { id, project, grace } = self;
         let before = get_within(&edit.session, &id, project.as_ref()).await?;
         let subject = before.subject.parse()?;
-        // Whoever rotates a key gets its token, so the rules for issuing apply.
-        delegation::check_holder(edit, project.as_ref(), &subject).await?;
-        delegation::check_bounds(edit, &before.bounds)?;
+        delegation::check_rotation(edit, &before).await?;
         edit.check_version(Some(before.version))?;
         if before.status == KeyStatus::Revoked {
             return Err(AdminError::Refused(format!("key {id} is revoked, and that is final; issue a new key")));
         }
-        let not_before = edit.now.max(before.not_before);
-        let lifetime = before.expires_at.map(|end| end.duration_since(before.not_before));
-        // To the second, because PostgreSQL would round anything finer past the end of the calendar.
-        let last_moment = whole_second(Timestamp::MAX);
-        let expires_at = lifetime.map(|lifetime| not_before.checked_add(lifetime).unwrap_or(last_moment));
+        let (not_before, expires_at) = before.next_term(edit.now);
         let version = i64::from(before.version) + 1;
-        if let Some(end) = delegation::own_end_before(edit, expires_at) {
-            return Err(AdminError::Forbidden(format!(
-                "the new secret would outlast your own access, which ends at {end:.0}; issue a new key, and revoke this one"
-            )));
-        }
         let project = before.project_id.as_deref().map(str::parse).transpose()?;
         if before.grace_until.is_some() {
             edit.notes.push("the secret before the last was still in its grace, and has ended now".to_owned());
@@ -171,6 +160,16 @@ impl Change for RotateKey {
         }
         edit.entries.push(entry("key.rotate", Some(&before), &after));
         Ok(after)
+    }
+}
+
+impl KeyRecord {
+    /// When a secret that replaces this one starts, and when it ends.
+    pub(in crate::admin) fn next_term(&self, now: Timestamp) -> (Timestamp, Option<Timestamp>) {
+        let (start, lifetime) =
+            (now.max(self.not_before), self.expires_at.map(|end| end.duration_since(self.not_before)));
+        // To the second, because PostgreSQL would round anything finer past the end of the calendar.
+        (start, lifetime.map(|lifetime| start.checked_add(lifetime).unwrap_or(whole_second(Timestamp::MAX))))
     }
 }
 

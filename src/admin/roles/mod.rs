@@ -22,6 +22,7 @@ use crate::domain::group::GroupId;
 use crate::domain::identifier::ProjectId;
 use crate::domain::identity::Identity;
 use crate::domain::page::{Page, PageRequest};
+use crate::domain::policy::Decision;
 use crate::domain::text::Moment;
 use crate::domain::vocabulary;
 
@@ -81,6 +82,11 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// Of the grant on which a decision rests.
+    pub fn deciding(decision: &Decision) -> Option<Self> {
+        decision.grant().map(|grant| Self { role: grant.role, expires_at: grant.expires_at })
+    }
+
     /// Whether these give at least as much as `other`, for at least as long.
     pub fn covers(self, other: Self) -> bool {
         self.role.includes(other.role) && self.end() >= other.end()

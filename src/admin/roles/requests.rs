@@ -76,7 +76,7 @@ impl Change for RequestRole {
         let reason = edit.reason().ok_or_else(|| Invalid::new("give a reason, such as an incident's id"))?.to_owned();
         let Eligibility { subject: eligible_as, offer, .. } = self.find_eligibility(&edit.session, &asker).await?;
         let Self { project, role, length } = self;
-        check_not_archived(&edit.session, &project).await?;
+        obstacle_in(&edit.session, &project).await?.map_or(Ok(()), |why| Err(AdminError::Refused(why)))?;
         let length = length.unwrap_or(offer.length);
         if length > offer.length {
             return Err(Invalid(format!("you may ask for {role} for {} at most", offer.length)).into());
@@ -174,14 +174,7 @@ pub(in crate::admin) async fn begin_shift(
 ) -> Result<(), AdminError> {
     let RoleRequest { role, length, eligible_as, .. } = request;
     let (project, subject): (ProjectId, Subject) = (approval.project.parse()?, approval.subject.parse()?);
-    check_not_archived(&edit.session, &project).await?;
-    // Only their token showed that they were in the group, and signing someone out is how that is called into doubt.
-    let sql = "SELECT disabled_as IS NOT NULL OR coalesce(signed_out_at >= $3, false) FROM ql3.lock_out_of($1, $2)";
-    if edit.session.row(sql, &[&subject.kind().as_str(), &subject.id(), &approval.requested_at]).await?.try_get(0)? {
-        return Err(AdminError::Refused(format!(
-            "{subject} has been disabled or signed out since asking; deny the request"
-        )));
-    }
+    obstacle_to_shift(&edit.session, approval).await?.map_or(Ok(()), |why| Err(AdminError::Refused(why)))?;
     subjects::get_or_add(edit, &subject).await?;
     let end = whole_second(edit.now.checked_add(length.0).unwrap_or(Timestamp::MIN));
     let terms = Terms { role, expires_at: Some(end) };
@@ -192,14 +185,26 @@ pub(in crate::admin) async fn begin_shift(
     Ok(())
 }
 
-/// The routes for shifts take no role, so the policy has not looked at the project.
-async fn check_not_archived(session: &Session, project: &ProjectId) -> Result<(), AdminError> {
-    match projects::get(session, project).await?.state {
-        ProjectState::Active => Ok(()),
-        ProjectState::Archived => Err(AdminError::Refused(format!(
-            "project {project} is archived, so no shift can begin there; ask an administrator to restore it"
-        ))),
+/// Why `approval`, if it asks for a shift, cannot be granted.
+pub async fn obstacle_to_shift(session: &Session, approval: &Approval) -> Result<Option<String>, AdminError> {
+    if approval.role_request.is_none() {
+        return Ok(None);
     }
+    let subject: Subject = approval.subject.parse()?;
+    // Only their token showed that they were in the group, and signing someone out is how that is called into doubt.
+    let sql = "SELECT disabled_as IS NOT NULL OR coalesce(signed_out_at >= $3, false) FROM ql3.lock_out_of($1, $2)";
+    let is_shut_out: bool =
+        session.row(sql, &[&subject.kind().as_str(), &subject.id(), &approval.requested_at]).await?.try_get(0)?;
+    let shut_out =
+        is_shut_out.then(|| format!("{subject} has been disabled or signed out since asking; deny the request"));
+    Ok(obstacle_in(session, &approval.project.parse()?).await?.or(shut_out))
+}
+
+/// The routes for shifts take no role, so the policy has not looked at the project.
+async fn obstacle_in(session: &Session, project: &ProjectId) -> Result<Option<String>, AdminError> {
+    Ok((projects::get(session, project).await?.state == ProjectState::Archived).then(|| {
+        format!("project {project} is archived, so no shift can begin there; ask an administrator to restore it")
+    }))
 }
 
 /// Ends the shifts in `role` that the eligibility of `eligible_as` allowed.

@@ -25,6 +25,8 @@ pub struct Call {
     pub asking: Caller,
     pub idempotency_key: Option<String>,
     pub caller: Identity,
+    /// The role that admitted the caller to the path's project.
+    pub held: Option<roles::Terms>,
     pub is_administrator: bool,
     /// The path names a project, and the caller was admitted to that one.
     pub is_in_project: bool,

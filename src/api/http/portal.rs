@@ -22,10 +22,13 @@ use super::handler::Reply;
 use super::problem::Problem;
 use super::searches;
 use super::sending::{self, Content};
-use crate::admin::authority::Caller;
+use crate::admin::authority::{self, Caller};
+use crate::admin::roles::Terms;
 use crate::audit::Audit;
 use crate::config::serve::ServeSettings;
+use crate::domain::audit::RequestId;
 use crate::domain::circle::Administrators;
+use crate::domain::identifier::ProjectId;
 use crate::domain::imported_key::ImportedKeyPattern;
 use crate::domain::pepper::Peppers;
 use crate::domain::reason::Reason;
@@ -118,6 +121,7 @@ impl Portal {
                 .get("idempotency-key")
                 .map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
             caller: principal.identity().clone(),
+            held: Terms::deciding(&decision),
             is_administrator: decision.reason() == Reason::PortalAdministrator,
             is_in_project: request.resolved.project.is_some(),
             now: facts.read_at,
@@ -125,8 +129,9 @@ impl Portal {
             session: Default::default(),
             audit: Default::default(),
         };
+        let request_id = head.headers.get("x-request-id").and_then(|id| RequestId::accept(id.to_str().ok()?));
         // A client that hangs up ends no statement, so the turn must last as long as the work does.
-        let work = async move { Ok(sending::send(self.run(&request, call, fields).await?, turn)) };
+        let work = async move { Ok(sending::send(self.run(&request, request_id, call, fields).await?, turn)) };
         tokio::spawn(work).await.map_err(Problem::failed)?
     }
 
@@ -159,7 +164,13 @@ impl Portal {
         if evaluated.decision.allows() { Ok(evaluated) } else { Err(evaluated.decision.reason().into()) }
     }
 
-    async fn run(&self, request: &Request, call: Call, fields: Fields) -> Reply<Content> {
+    async fn run(
+        &self,
+        request: &Request,
+        request_id: Option<RequestId>,
+        call: Call,
+        fields: Fields,
+    ) -> Reply<Content> {
         let (Operation { endpoint, handler, .. }, call) = (self.operation(&request.resolved)?, Arc::new(call));
         let running = (handler.run)(call.clone(), fields);
         let answer = match endpoint {
@@ -177,8 +188,15 @@ impl Portal {
             },
             _ => running.await,
         };
-        if let Err(problem) = &answer {
-            problem.log_if_forbidden(&call.caller.actor.subject, &request.resolved);
+        if let (Endpoint::Write(_), Some(why)) = (endpoint, answer.as_ref().err().and_then(Problem::refusal)) {
+            let (actor, resolved) = (&call.caller.actor, &request.resolved);
+            let (subject, operation) = (actor.subject.to_string(), resolved.route.operation.as_str());
+            // The rule's words may quote the caller, so the audit does not have them.
+            let project = resolved.project.as_ref().map(ProjectId::as_str);
+            tracing::warn!(subject, operation, project, why, "a change was forbidden");
+            if let Err(error) = authority::record_refusal(&self.connector, actor, resolved, request_id).await {
+                tracing::error!(%error, subject, operation, "a refused change has no audit row");
+            }
         }
         if let Some(call) = Arc::into_inner(call) {
             call.close().await;

@@ -9,12 +9,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::admin::{AdminError, Hint};
-use crate::domain::identifier::ProjectId;
 use crate::domain::reason::{Outcome, Reason};
-use crate::domain::subject::Subject;
 use crate::domain::{Invalid, api_key};
 use crate::gate::turns::Busy;
-use crate::registry::Resolved;
 
 /// The gate's own refusals have only `error`, and carry the header x-tollbook-event-id.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -49,13 +46,9 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "failed", message)
     }
 
-    /// The gate's row says that the request was admitted, so only the log tells of a broken rule of delegation.
-    pub fn log_if_forbidden(&self, subject: &Subject, resolved: &Resolved) {
-        if self.status == StatusCode::FORBIDDEN {
-            let (subject, operation) = (subject.to_string(), resolved.route.operation.as_str());
-            let project = resolved.project.as_ref().map(ProjectId::as_str);
-            tracing::warn!(subject, operation, project, why = self.message, "a change was forbidden");
-        }
+    /// Why, if it says that the caller may not.
+    pub fn refusal(&self) -> Option<&str> {
+        matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN).then_some(&self.message)
     }
 
     fn unavailable(cause: impl Display) -> Self {

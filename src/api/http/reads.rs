@@ -12,14 +12,15 @@ use super::call::Call;
 use super::files;
 use super::handler::{Handler, Nothing, Reply, handler};
 use super::problem::Problem;
-use crate::admin::guests;
-use crate::admin::keys::{KeyWithUse, LeakedKey};
+use crate::admin::authority::Reach;
+use crate::admin::keys::{KeyRecord, KeyWithUse, LeakedKey};
 use crate::admin::noted_uses::RoleWithUse;
 use crate::admin::questions::KeySearch;
 use crate::admin::roles::{eligibility, requests};
 use crate::admin::{
     approval_arguments, approvals, budgets, keys, ledger, limits, noted_uses, projects, roles, subjects,
 };
+use crate::admin::{delegation, guests};
 use crate::domain::access::CredentialKind;
 use crate::domain::facts::ProjectState;
 use crate::domain::identifier::{KeyId, ProjectId};
@@ -215,6 +216,8 @@ struct ApprovalToDecide {
     review: approvals::Review,
     /// Why the caller may not decide it.
     cannot_decide: Option<String>,
+    /// Why a request for a shift can only be denied.
+    cannot_grant: Option<String>,
 }
 
 async fn approval(call: Arc<Call>, One { id, project }: One<Uuid>, _: Nothing) -> Reply<ApprovalToDecide> {
@@ -230,7 +233,8 @@ async fn approval(call: Arc<Call>, One { id, project }: One<Uuid>, _: Nothing) -
     let not_theirs =
         review.approval.role_request.as_ref().filter(|it| !call.is_administrator && !it.is_decided_by(&call.caller));
     let cannot_decide = conflict.map(str::to_owned).or_else(|| not_theirs.map(requests::RoleRequest::who_decides));
-    Ok(ApprovalToDecide { review, cannot_decide })
+    let cannot_grant = requests::obstacle_to_shift(session, &review.approval).await?;
+    Ok(ApprovalToDecide { review, cannot_decide, cannot_grant })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -242,10 +246,24 @@ async fn own_approval(call: Arc<Call>, Own { id }: Own, _: Nothing) -> Reply<app
     Ok(approvals::own(call.session().await?, id, &call.caller).await?)
 }
 
-async fn key(call: Arc<Call>, One { id, project }: One<KeyId>, _: Nothing) -> Reply<KeyWithUse> {
-    let session = call.session().await?;
-    let key = keys::get_within(session, &id, project.as_ref()).await?;
-    noted_uses::of_keys(session, vec![key]).await?.pop().ok_or_else(Problem::no_route)
+async fn key(call: Arc<Call>, One { id, project }: One<KeyId>, _: Nothing) -> Reply<ShownKey> {
+    let key = keys::get_within(call.session().await?, &id, project.as_ref()).await?;
+    shown(&call, vec![key]).await?.pop().ok_or_else(Problem::no_route)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ShownKey {
+    #[serde(flatten)]
+    key: KeyWithUse,
+    /// Why the rules of delegation would not let the caller rotate it.
+    cannot_rotate: Option<String>,
+}
+
+async fn shown(call: &Call, keys: Vec<KeyRecord>) -> Reply<Vec<ShownKey>> {
+    let (session, reach) = (call.session().await?, Reach { identity: &call.caller, held: call.held });
+    let obstacles = delegation::obstacles_to_rotation(session, reach, &Vec::from_iter(&keys), call.now).await?;
+    let keys = noted_uses::of_keys(session, keys).await?.into_iter().zip(obstacles);
+    Ok(keys.map(|(key, cannot_rotate)| ShownKey { key, cannot_rotate }).collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -279,7 +297,7 @@ struct WithUses<T> {
     uses_known_until: Option<Timestamp>,
 }
 
-async fn keys(call: Arc<Call>, asked: KeySearch, page: PageRequest) -> Reply<WithUses<KeyWithUse>> {
+async fn keys(call: Arc<Call>, asked: KeySearch, page: PageRequest) -> Reply<WithUses<ShownKey>> {
     let (session, unused_since) = (call.session().await?, call.past(asked.unused_since));
     let uses_known_until = noted_uses::known_until(session).await?;
     if unused_since.is_some() && uses_known_until.is_none_or(|until| call.now.duration_since(until) > TOLERABLE_LAG) {
@@ -288,7 +306,7 @@ async fn keys(call: Arc<Call>, asked: KeySearch, page: PageRequest) -> Reply<Wit
     }
     let filter = asked.filter(call.now)?;
     let Page { items, next } = keys::list(session, &filter, &page).await?;
-    Ok(WithUses { page: Page { items: noted_uses::of_keys(session, items).await?, next }, uses_known_until })
+    Ok(WithUses { page: Page { items: shown(&call, items).await?, next }, uses_known_until })
 }
 
 async fn roles(call: Arc<Call>, filter: roles::Filter, page: PageRequest) -> Reply<WithUses<RoleWithUse>> {

@@ -53,6 +53,18 @@ async fn a_key_is_only_for_the_projects_own_program_and_works_only_there() {
     stack.issue_key("agent:fresh").await;
     assert_problem(&site.try_issue(ada, "shop", "agent:fresh").await, 403, "not a program");
 
+    // With no key, a name is the project's only while all its live roles are there.
+    let may_issue =
+        async |bearer: &str, project: &str| site.try_issue(bearer, project, "api_app:moved").await.status == 200;
+    site.grant("shop", "api_app:moved", "viewer").await;
+    site.ok(olga, "DELETE", "projects/shop/roles/api_app:moved", json!({})).await;
+    assert!(!may_issue(olga, "shop").await && !may_issue(&site.bea, "bank").await);
+    site.grant("bank", "api_app:moved", "viewer").await;
+    site.grant("shop", "api_app:moved", "viewer").await;
+    assert!(!may_issue(olga, "shop").await && !may_issue(&site.bea, "bank").await);
+    site.ok(olga, "DELETE", "projects/shop/roles/api_app:moved", json!({})).await;
+    assert!(!may_issue(olga, "shop").await && may_issue(&site.bea, "bank").await);
+
     let act = async |bearer: &str, id: &str, verb: &str| {
         site.send(bearer, "POST", &format!("projects/shop/keys/{id}/{verb}"), json!({})).await
     };
@@ -60,7 +72,18 @@ async fn a_key_is_only_for_the_projects_own_program_and_works_only_there() {
     assert_problem(&act(ada, "olgas", "rotate").await, 403, "for its programs");
     site.grant("shop", "api_app:till", "owner").await;
     assert_problem(&site.try_issue(ada, "shop", "api_app:till").await, 403, "above your own");
-    assert_problem(&act(ada, &key.id, "rotate").await, 403, "above your own");
+    let refused = act(ada, &key.id, "rotate").await;
+    assert_problem(&refused, 403, "above your own");
+    // A read says so beforehand, and the audit afterwards.
+    let path = format!("projects/shop/keys/{}", key.id);
+    assert_eq!(site.read(ada, &path).await["cannot_rotate"], refused.json()["message"]);
+    assert_eq!(site.read(olga, &path).await["cannot_rotate"], Value::Null);
+    let admitted = site.read(ada, &format!("events/{}", refused.event_id())).await;
+    let row = &site.read(olga, "projects/shop/events?reason=change_refused").await["items"][0];
+    assert_eq!(row["outcome"], "denied");
+    for field in ["request_id", "operation_id", "project_id", "subject_id", "authentication_id"] {
+        assert_eq!(text(&row[field]), text(&admitted[field]), "{field}");
+    }
     let rotated = text(&successful(act(olga, &key.id, "rotate").await)["token"]);
     assert_eq!(
         (stack.get("/db/shop", &key.token).await.status, stack.get("/db/shop", &rotated).await.status),
@@ -80,6 +103,19 @@ async fn a_key_is_only_for_the_projects_own_program_and_works_only_there() {
     assert_eq!(site.ok(&site.root, "POST", "keys/everywhere/revoke", json!({})).await["status"], "revoked");
     assert!(site.portal.log_line("a change was forbidden").await.contains("user:sso:olga"));
     assert!(!site.portal.log().contains(&key.token));
+
+    // Only a program's own rotation can be repeated with the secret in its grace.
+    let token =
+        stack.admin(&["key", "issue", "api_app:self", "--id", "self", "--project", "shop", "--expires", "never"]).await;
+    site.grant("shop", "api_app:self", "admin").await;
+    let rotate =
+        async |bearer: &str| site.send(bearer, "POST", "projects/shop/keys/self/rotate", json!({"grace": "1h"})).await;
+    successful(rotate(token.trim()).await);
+    let token = text(&successful(rotate(token.trim()).await)["token"]);
+    successful(rotate(olga).await);
+    assert_problem(&rotate(&token).await, 403, "outlast");
+    stack.postgres.tollbook(Role::Archivist, &["audit", "seal"]).await.success();
+    stack.postgres.tollbook(Role::Auditor, &["audit", "verify"]).await.success();
 }
 
 #[tokio::test]

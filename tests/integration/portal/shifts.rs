@@ -87,6 +87,19 @@ async fn a_member_asks_another_approves_and_the_shift_outlives_an_apply_but_not_
         report.stderr
     );
 
+    // The shift holds only while his token lists the group, also once a later grant stands beside it.
+    let left = site.issuer.token_with("sam", json!({"groups": ["sales"]}));
+    for verb in ["", "PUT", "DELETE"] {
+        if !verb.is_empty() {
+            site.ok(&site.olga, verb, "projects/shop/roles/user:sso:sam", json!({"role": "billing"})).await;
+        }
+        for (token, status) in [(&sam, 200), (&left, 403)] {
+            assert_eq!(site.get(token, "projects/shop/keys").await.status, status, "{verb}");
+            assert_eq!(roles(site, token).await[0], if status == 200 { "admin" } else { "viewer" });
+        }
+    }
+    assert_eq!(site.stack.get("/db/shop", &left).await.status, 200);
+
     // Being an approver of shifts opens no other approval.
     let held = text(&site.stack.send("POST", "/db/shop/drop", &site.ada).await.json()["approval_id"]);
     assert_problem(&site.get(&sue, &format!("approvals/{held}/review")).await, 404, "no approval");
@@ -135,6 +148,8 @@ async fn a_member_asks_another_approves_and_the_shift_outlives_an_apply_but_not_
             site.stack.admin(&["subject", verb, "user:sso:sam"]).await;
         }
         assert!(decide(&site.olga, "grant", &waiting).await.failure(3).contains("since asking"));
+        let review = site.read(&site.olga, &format!("approvals/{waiting}/review")).await;
+        assert!(text(&review["cannot_grant"]).contains("since asking"));
     }
     site.stack.postgres.tollbook(Role::Archivist, &["audit", "seal"]).await.success();
     site.stack.postgres.tollbook(Role::Auditor, &["audit", "verify"]).await.success();
@@ -188,4 +203,10 @@ async fn neither_a_custom_role_nor_an_eligibility_widens_the_reach_of_whoever_ha
     }
     apply(&lee, with("group:sso:sre", "user:sso:olga")).await.success();
     assert!(signed_in(site, ada, "role list --eligible --project shop").await.success().contains("group:sso:sre"));
+
+    // An owner for a shift cannot turn it into a grant, which would outlive the group and the eligibility.
+    let sam = site.issuer.token_with("sam", json!({"groups": ["sre"]}));
+    let asked = site.ok(&sam, "POST", "projects/shop/role-requests", json!({"role": "owner", "reason": "INC-8"})).await;
+    site.ok(olga, "POST", &format!("approvals/{}/grant", text(&asked["id"])), json!({})).await;
+    assert_problem(&put(&sam, "user:sso:sam", json!({"role": "owner", "expires": "59m"})).await, 403, "or a shift");
 }

@@ -20,6 +20,6 @@ projects:
       - { to: "user:sso:sofia", role: owner }
       - { to: "api_app:helpdesk", role: operator }
 limits:
-  "api_app:partner-shop": [10/min, 100000/mo]
+  "api_app:partner-shop": [10/min, 500000/mo]
   "agent:refund-helper": [600/h]
-  "agent:analyst": [5/s, 5000/d]
+  "agent:analyst": [5/s, 10000/d]

@@ -36,6 +36,7 @@ pub async fn move_in(demo: &mut Demo) -> Result<Vec<SignIn>> {
 
     let superuser = demo.superuser().await?;
     superuser.execute(include_str!("history.sql"), &[&cast.history()?]).await?;
+    superuser.execute(include_str!("limit_usage.sql"), &[]).await?;
     // The invented day has no refusal without a row, so its counts are whole.
     let counted =
         "INSERT INTO ql3.tally_gates VALUES (gen_random_uuid(), now() - interval '30 days', now(), 1, true, true)";

@@ -181,6 +181,7 @@ pub(super) fn for_verdict(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fi
         Reason::DatabaseUnavailable
         | Reason::Cancelled
         | Reason::AdminChange
+        | Reason::ChangeRefused
         | Reason::StreamClosed
         | Reason::RequestEnded
         | Reason::ApprovalGranted

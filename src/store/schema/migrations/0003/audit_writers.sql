@@ -1,4 +1,5 @@
--- No login writes to the audit itself. The gate's function writes decisions, and the ledger's trigger changes.
+-- No login writes to the audit itself. The gate's function writes decisions, the ledger's trigger changes, and
+-- `record_refused_change` the portal's refusals.
 
 DELETE FROM ql3.declared_rights
 WHERE (privilege = 'INSERT' AND object ^@ 'ql3.security_audit_events.')

@@ -98,7 +98,7 @@ BEGIN
         IF true = ANY (limited_flags) THEN
             limited_projects := ARRAY(
                 SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
-                WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                WHERE (SELECT ql3.is_in_force(l) FROM ql3.limits l
                        WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
         END IF;
         missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience');

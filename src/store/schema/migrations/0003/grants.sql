@@ -38,15 +38,24 @@ FROM ql3.grant_versions g, LATERAL (
     ORDER BY same.version DESC LIMIT 1) latest
 WHERE g.version >= latest.version OR g.version = ANY (latest.keeps);
 
+-- A shift that a group's eligibility allowed counts as that group's roles do: only for a token that lists the group.
+-- `group_list` has one to a line.
+CREATE FUNCTION ql3.counts_for(eligible_as text, group_list text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN eligible_as IS NULL OR NOT eligible_as ^@ 'group:'
+    OR coalesce(substr(eligible_as, 7) = ANY (string_to_array(group_list, E'\n')), false);
+
 -- For the lookup, which calls it only where the latest version keeps any. An earlier release's gate never reads these,
 -- so it knows a part of what a caller holds, and never more.
-CREATE FUNCTION ql3.kept_grants(project text, for_type text, for_id text, versions integer[]) RETURNS jsonb
+CREATE FUNCTION ql3.kept_grants(project text, for_type text, for_id text, versions integer[], group_list text DEFAULT NULL)
+RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN (SELECT jsonb_agg(g) FROM (
         SELECT version, state, role, expires_at FROM ql3.current_grants
-        WHERE project_id = project AND grantee_type = for_type AND grantee_id = for_id AND version = ANY (versions)) g);
+        WHERE project_id = project AND grantee_type = for_type AND grantee_id = for_id AND version = ANY (versions)
+          AND ql3.counts_for(eligible_as, group_list)) g);
 END
 $$;
 
@@ -127,4 +136,4 @@ SELECT ql3.declare_rights('{runtime,admin,auditor}', 'SELECT', '{current_grants,
 SELECT ql3.declare_rights('{admin,auditor}', 'SELECT', '{eligibilities, current_eligibilities}');
 SELECT ql3.declare_rights('{admin}', 'INSERT', ARRAY(SELECT 'eligibilities.' || unnest('{
     project_id, subject, group_id, role, version, state, seconds, approvers}'::text[])) || '{custom_roles.role}');
-SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{kept_grants}');
+SELECT ql3.declare_rights('{runtime,admin}', 'EXECUTE', '{counts_for, kept_grants}');

@@ -3,6 +3,11 @@
 -- A project's limit has the type `project`.
 ALTER TABLE ql3.limits DROP CONSTRAINT limits_subject_type_subject_id_fkey;
 
+-- A version with no rate removes the limit.
+CREATE FUNCTION ql3.is_in_force(l ql3.limits) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0;
+
 DROP FUNCTION ql3.count_against_limits;
 DROP TYPE ql3.limit_tally;
 
@@ -133,4 +138,4 @@ BEGIN
 END
 $$;
 
-SELECT ql3.declare_rights('{runtime,admin,auditor}', 'EXECUTE', '{open_counts, read_counter, limit_windows}');
+SELECT ql3.declare_rights('{runtime,admin,auditor}', 'EXECUTE', '{is_in_force, open_counts, read_counter, limit_windows}');

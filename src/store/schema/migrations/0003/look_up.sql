@@ -72,11 +72,13 @@ BEGIN
                 THEN coalesce(s.version, CASE WHEN who.facts ? 'disabled_as' THEN 1 END) ELSE 0 END,
            CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
            coalesce(l.is_limited OR project_limit.is_set, false),
-           p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           p.version, p.state, CASE WHEN ql3.counts_for(b.eligible_as, asked.group_list) THEN b.version END,
+           b.state, b.role, b.expires_at,
            CASE WHEN further IS NULL THEN ql3.grants_of_groups(asked.project_id, asked.group_list)
                 WHEN num_nonnulls(asked.group_list, b.keeps, k.role, k.addresses, k.grace_until, who.facts) > 0 THEN jsonb_build_object(
                     'groups', ql3.grants_of_groups(asked.project_id, asked.group_list),
-                    'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
+                    'kept', CASE WHEN b.keeps IS NOT NULL
+                                 THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps, asked.group_list) END,
                     'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
                                 THEN ql3.key_terms(k.credential_id, k.version) END,
                     'person', who.facts) END
@@ -100,10 +102,10 @@ BEGIN
                      further -> 'people' ->> (asked.place::integer - 1)) caller (type, id, person)
         OFFSET 0) who
     LEFT JOIN LATERAL (
-        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
+        SELECT ql3.is_in_force(l) AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
     LEFT JOIN LATERAL (
-        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_set FROM ql3.limits l
+        SELECT ql3.is_in_force(l) AS is_set FROM ql3.limits l
         WHERE l.subject_type = 'project' AND l.subject_id = asked.project_id ORDER BY l.version DESC LIMIT 1) project_limit ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true

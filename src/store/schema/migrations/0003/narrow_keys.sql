@@ -34,8 +34,8 @@ DROP TRIGGER require_entry ON ql3.api_credentials;
 CREATE CONSTRAINT TRIGGER require_entry AFTER INSERT ON ql3.api_credentials DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
     EXECUTE FUNCTION ql3.require_ledger_entry('key', 'state', 'not_before', 'expires_at', 'pepper_fingerprint', 'grace_until');
 
--- Whose a program is: the one project for which all of its keys were issued or, while it has no key, that of its first
--- role. A limit, or anything else that adds the subject, makes it nobody's.
+-- Whose a program is: the one project for which all of its keys were issued or, while it has no key, the one in which
+-- it has a live role. A limit, or anything else that adds the subject, makes it nobody's.
 CREATE OR REPLACE FUNCTION ql3.project_of_program(for_type text, for_id text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
@@ -44,9 +44,13 @@ AS $$
                                             THEN min(k.project_id) END
                 -- An id with a colon may be one that an issuer's tokens name.
                 WHEN strpos(for_id, ':') = 0 THEN (
-                    SELECT l.project_id FROM ql3.change_ledger l
-                    WHERE l.subject = for_type || ':' || for_id AND l.action = 'role.grant'
-                    ORDER BY l.subject, l.change_id LIMIT 1)
+                    SELECT min(granted.project_id)
+                    FROM (SELECT DISTINCT l.project_id FROM ql3.change_ledger l
+                          WHERE l.subject = for_type || ':' || for_id AND l.action = 'role.grant') granted,
+                         LATERAL (SELECT FROM ql3.current_grants g
+                                  WHERE (g.project_id, g.grantee_type, g.grantee_id) = (granted.project_id, for_type, for_id)
+                                    AND g.is_live LIMIT 1) live
+                    HAVING count(*) = 1)
            END
     FROM ql3.api_credentials k WHERE k.subject_type = for_type AND k.subject_id = for_id
 $$;

@@ -10,6 +10,7 @@ CHECK (cardinality(VALUE) BETWEEN 1 AND 8 AND array_ndims(VALUE) = 1 AND VALUE <
     'approval_denied',
     'approval_granted',
     'cancelled',
+    'change_refused',
     'condition_not_met',
     'console_group',
     'credential_corrupt',

@@ -1,4 +1,4 @@
--- Each entry of the ledger gets an audit row, and a revocation is final.
+-- Each entry of the ledger gets an audit row, as does a change that the portal refuses, and a revocation is final.
 
 -- `details.change` is a stored format: audit/seal/sql/compare_ledger.sql builds it again to verify it.
 CREATE OR REPLACE FUNCTION ql3.audit_ledger_entries() RETURNS trigger
@@ -25,6 +25,25 @@ BEGIN
     RETURN NULL;
 END
 $$;
+
+-- The gate's row says only that the request reached the portal. This can write nothing but a refusal by the portal.
+CREATE FUNCTION ql3.record_refused_change(
+    event_id uuid, request_id text, operation text, project text, subject_type text, subject_id text, authentication text)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    INSERT INTO ql3.security_audit_events (
+        event_id, request_id, operation_id, project_id, subject_type, subject_id, authentication_id, outcome, reasons)
+    SELECT event_id, coalesce(request_id, event_id::text), operation, project, subject_type, subject_id, authentication,
+           'denied', ARRAY['change_refused']
+    WHERE operation ^@ 'tollbook.';
+    IF NOT FOUND THEN
+        RAISE 'the audit did not store the refusal, or its operation is not the portal''s';
+    END IF;
+END
+$$;
+SELECT ql3.declare_rights('{admin}', 'EXECUTE', '{record_refused_change}');
 
 CREATE OR REPLACE FUNCTION ql3.keep_key_revoked() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
