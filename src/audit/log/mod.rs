@@ -5,6 +5,7 @@
 //! the [`signer`] extends only the checkpoint that it [keeps](store) elsewhere.
 
 pub mod checkpoint;
+mod event_ids;
 pub mod key;
 pub mod merkle;
 pub mod proof;

@@ -9,6 +9,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
+use super::event_ids::{self, EventId, Packer};
 use super::merkle::{self, Frontier, Hash};
 use crate::audit::connection::{Audit, Parameters, Plan};
 use crate::audit::event::Position;
@@ -17,8 +18,8 @@ use crate::audit::seal::hash::Seal;
 use crate::audit::seal::lines::Line;
 use crate::store::admin_error::AdminError;
 
-/// As in `ql3.audit_leaves`.
-const RUN_LEAVES: usize = 168;
+/// What a page of `ql3.audit_leaves` has room for, of one run's hashes and ids.
+const RUN_BYTES: usize = 8_104;
 /// Lower nodes are worked out from the leaves.
 const LOWEST_STORED: u32 = 10;
 const RUNS_PER_WRITE: usize = 400;
@@ -30,7 +31,7 @@ pub struct Run {
     pub seal: i64,
     pub first_at: Timestamp,
     pub hashes: Vec<Hash>,
-    pub event_ids: Vec<[u8; 16]>,
+    pub event_ids: Vec<EventId>,
 }
 
 impl Run {
@@ -46,7 +47,7 @@ impl Run {
 
     fn from_row(row: &Row) -> Result<Self, tokio_postgres::Error> {
         let hashes = row.try_get::<_, &[u8]>("hashes")?.as_chunks().0.to_vec();
-        let mut event_ids = row.try_get::<_, &[u8]>("event_ids")?.as_chunks().0.to_vec();
+        let mut event_ids = Vec::from_iter(event_ids::unpack(row.try_get("event_ids")?));
         // No leaf may escape a comparison for want of a name.
         event_ids.resize(hashes.len(), [0; 16]);
         Ok(Self {
@@ -209,12 +210,27 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// A [`Run`] as it is stored.
+struct NewRun {
+    first: u64,
+    seal: i64,
+    first_at: Timestamp,
+    hashes: Vec<u8>,
+    event_ids: Packer,
+}
+
+impl NewRun {
+    fn is_full(&self) -> bool {
+        self.hashes.len() + self.event_ids.bytes.len() + size_of::<Hash>() + event_ids::LONGEST > RUN_BYTES
+    }
+}
+
 /// Adds leaves. They count for nothing until they are signed, and the next sealer writes them again.
 pub struct Writer<'a> {
     audit: &'a Audit,
     origin: &'a str,
     frontier: Frontier,
-    runs: Vec<Run>,
+    runs: Vec<NewRun>,
     nodes: Vec<(i64, i32, Hash)>,
     is_overtaken: bool,
 }
@@ -228,19 +244,19 @@ impl<'a> Writer<'a> {
         self.frontier.size()
     }
 
-    /// Runs depend on the seals alone, so two sealers write the same ones.
+    /// Runs depend on the seals and their rows alone, so two sealers write the same ones.
     pub async fn add(&mut self, seal: i64, lines: &[Line]) -> Result<(), AdminError> {
         for Line { position, leaf, .. } in lines {
             let first = self.frontier.size();
-            if self.runs.last().is_none_or(|run| run.seal != seal || run.hashes.len() == RUN_LEAVES) {
+            if self.runs.last().is_none_or(|run| run.seal != seal || run.is_full()) {
                 if self.runs.len() == RUNS_PER_WRITE {
                     self.write().await?;
                 }
                 let first_at = position.occurred_at;
-                self.runs.push(Run { first, seal, first_at, hashes: Vec::new(), event_ids: Vec::new() });
+                self.runs.push(NewRun { first, seal, first_at, hashes: Vec::new(), event_ids: Packer::default() });
             }
             if let Some(run) = self.runs.last_mut() {
-                run.hashes.push(*leaf);
+                run.hashes.extend(leaf);
                 run.event_ids.push(position.event_id.into_bytes());
             }
             self.frontier.push(*leaf, |height, hash| {
@@ -268,8 +284,8 @@ impl<'a> Writer<'a> {
             (&column(&runs, |run| run.first.cast_signed()), Type::INT8_ARRAY),
             (&column(&runs, |run| run.seal), Type::INT8_ARRAY),
             (&column(&runs, |run| run.first_at), Type::TIMESTAMPTZ_ARRAY),
-            (&column(&runs, |run| run.hashes.as_flattened()), Type::BYTEA_ARRAY),
-            (&column(&runs, |run| run.event_ids.as_flattened()), Type::BYTEA_ARRAY),
+            (&column(&runs, |run| run.hashes.as_slice()), Type::BYTEA_ARRAY),
+            (&column(&runs, |run| run.event_ids.bytes.as_slice()), Type::BYTEA_ARRAY),
             (&column(&nodes, |node| node.0), Type::INT8_ARRAY),
             (&column(&nodes, |node| node.1), Type::INT4_ARRAY),
             (&column(&nodes, |node| node.2.as_slice()), Type::BYTEA_ARRAY),

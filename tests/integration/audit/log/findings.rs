@@ -57,7 +57,7 @@ async fn a_finding_names_the_row_whatever_is_done_to_the_seals_or_the_tree() {
     for (tampering, expected) in [
         ("DELETE FROM ql3.audit_logs", "the database has no checkpoint"),
         ("UPDATE ql3.audit_nodes SET hash = sha256('')", "disagrees with itself, first about the entries 0 to 1023"),
-        ("DELETE FROM ql3.audit_leaves WHERE first = 168", "has only the first 168"),
+        ("DELETE FROM ql3.audit_leaves WHERE first = 480", "has only the first 480"),
         (&format!("DELETE FROM {EVENTS} WHERE occurred_at < '2025-01-02Z'"), "seal 1, 480 rows in all are not as"),
     ] {
         restore(&postgres).await;
@@ -70,8 +70,7 @@ async fn a_finding_names_the_row_whatever_is_done_to_the_seals_or_the_tree() {
     for (shift, cover_up) in [
         (
             1,
-            "UPDATE ql3.audit_leaves SET hashes = hashes || sha256('\\x00' || convert_to($$LINE$$, 'UTF8')),
-             event_ids = event_ids || uuid_send('ID') WHERE first = 1101",
+            "UPDATE ql3.audit_leaves SET hashes = hashes || sha256('\\x00' || convert_to($$LINE$$, 'UTF8')) WHERE first = 1101",
         ),
         (
             -1,
@@ -85,7 +84,7 @@ async fn a_finding_names_the_row_whatever_is_done_to_the_seals_or_the_tree() {
         let export = auditor(&postgres, &["export", "--since", "1h", "--operation", "run.list"]).await.success();
         let line = export.lines().find(|line| !line.contains(&last)).unwrap();
         let id = ids_in(line)[0].to_string();
-        postgres.execute(&cover_up.replace("LINE", line).replace("ID", &id)).await;
+        postgres.execute(&cover_up.replace("LINE", line)).await;
         assert_eq!(named(key.verify(&postgres)).await, [("rows_inserted".to_owned(), id)], "{cover_up}");
     }
 

@@ -16,20 +16,17 @@ CREATE TABLE ql3.audit_logs (
     CHECK (num_nulls(checkpoint, covers_until, signed_at) IN (0, 3))
 );
 
--- Runs of up to 168 leaves, which fill a page. They outlive their rows, so that an archived row can be proved.
+-- Runs of as many leaves as fill a page. They outlive their rows, so that an archived row can be proved.
 CREATE TABLE ql3.audit_leaves (
     first     bigint PRIMARY KEY CHECK (first >= 0),
     -- The seal that its rows are under.
     seal      bigint NOT NULL,
     -- When its first row occurred.
     first_at  timestamptz NOT NULL,
-    hashes    bytea NOT NULL,
-    -- These let a finding name a row that has gone.
-    event_ids bytea NOT NULL,
-    CHECK (octet_length(hashes) BETWEEN 32 AND 5376 AND octet_length(hashes) % 32 = 0
-           AND octet_length(hashes) = 2 * octet_length(event_ids))
+    hashes    bytea STORAGE PLAIN NOT NULL CHECK (octet_length(hashes) > 0 AND octet_length(hashes) % 32 = 0),
+    -- These let a finding name a row that has gone. src/audit/log/event_ids.rs packs them.
+    event_ids bytea STORAGE PLAIN NOT NULL
 );
-ALTER TABLE ql3.audit_leaves ALTER hashes SET STORAGE PLAIN, ALTER event_ids SET STORAGE PLAIN;
 CREATE INDEX audit_leaves_by_time ON ql3.audit_leaves (first_at);
 
 -- The hash of the 2^height leaves before the index `ends`, from a height of 10.
