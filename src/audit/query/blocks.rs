@@ -142,7 +142,7 @@ impl Scan<'_> {
         let texts = texts_asked(self.filter);
         for (place, facet) in Facet::OPTIONAL.into_iter().enumerate() {
             let (Some(Some(text)), Some(asked)) = (texts.get(place), sieve.asked.get_mut(place)) else { continue };
-            let sql = "SELECT (SELECT id FROM ql3.audit_terms WHERE facet = $1 AND term = $2)";
+            let sql = "SELECT (SELECT id FROM ql3.id_of_term($1, $2))";
             let parameters: Parameters = &[(&(facet as i16), Type::INT2), (text, Type::TEXT)];
             let Some(id) = audit.value::<Option<i32>>(sql, parameters).await? else { return Ok(None) };
             *asked = Some(id.cast_unsigned());
@@ -175,7 +175,7 @@ struct Columns {
     actions: Vec<u64>,
     facets: [Vec<u64>; 4],
     repeats: Vec<u64>,
-    last_times: Vec<u64>,
+    steps: Vec<u64>,
     /// Empty where the lines need not be taken apart.
     other_times: Vec<u64>,
 }
@@ -193,7 +193,7 @@ impl Columns {
             ("keys", lines, keys),
             ("addresses", lines, addresses),
             ("repeats", lines, &mut self.repeats),
-            ("last_times", lines, &mut self.last_times),
+            ("steps", lines, &mut self.steps),
             ("other_times", others, &mut self.other_times),
         ] {
             unpack(block.try_get::<_, Option<&[u8]>>(name)?.unwrap_or_default(), count, numbers)?;
@@ -210,9 +210,10 @@ impl Columns {
             [|_| Term::MAX, |term| term].map(|bits: fn(Term) -> Term| sieve.asked.map(|term| term.map_or(0, bits)));
         let [projects, subjects, keys, addresses] = &self.facets;
         let facets = projects.iter().zip(subjects).zip(keys.iter().zip(addresses));
-        let lines = self.actions.iter().zip(facets).zip(self.repeats.iter().zip(&self.last_times));
-        let mut other_times = self.other_times.as_slice();
-        for ((action, ((project, subject), (key, address))), (repeats, last_time)) in lines {
+        let lines = self.actions.iter().zip(facets).zip(self.repeats.iter().zip(&self.steps));
+        let (mut other_times, mut last_time) = (self.other_times.as_slice(), 0_u64);
+        for ((action, ((project, subject), (key, address))), (repeats, step)) in lines {
+            last_time = last_time.saturating_add(*step);
             let others = other_times.split_off(..*repeats as usize).unwrap_or_default();
             let terms = [*project as Term, *subject as Term, *key as Term, *address as Term];
             let misfit =
@@ -220,7 +221,7 @@ impl Columns {
             let (0, Some(Some(action))) = (misfit, sieve.actions.get(*action as usize)) else { continue };
 
             let [project, subject, key, address] = terms;
-            let (mut time, mut requests) = (*last_time, (1 + *repeats - others.len() as u64).cast_signed());
+            let (mut time, mut requests) = (last_time, (1 + *repeats - others.len() as u64).cast_signed());
             let mut others = others.iter();
             loop {
                 let last_at = starts.saturating_add_unsigned(time);

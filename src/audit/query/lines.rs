@@ -13,7 +13,7 @@ use crate::store::admin_error::AdminError;
 pub(super) type Term = u32;
 
 /// The database's numbers end below this.
-const FIRST_MADE_UP: Term = 1 << 31;
+pub(super) const FIRST_MADE_UP: Term = 1 << 31;
 
 /// The values are those of `ql3.audit_terms`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,10 +130,11 @@ async fn stored_texts(audit: &Audit, facet: Facet, numbers: &[Term]) -> Result<H
     ids.dedup();
     let mut texts = HashMap::with_capacity(ids.len());
     if !ids.is_empty() {
-        let sql = "SELECT id, term FROM ql3.audit_terms WHERE facet = $1 AND id = ANY ($2)";
+        let sql = "SELECT id, (SELECT term FROM ql3.term_of_id($1, id)) FROM unnest($2) id";
         let parameters: Parameters = &[(&(facet as i16), Type::INT2), (&ids, Type::INT4_ARRAY)];
         let take = |row: Row| {
-            texts.insert(row.try_get::<_, i32>(0)?.cast_unsigned(), row.try_get(1)?);
+            let (id, text): (i32, Option<String>) = (row.try_get(0)?, row.try_get(1)?);
+            texts.extend(text.map(|text| (id.cast_unsigned(), text)));
             Ok(())
         };
         audit.each_row(Plan::InOrder, sql, parameters, take).await?;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::explanation;
-use super::groups::{Groups, Key, Sum};
+use super::groups::{Groups, Key};
 use super::lines::{Facet, Line, Term, Terms};
 use crate::audit::connection::Audit;
 use crate::domain::reason::{Outcome, Reason};
@@ -17,7 +17,6 @@ use crate::store::admin_error::AdminError;
 const CALLERS: usize = 10;
 const ADDRESSES: usize = 10;
 const REFUSALS: usize = 20;
-const MAX_PENDING: usize = 1_024;
 
 /// The largest first.
 #[derive(Debug, Default, Serialize, JsonSchema)]
@@ -82,8 +81,6 @@ pub(super) struct Ranker {
     operations: Groups,
     addresses: Groups,
     refusals: Groups,
-    /// For each of those four. Nearly every sum is a wait for memory, and in a tight loop the waits overlap.
-    pending: [Vec<(Key, Sum)>; 4],
     /// Of each of the `refusals`, how many have no row, and why they were refused.
     unrecorded: HashMap<Key, (i64, String)>,
 }
@@ -94,34 +91,23 @@ impl Ranker {
     #[inline]
     pub fn add(&mut self, line: &Line) {
         let Line { action, project, subject, address, .. } = *line;
-        let ([callers, operations, addresses, refusals], sum) = (&mut self.pending, Sum::of(line));
         if subject != 0 {
-            callers.push(([subject, 0, 0, 0], sum));
+            self.callers.add([subject, 0, 0, 0], line);
         }
         if action.operation != 0 {
-            operations.push(([project, action.operation, 0, 0], sum));
+            self.operations.add([project, action.operation, 0, 0], line);
         }
         if address != 0 {
-            addresses.push(([address, 0, 0, 0], sum));
+            self.addresses.add([address, 0, 0, 0], line);
         }
         if action.outcome != Outcome::Allowed {
             let key = [subject, project, action.operation, action.cause];
-            refusals.push((key, sum));
+            self.refusals.add(key, line);
             if let Some(why) = line.why {
                 let (requests, meaning) = self.unrecorded.entry(key).or_default();
                 *requests += line.requests;
                 *meaning = why.max(meaning.as_str()).to_owned();
             }
-        }
-        if self.pending.iter().any(|pending| pending.len() == MAX_PENDING) {
-            self.settle();
-        }
-    }
-
-    fn settle(&mut self) {
-        let groups = [&mut self.callers, &mut self.operations, &mut self.addresses, &mut self.refusals];
-        for (groups, pending) in groups.into_iter().zip(&mut self.pending) {
-            pending.drain(..).for_each(|(key, sum)| groups.add_sum(key, sum));
         }
     }
 
@@ -131,13 +117,12 @@ impl Ranker {
 
     /// Lists that many `operations`.
     pub async fn rank(
-        &mut self,
+        &self,
         audit: &Audit,
         terms: &Terms,
         operations: usize,
         refused_first: bool,
     ) -> Result<Rankings, AdminError> {
-        self.settle();
         Ok(Rankings {
             callers: self.callers(audit, terms).await?,
             operations: self.operations(audit, terms, operations, refused_first).await?,

@@ -106,7 +106,8 @@ async fn packing_changes_no_answer_and_follows_rows_that_go_or_come_back() {
     assert_eq!(activity["requests"], number(&format!("SELECT count(*) {IN_PERIOD}")).await);
 
     // The first week ends inside a block.
-    let of_gone = "SELECT count(*) FROM ql3.audit_terms WHERE term LIKE '%gone'";
+    let of_gone =
+        "SELECT count(*) FROM ql3.audit_term_lists, string_to_table(terms, E'\\n') term WHERE term LIKE '%gone'";
     assert_eq!(number(of_gone).await, 2);
     let second_week = "activity?since=2025-01-06T00:00:00Z&until=2025-01-11T00:00:00Z";
     let before = site.read(&site.root, second_week).await;

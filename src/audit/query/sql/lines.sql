@@ -24,10 +24,10 @@
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, date_bin(make_interval(secs => $17), occurred_at, 'epoch')
 )
 SELECT operation_id, outcome, reasons, is_handshake, why, requests, last_at, ARRAY[project, subject, key, address] AS texts,
-       ARRAY[CASE WHEN $18 AND project <> '' THEN (SELECT id FROM ql3.audit_terms WHERE facet = 1 AND term = project) END,
-             CASE WHEN $18 AND subject <> '' THEN (SELECT id FROM ql3.audit_terms WHERE facet = 2 AND term = subject) END,
-             CASE WHEN $18 AND key <> '' THEN (SELECT id FROM ql3.audit_terms WHERE facet = 3 AND term = key) END,
-             CASE WHEN $18 AND address <> '' THEN (SELECT id FROM ql3.audit_terms WHERE facet = 4 AND term = address) END] AS ids,
+       ARRAY[CASE WHEN $18 AND project <> '' THEN (SELECT id FROM ql3.id_of_term(1, project)) END,
+             CASE WHEN $18 AND subject <> '' THEN (SELECT id FROM ql3.id_of_term(2, subject)) END,
+             CASE WHEN $18 AND key <> '' THEN (SELECT id FROM ql3.id_of_term(3, key)) END,
+             CASE WHEN $18 AND address <> '' THEN (SELECT id FROM ql3.id_of_term(4, address)) END] AS ids,
        NULL::json AS unrecorded
 FROM lines
 UNION ALL

@@ -52,6 +52,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/applied_lines.sql"),
     include_str!("0003/replays.sql"),
     include_str!("0003/tallies.sql"),
+    include_str!("0003/terms.sql"),
     include_str!("0003/blocks.sql"),
     // Requests wait from here to the commit, so nothing below may read or rewrite a large table.
     include_str!("0003/pause.sql"),
@@ -61,6 +62,7 @@ pub const PARTS_3: &[&str] = &[
     include_str!("0003/fact_changes.sql"),
     include_str!("0003/recorded_changes.sql"),
     include_str!("0003/leftovers.sql"),
+    include_str!("0003/search_index.sql"),
     include_str!("0003/audit_writers.sql"),
     include_str!("0003/retention_floor.sql"),
     include_str!("0003/grants.sql"),

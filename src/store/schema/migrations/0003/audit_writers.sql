@@ -29,6 +29,7 @@ BEGIN
     EXECUTE format(
         'CREATE TABLE %s (LIKE ql3.security_audit_events INCLUDING ALL EXCLUDING COMMENTS EXCLUDING STATISTICS) '
         'WITH (autovacuum_vacuum_insert_threshold = 100000, autovacuum_vacuum_insert_scale_factor = 0.01)', new_table);
+    PERFORM ql3.fit_search_index(new_table::regclass);
 
     -- ALTER DEFAULT PRIVILEGES may have given rights on it. A gate with any of them turns unready, and
     -- Tollbook's other logins may at most read. Any other role, such as a backup's, keeps what it got.

@@ -16,17 +16,8 @@ $$;
 
 CREATE TYPE ql3.audit_action AS (operation_id text, outcome text, reasons text[], enforced boolean, mcp jsonb);
 
--- A number for each text in the blocks, from 1 in each facet: 0 action, 1 project, 2 subject, 3 key, 4 address.
-CREATE TABLE ql3.audit_terms (
-    id    integer,
-    facet smallint,
-    term  text COLLATE "C" NOT NULL,
-    PRIMARY KEY (facet, id),
-    UNIQUE (facet, term)
-);
-
--- Some thousands of consecutive rows. Those that agree in every facet share a line. Each bytea has a number for each
--- line, big-endian and all of one width, and 0 stands for no term. Times are microseconds after `starts`.
+-- Some thousands of consecutive rows. Those that agree in every facet share a line, and lines are in the order of their
+-- last rows. Each bytea has a number for each line, big-endian and all of one width, and 0 stands for no term.
 CREATE TABLE ql3.audit_blocks (
     starts      timestamptz PRIMARY KEY,
     -- Just after its last row.
@@ -38,10 +29,11 @@ CREATE TABLE ql3.audit_blocks (
     subjects    bytea STORAGE EXTERNAL NOT NULL,
     keys        bytea STORAGE EXTERNAL NOT NULL,
     addresses   bytea STORAGE EXTERNAL NOT NULL,
-    -- How many rows the line has besides its last.
-    repeats     bytea STORAGE EXTERNAL NOT NULL,
-    last_times  bytea STORAGE EXTERNAL NOT NULL,
-    -- The times of those others, line after line.
+    -- How many rows the line has besides its last. It is mostly zeros, and so worth compressing.
+    repeats     bytea NOT NULL,
+    -- The microseconds to that last row from the last of the line before, or from `starts`.
+    steps       bytea STORAGE EXTERNAL NOT NULL,
+    -- The microseconds from `starts` to those others, line after line.
     other_times bytea STORAGE EXTERNAL NOT NULL
 );
 
@@ -49,10 +41,10 @@ CREATE FUNCTION ql3.bytes_for(largest bigint) RETURNS integer
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp
 AS $$ SELECT (length(ltrim(to_hex(coalesce(largest, 0)), '0')) + 1) / 2 $$;
 
-CREATE FUNCTION ql3.pack_numbers(numbers integer[]) RETURNS bytea
+CREATE FUNCTION ql3.pack_numbers(numbers bigint[]) RETURNS bytea
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT string_agg(substr(int4send(coalesce(n, 0)), (SELECT 5 - ql3.bytes_for(max(m)) FROM unnest(numbers) m)), '')
+    SELECT string_agg(substr(int8send(coalesce(n, 0)), (SELECT 9 - ql3.bytes_for(max(m)) FROM unnest(numbers) m)), '')
     FROM unnest(numbers) n
 $$;
 
@@ -75,40 +67,47 @@ BEGIN
     END IF;
     width := ql3.bytes_for((extract(epoch FROM block.ends - block.starts) * 1e6)::bigint);
 
+    -- A term is a line of text. Only a forged row has a line feed in its details' names.
     WITH lines AS MATERIALIZED (
-        SELECT ql3.subject_of_row(subject_type, subject_id, details) AS subject, project_id::text AS project,
-               ql3.key_of_row(authentication_id, details) AS key, details ->> 'source_ip' AS address,
+        SELECT replace(ql3.subject_of_row(subject_type, subject_id, details), E'\n', E'\r') AS subject, project_id::text AS project,
+               replace(ql3.key_of_row(authentication_id, details), E'\n', E'\r') AS key,
+               replace(details ->> 'source_ip', E'\n', E'\r') AS address,
                ROW(operation_id, outcome, reasons, enforced, details -> 'mcp')::ql3.audit_action::text COLLATE "C" AS action,
-               count(*)::integer - 1 AS repeats,
-               string_agg(substr(int8send((date_part('epoch', occurred_at - block.starts) * 1e6)::bigint), 9 - width), ''
-                          ORDER BY occurred_at) AS times
-        FROM ql3.security_audit_events WHERE occurred_at >= block.starts AND occurred_at < block.ends
+               count(*)::integer - 1 AS repeats, max(elapsed) AS last_time,
+               string_agg(substr(int8send(elapsed), 9 - width), '' ORDER BY occurred_at) AS times
+        FROM ql3.security_audit_events, LATERAL (SELECT (date_part('epoch', occurred_at - block.starts) * 1e6)::bigint AS elapsed) since_start
+        WHERE occurred_at >= block.starts AND occurred_at < block.ends
         GROUP BY 1, 2, 3, 4, operation_id, outcome, reasons, enforced, details -> 'mcp'
     ), used AS MATERIALIZED (
-        SELECT facet, term, (SELECT id FROM ql3.audit_terms t WHERE (t.facet, t.term) = (used.facet, used.term)) AS id
+        SELECT facet, term, (SELECT id FROM ql3.id_of_term(facet, term)) AS id
         FROM (SELECT DISTINCT unnest('{0, 1, 2, 3, 4}'::smallint[]) AS facet,
                      unnest(ARRAY[action, project, subject, key, address]) COLLATE "C" AS term FROM lines) used
-        WHERE term IS NOT NULL
+        WHERE term <> ''
+    ), unlisted AS MATERIALIZED (
+        SELECT facet, ql3.list_of_term(facet, term) AS list, array_agg(term) AS terms FROM used WHERE id IS NULL GROUP BY 1, 2
+    ), listed AS (
+        INSERT INTO ql3.audit_term_lists AS stored SELECT facet, list, array_to_string(terms, E'\n') FROM unlisted
+        ON CONFLICT (facet, list) DO UPDATE SET terms = stored.terms || E'\n' || excluded.terms
     ), added AS (
-        INSERT INTO ql3.audit_terms
-        SELECT (SELECT ARRAY(SELECT (SELECT coalesce(max(id), 0) FROM ql3.audit_terms t WHERE t.facet = f::smallint)
-                             FROM generate_series(0, 4) f))[facet + 1] + row_number() OVER (PARTITION BY facet), facet, term
-        FROM used WHERE id IS NULL
-        RETURNING facet, term, id
+        -- This statement still sees the lists as they were.
+        SELECT facet, term, ql3.term_at(facet, list, place + coalesce((
+                   SELECT cardinality(string_to_array(stored.terms, E'\n')) FROM ql3.audit_term_lists stored
+                   WHERE (stored.facet, stored.list) = (unlisted.facet, unlisted.list)), 0)) AS id
+        FROM unlisted, unnest(terms) WITH ORDINALITY fresh (term, place)
     ), known AS MATERIALIZED (
         -- A join's plan would depend on guesses.
         SELECT jsonb_object_agg(facet::text || term, id) AS ids FROM (SELECT * FROM used WHERE id IS NOT NULL UNION ALL TABLE added) every
     )
     INSERT INTO ql3.audit_blocks
     SELECT block.starts, block.ends, sum(repeats + 1), count(*),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('0' || action))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('1' || project))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('2' || subject))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('3' || key))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('4' || address))::integer)),
-           ql3.pack_numbers(array_agg(repeats)),
-           string_agg(substr(times, repeats * width + 1), ''), string_agg(substr(times, 1, repeats * width), '')
-    FROM lines;
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('0' || action))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('1' || project))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('2' || subject))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('3' || key))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('4' || address))::bigint)),
+           ql3.pack_numbers(array_agg(repeats)), ql3.pack_numbers(array_agg(step)),
+           string_agg(substr(times, 1, repeats * width), '')
+    FROM (SELECT *, last_time - lag(last_time, 1, 0) OVER (ORDER BY last_time) AS step FROM lines ORDER BY last_time) in_order;
     RETURN block.ends;
 END
 $$;
@@ -165,13 +164,21 @@ BEGIN
         END LOOP;
     END LOOP;
     IF has_changed THEN
-        DELETE FROM ql3.audit_terms WHERE (facet, id) IN (
+        WITH unused AS (
             SELECT facet, id FROM ql3.audit_terms
             EXCEPT
             SELECT facet, ('x' || lpad(encode(substr(packed, place, length(packed) / lines), 'hex'), 8, '0'))::bit(32)::integer
             FROM (SELECT lines, unnest('{0, 1, 2, 3, 4}'::smallint[]) AS facet,
                          unnest(ARRAY[actions, projects, subjects, keys, addresses]) AS packed FROM ql3.audit_blocks) columns,
-                 generate_series(1, length(packed), greatest(length(packed) / lines, 1)) place);
+                 generate_series(1, length(packed), greatest(length(packed) / lines, 1)) place
+        )
+        UPDATE ql3.audit_term_lists stored SET terms = (
+            SELECT rtrim(string_agg(CASE WHEN ql3.term_at(stored.facet, stored.list, place) = ANY (ids) THEN '' ELSE term END,
+                                    E'\n' ORDER BY place), E'\n')
+            FROM string_to_table(terms, E'\n') WITH ORDINALITY listed (term, place))
+        FROM (SELECT facet, (id - 1) % ql3.term_lists(facet) AS list, array_agg(id) AS ids FROM unused GROUP BY 1, 2) gone
+        WHERE (stored.facet, stored.list) = (gone.facet, gone.list);
+        DELETE FROM ql3.audit_term_lists WHERE terms = '';
     END IF;
 END
 $$;
@@ -179,4 +186,4 @@ $$;
 SELECT ql3.declare_rights('{admin,archivist}', 'EXECUTE', '{pack_audit}');
 SELECT ql3.declare_rights('{archivist}', 'EXECUTE', '{repack_audit}');
 SELECT ql3.declare_rights('{admin,auditor,archivist}', 'EXECUTE', '{subject_of_row, key_of_row}');
-SELECT ql3.declare_rights('{admin,auditor,archivist}', 'SELECT', '{audit_terms, audit_blocks}');
+SELECT ql3.declare_rights('{admin,auditor,archivist}', 'SELECT', '{audit_blocks}');
