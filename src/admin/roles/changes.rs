@@ -52,7 +52,9 @@ impl Change for GrantRole {
         let Self { project, grantee, role, expiry } = self;
         custom::check_known(&edit.session, role).await?;
         let mut holding = holding(&edit.session, &project, &grantee).await?;
-        let enough = holding.live(|held| held.terms.role.ranks_with(role) && held.terms.role >= role);
+        // A shift ends with its eligibility, so it is no ground for a grant that would not.
+        let enough = holding
+            .live(|held| held.eligible_as.is_none() && held.terms.role.ranks_with(role) && held.terms.role >= role);
         let longest = enough.iter().map(|held| held.terms).max_by_key(|terms| terms.end());
         let expires_at = delegation::shorten(edit, expiry, longest)?.resolve_to_the_second(edit.now)?;
         let terms = Terms { role, expires_at };
@@ -72,7 +74,7 @@ impl Change for GrantRole {
         edit.check_version(holding.version())?;
         let stays = |held: &Held| held.terms.role < role && held.terms.end() > terms.end();
         let mut replaced = holding.live(|held| held.terms.role.ranks_with(role) && !stays(held));
-        let same = replaced.extract_if(.., |held| held.terms == terms).next();
+        let same = replaced.extract_if(.., |held| held.terms == terms && held.eligible_as.is_none()).next();
         edit.notes.extend(replaced.iter().map(|held| format!("this replaces the role {}", held.terms)));
         let lowest = replaced.pop_if(|_| same.is_none());
         replaced.into_iter().for_each(|held| holding.revoke(held));

@@ -209,4 +209,9 @@ async fn neither_a_custom_role_nor_an_eligibility_widens_the_reach_of_whoever_ha
     let asked = site.ok(&sam, "POST", "projects/shop/role-requests", json!({"role": "owner", "reason": "INC-8"})).await;
     site.ok(olga, "POST", &format!("approvals/{}/grant", text(&asked["id"])), json!({})).await;
     assert_problem(&put(&sam, "user:sso:sam", json!({"role": "owner", "expires": "59m"})).await, 403, "or a shift");
+
+    // A grant on the terms of a shift is a grant, and no longer depends on the group.
+    let end = site.read(olga, "projects/shop/roles/user:sso:sam").await["expires_at"].clone();
+    successful(put(olga, "user:sso:sam", json!({"role": "owner", "expires": end})).await);
+    assert_eq!(roles(site, &site.issuer.token_with("sam", json!({"groups": []}))).await[0], "owner");
 }
