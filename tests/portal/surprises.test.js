@@ -198,6 +198,7 @@ test("the token of the key that one signed in with stays in sight, and the page 
   // A lost answer leaves the old token working, for long enough to ask for another.
   await ui.page.unroute("**/rotate");
   await ui.press("Rotate self");
+  await ui.choose("The old token stops", "10m");
   await atNext(ui, "POST", (route) => route.fetch().then(() => route.abort()));
   await ui.press("Rotate key");
   await ui.alerts("may have been made");

@@ -122,10 +122,10 @@ function rotateKey(context, { credential_id: id, subject, project_id: project, v
   const isOwn = id === context.scope.me.key?.id;
   const warnings = [
     isOwn && "You signed in with this key. This page goes on with the new token, and your next sign-in needs it.",
+    isOwn && "Should the answer be lost, only a token that still works can ask again.",
     graceEnd && `The token before this one, which was to work until ${momentText(graceEnd)}, stops at once.`,
   ];
-  // If the answer is lost, the old token is the only way to ask for another.
-  const grace = select(GRACES, isOwn ? "10m" : "");
+  const grace = select(GRACES, "");
   openChange(context, {
     title: `Rotate ${id}?`,
     intro: visible(`The key gets a new token. Once the old one stops, ${subject} is refused until it has the new one.`),
