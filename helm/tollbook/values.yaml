@@ -155,6 +155,7 @@ verify:
   enabled: false
   schedule: "47 3 * * *"
   against: []  # seals that you kept elsewhere, as "NUMBER:HASH"
+  # accept: []  # acknowledged findings to pass, as `audit acknowledge` prints them
   # skipArchives: true  # believes the database about what was archived, and does not read all of `maintenance`'s archives
   # keys: [example.com/audit+…]  # verifier keys: it then checks the signed log too, against the sealer's checkpoints
 

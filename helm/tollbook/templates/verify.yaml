@@ -32,6 +32,9 @@ spec:
                 {{- range .Values.verify.against }}
                 - "--against={{ . }}"
                 {{- end }}
+                {{- range .Values.verify.accept }}
+                - "--accept={{ . }}"
+                {{- end }}
                 {{- range .Values.verify.keys }}
                 - {{ print "--key=" . | quote }}
                 {{- end }}
@@ -43,7 +46,7 @@ spec:
                 {{- end }}
               env:
                 {{- include "tollbook.secretEnv" $it | trim | nindent 16 }}
-                {{- if $archives.retain }}
+                {{- if or $archives.archiveBucket $archives.archiveClaim }}
                 - {name: TOLLBOOK_ARCHIVE, value: {{ $archives.archiveBucket | default "/var/lib/tollbook/archive" | quote }}}
                 {{- end }}
               volumeMounts:

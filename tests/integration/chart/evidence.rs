@@ -44,8 +44,9 @@ pub async fn in_a_bucket(cluster: &Cluster) {
     let own = format!(
         "{{installation: signed, cliPod: true, keepPolicies: false, monitoring: {{serviceMonitor: false, alerts: false}},
           objectStore: {{endpoint: 'http://{}', keys: {{seal: s3, maintain: s3, verify: s3, cli: s3}}}},
-          verify: {{enabled: true, keys: ['{verifier}']}}}}",
-        bucket.address()
+          verify: {{enabled: true, keys: ['{verifier}'], accept: ['1-2:{}']}}}}",
+        bucket.address(),
+        "0".repeat(64)
     );
     let args = ["--no-hooks", "-f", &example("evidence"), "-f", &files.write("own.yaml", own)];
     without_warning(&cluster.helm.release("upgrade", &args).await);
