@@ -121,7 +121,7 @@ impl Scan<'_> {
             let take = |block: Row| {
                 has_stopped |= lines > self.max_lines || counter.size() > self.max_size;
                 if !has_stopped {
-                    columns.read(&block)?;
+                    columns.read(&block, oldest.filter(|_| blocks > 0))?;
                     columns.give(&sieve, period, counter);
                     (blocks, oldest) = (blocks + 1, Some(columns.starts));
                     lines += columns.actions.len() as i64;
@@ -181,7 +181,8 @@ struct Columns {
 }
 
 impl Columns {
-    fn read(&mut self, block: &Row) -> Result<(), AdminError> {
+    /// `next` is where the block after it starts, if that is known.
+    fn read(&mut self, block: &Row, next: Option<Timestamp>) -> Result<(), AdminError> {
         self.starts = block.try_get("starts")?;
         let lines = block.try_get::<_, i32>("lines")?.cast_unsigned() as usize;
         let others = block.try_get::<_, i32>("others")?.cast_unsigned() as usize;
@@ -198,7 +199,13 @@ impl Columns {
         ] {
             unpack(block.try_get::<_, Option<&[u8]>>(name)?.unwrap_or_default(), count, numbers)?;
         }
-        Ok(())
+        // Blocks are found by their bounds, so wrong ones would hide rows.
+        let ends: Timestamp = block.try_get("ends")?;
+        let last = self.steps.iter().fold(0_u64, |sum, step| sum.wrapping_add(*step));
+        let fits = self.starts.as_microsecond().checked_add_unsigned(last) == Some(ends.as_microsecond() - 1)
+            && self.other_times.iter().all(|time| *time <= last)
+            && next.is_none_or(|next| ends <= next);
+        if fits { Ok(()) } else { Err(damaged()) }
     }
 
     fn give(&self, sieve: &Sieve, period: Period, counter: &mut impl Counter) {
@@ -253,6 +260,10 @@ fn unpack(packed: &[u8], count: usize, numbers: &mut Vec<u64>) -> Result<(), Adm
         8 => of_width::<8>(packed, numbers),
         _ => {}
     }
+    if numbers.len() == count { Ok(()) } else { Err(damaged()) }
+}
+
+fn damaged() -> AdminError {
     let advice = "a block of the audit's packed copy is damaged; have the owner run TRUNCATE ql3.audit_blocks";
-    if numbers.len() == count { Ok(()) } else { Err(AdminError::Failed(advice.to_owned())) }
+    AdminError::Failed(advice.to_owned())
 }

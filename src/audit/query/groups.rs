@@ -188,7 +188,8 @@ mod tests {
 
     #[test]
     fn sums_are_exact_whether_they_fit_a_cell_outgrow_it_or_find_no_room() {
-        let action = Action { operation: 0, outcome: Outcome::Allowed, cause: 0, causes: 0, is_handshake: false };
+        let outcome = Outcome::Allowed;
+        let action = Action { operation: 0, outcome, cause: 0, causes: 0, is_handshake: false, stored: 0 };
         let (mut groups, mut expected) = (Groups::default(), BTreeMap::new());
         let mut seed = 1_u64;
         let mut draw = |below: usize| {

@@ -61,6 +61,14 @@ impl PackedCheck {
 
     /// Reads the copy, and returns the first to the last day on which it differs.
     pub async fn finish(&self, audit: &Audit) -> Result<Option<Period>, AdminError> {
+        match self.compare(audit).await {
+            // A copy that makes no sense is one more finding, and must not cost the others.
+            Err(AdminError::Failed(_)) => Ok(Some(self.period)),
+            compared => compared,
+        }
+    }
+
+    async fn compare(&self, audit: &Audit) -> Result<Option<Period>, AdminError> {
         let mut copy = Packed { check: self, hashes: Default::default() };
         let [actions, terms @ ..] = &mut copy.hashes;
         let take_action = |row: Row| {
@@ -106,7 +114,12 @@ impl PackedCheck {
     }
 
     fn term(&self, text: &str) -> u64 {
-        if text.is_empty() { 0 } else { self.key.hash_one(text) }
+        match text {
+            "" => 0,
+            // As the packer stores it.
+            _ if text.contains('\n') => self.key.hash_one(text.replace('\n', "\r")),
+            _ => self.key.hash_one(text),
+        }
     }
 
     fn add(&self, time: i64, action: u64, terms: [u64; 4], rows: i64) {

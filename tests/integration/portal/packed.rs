@@ -121,9 +121,16 @@ async fn packing_changes_no_answer_and_follows_rows_that_go_or_come_back() {
 
     let verify = || postgres.tollbook(Role::Auditor, &["audit", "verify", "--skip-archives"]);
     verify().await.success();
-    for tampering in ["UPDATE ql3.audit_blocks SET subjects = projects", "DELETE FROM ql3.audit_blocks"] {
+    postgres.execute("CREATE TABLE public.whole AS TABLE ql3.audit_blocks").await;
+    for tampering in [
+        "UPDATE ql3.audit_blocks SET subjects = projects",
+        "UPDATE ql3.audit_blocks SET ends = starts + interval '1 second'",
+        "UPDATE ql3.audit_blocks SET actions = substr(actions, 2)",
+        "DELETE FROM ql3.audit_blocks",
+    ] {
         postgres.execute(&format!("{tampering} WHERE starts = (SELECT min(starts) FROM ql3.audit_blocks)")).await;
         let said = verify().await;
         assert!(said.code == 3 && said.stdout.starts_with("from 2025-01-06T00:00:00Z"), "{tampering}: {said:?}");
+        postgres.execute("TRUNCATE ql3.audit_blocks; INSERT INTO ql3.audit_blocks TABLE public.whole").await;
     }
 }

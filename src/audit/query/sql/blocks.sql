@@ -1,5 +1,5 @@
 -- The newest $6 blocks from $1 until $2 that may hold the terms $3, with the columns of those and of the facets $4.
-SELECT starts, lines, actions, repeats, steps,
+SELECT starts, ends, lines, actions, repeats, steps,
        CASE WHEN 1 = ANY ($4) OR $3[1] IS NOT NULL THEN projects END AS projects,
        CASE WHEN 2 = ANY ($4) OR $3[2] IS NOT NULL THEN subjects END AS subjects,
        CASE WHEN 3 = ANY ($4) OR $3[3] IS NOT NULL THEN keys END AS keys,
