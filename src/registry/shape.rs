@@ -30,8 +30,8 @@ pub fn of(target: &str) -> String {
         let (name, semicolon) = segment.split_once(';').map_or((segment, ""), |(name, _)| (name, ";"));
         let folded = fold(name, may_be_secret);
         // The name of an RPC service, such as `pkg.KeyService`, comes before that of a method.
-        may_be_secret =
-            !folded.contains('.') && BEFORE_A_SECRET.iter().any(|it| folded.to_ascii_lowercase().contains(it));
+        may_be_secret = (may_be_secret && !folded.starts_with(ID))
+            || (!folded.contains('.') && BEFORE_A_SECRET.iter().any(|it| folded.to_ascii_lowercase().contains(it)));
         shape += &folded;
         shape += semicolon;
     }
@@ -112,6 +112,7 @@ mod tests {
             assert_eq!(of(&format!("/a/{id}/b?token=x")), "/a/{id}/b", "{id}");
         }
         assert_eq!(of("/api/Reset-Password/hunter2/form"), "/api/Reset-Password/{id}/form");
+        assert_eq!(of("/invite/accept/correct-horse-battery"), "/invite/accept/{id}");
         assert_eq!(of("/hooks/correct-horse-battery:send"), "/hooks/{id}:send");
         assert_eq!(of("/orders/7:refund;jsessionid=word"), "/orders/{id}:refund;");
     }
