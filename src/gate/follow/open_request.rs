@@ -22,6 +22,7 @@ use crate::mcp::tool_answer::{MAX_ANSWER_BYTES, Progress, ToolAnswer};
 use crate::store::audit_log::{Conditions, Write};
 use crate::store::batch::Share;
 use crate::support::room::Taken;
+use crate::support::throttle::Throttle;
 
 /// What a side stream holds beside its ticket.
 const STREAM_BYTES: usize = 3_600;
@@ -30,6 +31,8 @@ const OUTAGE_WAIT: Duration = Duration::from_mins(10);
 /// Nobody waits for these rows, so those of this many milliseconds share a commit.
 const GATHERING_MS: u64 = 20;
 const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
+
+static UNWATCHED: Throttle = Throttle::every(Duration::from_mins(1));
 
 /// Dropping it records the result, for which nothing waits.
 pub struct OpenRequest {
@@ -68,6 +71,9 @@ impl Gate {
             table.watched.insert(number, watched);
         } else {
             watched.end(Closing::Other(Cause::TooManyOpen));
+            if ticket.admitted.is_none() && UNWATCHED.is_due() {
+                tracing::warn!("too many refused streams are open to watch; restart Envoy when you begin to enforce");
+            }
         }
         self.metrics.open_requests.set(table.watched.len() as i64);
         Some(OpenRequest {
