@@ -23,14 +23,19 @@ use crate::audit::storage::Location;
 use crate::config::env::Variables;
 
 /// Returns the new key's verifier, if the key had to be replaced. `owner` has the owner's login, and names the key.
-pub async fn replace_log_of_a_copy(directory: &Directory, owner: &Variables) -> Result<Option<VerifierKey>> {
+pub async fn replace_log_of_a_copy(
+    directory: &Directory,
+    owner: &Variables,
+    has_database: bool,
+) -> Result<Option<VerifierKey>> {
     let folder = directory.folder(FOLDER)?;
     let (key, mark) = (folder.join("key"), folder.join("original"));
-    // A store that is kept elsewhere still remembers.
+    // A store or a database that is kept elsewhere still remembers.
     let has_store =
         owner.get(key::VARIABLE).is_some_and(|it| key == Path::new(it)) && !owner.contains_key(store::VARIABLE);
     let is_copy = mark.try_exists()? && fs::read_to_string(&mark)? != birth(&File::open(&mark)?)?;
-    let verifier = if has_store && is_copy { Some(replace_log(&folder, &key, owner).await?) } else { None };
+    let verifier =
+        if has_store && has_database && is_copy { Some(replace_log(&folder, &key, owner).await?) } else { None };
 
     let mut next = NamedTempFile::new_in(&folder)?;
     let born = birth(next.as_file())?;

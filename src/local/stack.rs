@@ -85,8 +85,8 @@ impl Stack {
         let database = Database::start(&directory, database, &variables).await?;
         directory.write_json(SETTINGS, &variables::to_keep(&with_key))?;
         let as_owner = database.logins.variables(Login::Owner, &with_key)?;
-        let verifiers =
-            restored::replace_log_of_a_copy(&directory, &as_owner).await?.map_or(verifiers, |new| vec![new]);
+        let replaced = restored::replace_log_of_a_copy(&directory, &as_owner, database.logins.is_private()).await?;
+        let verifiers = replaced.map_or(verifiers, |new| vec![new]);
         let client = Client::builder().no_proxy().tls_certs_only([]).timeout(REQUEST_TIMEOUT).build()?;
         let as_gate = database.logins.variables(Login::Runtime, &variables)?;
         let gate = Gate::start(&directory, &routes.files, as_gate, ports.ops.address(), &client)?;
