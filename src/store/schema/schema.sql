@@ -197,12 +197,12 @@ CREATE DOMAIN ql3.reason_codes AS text[]
     CONSTRAINT are_reason_codes CHECK (cardinality(VALUE) >= 1 AND cardinality(VALUE) <= 8
         AND array_ndims(VALUE) = 1 AND VALUE <@ ARRAY['action_requires_approval', 'admin_change',
         'agent_action_requires_approval', 'answer_requires_approval', 'approval_denied', 'approval_granted',
-        'cancelled', 'condition_not_met', 'console_group', 'credential_corrupt', 'credential_kind_refused',
-        'credential_malformed', 'credential_missing', 'credentials_conflict', 'cross_site_request',
-        'database_unavailable', 'grant_expired', 'group_not_allowed', 'groups_claim_missing', 'groups_overage',
-        'key_address_refused', 'key_expired', 'key_malformed', 'key_not_yet_valid', 'key_outside_project',
-        'key_revoked', 'key_role_lacks_permission', 'key_secret_mismatch', 'key_unknown', 'limit_reached',
-        'mcp_argument_unlisted', 'mcp_call_unlisted', 'mcp_message_invalid', 'mcp_session_foreign',
+        'cancelled', 'change_refused', 'condition_not_met', 'console_group', 'credential_corrupt',
+        'credential_kind_refused', 'credential_malformed', 'credential_missing', 'credentials_conflict',
+        'cross_site_request', 'database_unavailable', 'grant_expired', 'group_not_allowed', 'groups_claim_missing',
+        'groups_overage', 'key_address_refused', 'key_expired', 'key_malformed', 'key_not_yet_valid',
+        'key_outside_project', 'key_revoked', 'key_role_lacks_permission', 'key_secret_mismatch', 'key_unknown',
+        'limit_reached', 'mcp_argument_unlisted', 'mcp_call_unlisted', 'mcp_message_invalid', 'mcp_session_foreign',
         'mcp_sessions_exhausted', 'pepper_unknown', 'permission_missing', 'person_lacks_permission', 'policy_corrupt',
         'policy_write_token', 'portal_administrator', 'portal_administrator_required', 'project_archived',
         'project_not_found', 'request_ambiguous', 'request_ended', 'role_grant', 'signed_in',
@@ -810,6 +810,7 @@ BEGIN
     EXECUTE format(
         'CREATE TABLE %s (LIKE ql3.security_audit_events INCLUDING ALL EXCLUDING COMMENTS EXCLUDING STATISTICS) '
         'WITH (autovacuum_vacuum_insert_threshold = 100000, autovacuum_vacuum_insert_scale_factor = 0.01)', new_table);
+    PERFORM ql3.fit_search_index(new_table::regclass);
 
     -- ALTER DEFAULT PRIVILEGES may have given rights on it. A gate with any of them turns unready, and
     -- Tollbook's other logins may at most read. Any other role, such as a backup's, keeps what it got.
@@ -1054,16 +1055,28 @@ CREATE VIEW ql3.current_grants AS
   WHERE g.version >= latest.version OR (g.version = ANY (latest.keeps));
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
+-- A shift that a group's eligibility allowed counts as that group's roles do: only for a token that lists the group.
+-- `group_list` has one to a line.
+CREATE FUNCTION ql3.counts_for(eligible_as text, group_list text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+AS $$
+
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
+
 -- For the lookup, which calls it only where the latest version keeps any. An earlier release's gate never reads these,
 -- so it knows a part of what a caller holds, and never more.
-CREATE FUNCTION ql3.kept_grants(project text, for_type text, for_id text, versions integer[])
+CREATE FUNCTION ql3.kept_grants(project text, for_type text, for_id text, versions integer[],
+    group_list text DEFAULT NULL::text)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN (SELECT jsonb_agg(g) FROM (
         SELECT version, state, role, expires_at FROM ql3.current_grants
-        WHERE project_id = project AND grantee_type = for_type AND grantee_id = for_id AND version = ANY (versions)) g);
+        WHERE project_id = project AND grantee_type = for_type AND grantee_id = for_id AND version = ANY (versions)
+          AND ql3.counts_for(eligible_as, group_list)) g);
 END
 $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
@@ -1202,6 +1215,15 @@ RETURNS timestamptz
 LANGUAGE sql STABLE
 AS $$
     SELECT CASE WHEN counted_at > moment AND counted_at <= moment + interval '1 minute' THEN counted_at ELSE moment END
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
+
+-- A version with no rate removes the limit.
+CREATE FUNCTION ql3.is_in_force(l ql3.limits)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+AS $$
+
 $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
@@ -1363,7 +1385,7 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    IF TG_OP = 'TRUNCATE' THEN
+    IF TG_OP = 'TRUNCATE' OR TG_TABLE_NAME = 'person_links' THEN
         names := '{*}';
     ELSIF TG_TABLE_NAME = 'projects' THEN
         names := ARRAY['project:' || OLD.project_id, 'project:' || NEW.project_id];
@@ -1460,11 +1482,13 @@ BEGIN
                 THEN coalesce(s.version, CASE WHEN who.facts ? 'disabled_as' THEN 1 END) ELSE 0 END,
            CASE WHEN who.facts ? 'disabled_as' THEN 'disabled' ELSE s.state END,
            coalesce(l.is_limited OR project_limit.is_set, false),
-           p.version, p.state, b.version, b.state, b.role, b.expires_at,
+           p.version, p.state, CASE WHEN ql3.counts_for(b.eligible_as, asked.group_list) THEN b.version END,
+           b.state, b.role, b.expires_at,
            CASE WHEN further IS NULL THEN ql3.grants_of_groups(asked.project_id, asked.group_list)
                 WHEN num_nonnulls(asked.group_list, b.keeps, k.role, k.addresses, k.grace_until, who.facts) > 0 THEN jsonb_build_object(
                     'groups', ql3.grants_of_groups(asked.project_id, asked.group_list),
-                    'kept', CASE WHEN b.keeps IS NOT NULL THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps) END,
+                    'kept', CASE WHEN b.keeps IS NOT NULL
+                                 THEN ql3.kept_grants(b.project_id, b.subject_type, b.subject_id, b.keeps, asked.group_list) END,
                     'key', CASE WHEN k.role IS NOT NULL OR k.addresses IS NOT NULL OR k.grace_until > statement_timestamp()
                                 THEN ql3.key_terms(k.credential_id, k.version) END,
                     'person', who.facts) END
@@ -1488,10 +1512,10 @@ BEGIN
                      further -> 'people' ->> (asked.place::integer - 1)) caller (type, id, person)
         OFFSET 0) who
     LEFT JOIN LATERAL (
-        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_limited FROM ql3.limits l
+        SELECT ql3.is_in_force(l) AS is_limited FROM ql3.limits l
         WHERE l.subject_type = s.subject_type AND l.subject_id = s.subject_id ORDER BY l.version DESC LIMIT 1) l ON true
     LEFT JOIN LATERAL (
-        SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 AS is_set FROM ql3.limits l
+        SELECT ql3.is_in_force(l) AS is_set FROM ql3.limits l
         WHERE l.subject_type = 'project' AND l.subject_id = asked.project_id ORDER BY l.version DESC LIMIT 1) project_limit ON true
     LEFT JOIN LATERAL (
         SELECT * FROM ql3.projects p WHERE p.project_id = asked.project_id LIMIT 1) p ON true
@@ -1586,7 +1610,7 @@ DECLARE
     just_used text[];
     dated timestamptz;
     moment timestamptz;
-    rows_due integer;
+    with_row text[];
     written bigint;
 BEGIN
     -- A reload can change any of these under an open connection.
@@ -1616,14 +1640,12 @@ BEGIN
         IF written = events AND FOUND THEN
             RETURN;
         ELSIF FOUND THEN
-            RAISE 'the audit stored % of % rows', written, events;
+            RAISE 'the audit stored too few rows';
         END IF;
     END IF;
 
     further := details_texts[events + 1];
     takes_turns := coalesce(further ? 'conditions', false) OR true = ANY (limited_flags);
-    just_used := '{}';
-    rows_due := events;
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     IF takes_turns THEN
@@ -1634,7 +1656,7 @@ BEGIN
         IF true = ANY (limited_flags) THEN
             limited_projects := ARRAY(
                 SELECT 'project:' || p.id FROM (SELECT DISTINCT project_ids[i] FROM generate_series(1, events) i WHERE limited_flags[i]) p (id)
-                WHERE (SELECT num_nonnulls(l.per_second, l.per_minute, l.per_hour, l.per_day, l.per_month) > 0 FROM ql3.limits l
+                WHERE (SELECT ql3.is_in_force(l) FROM ql3.limits l
                        WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
         END IF;
         missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience');
@@ -1658,158 +1680,22 @@ BEGIN
                     ARRAY['*', subject_types[i] || ':' || subject_ids[i], 'project:' || project_ids[i],
                           'groups:' || project_ids[i], details_texts[i]::jsonb ->> 'acts_for']) THEN
                 statuses[i] := 'stale';
-                rows_due := rows_due - 1;
             END IF;
         END LOOP;
     END IF;
 
     IF further ? 'sessions' THEN
-        SELECT * INTO statuses, details_texts, rows_due FROM ql3.settle_sessions(
-            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts, rows_due);
+        SELECT * INTO statuses, details_texts FROM ql3.settle_sessions(
+            further -> 'sessions', subject_types, subject_ids, missed_turns, moment, statuses, details_texts);
     END IF;
 
     IF takes_turns THEN
-        DECLARE
-            refusal_rows_per_window CONSTANT integer := 3;
-            -- The counters are read together, spent in the arrays of their fields, and written together.
-            counters ql3.counter[];
-            names text[];
-            rooms numeric[];
-            refusals integer[];
-            refused_until timestamptz[];
-            -- An event's places among them.
-            of_subject integer;
-            of_project integer;
-            of_budget integer;
-            amount numeric;
-            fullest record;
-            answers text[];
-            just_users text[];
-            approval record;
-        BEGIN
-            retry_afters := array_fill(NULL::float8, ARRAY[events]);
-            IF true = ANY (limited_flags) OR further @? '$.conditions[*].budget' THEN
-                SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
-                INTO counters, names, rooms, refusals, refused_until
-                FROM (SELECT k.type, k.id, k.budget, min(k.rates)
-                      FROM generate_series(1, events) i, LATERAL (
-                          SELECT subject_types[i], subject_ids[i], '', NULL WHERE limited_flags[i]
-                          UNION ALL
-                          SELECT 'project', project_ids[i], '', NULL WHERE limited_flags[i] AND project_ids[i] IS NOT NULL
-                          UNION ALL
-                          SELECT subject_types[i], subject_ids[i], conditions[i] ->> 'budget', conditions[i] ->> 'rates'
-                          WHERE conditions[i] ? 'budget') k (type, id, budget, rates)
-                      GROUP BY 1, 2, 3) k (type, id, budget, rates),
-                     ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
-            END IF;
-            IF further ? 'watches' THEN
-                answers := ql3.answer_used(subjects, conditions, further -> 'watches', just_used, moment);
-            END IF;
-
-            -- Each event sees what those before it did. Nothing is spent until every step has let it pass.
-            FOR place IN 1..events LOOP
-                CONTINUE WHEN statuses[place] <> 'recorded' OR NOT (limited_flags[place] OR conditions[place] IS NOT NULL);
-                of_subject := CASE WHEN limited_flags[place] THEN array_position(names, subjects[place]) END;
-                of_project := CASE WHEN limited_flags[place] THEN array_position(names, 'project:' || project_ids[place]) END;
-                -- A project may also have been given its limit during the wait.
-                IF subjects[place] = ANY (missed_turns) OR (of_project IS NOT NULL AND (
-                        names[of_project] = ANY (missed_turns) OR names[of_project] <> ALL (limited_projects))) THEN
-                    statuses[place] := 'busy';
-                    rows_due := rows_due - 1;
-                    CONTINUE;
-                END IF;
-
-                IF answers[place] IS NOT NULL THEN
-                    IF subjects[place] = ANY (just_users) THEN
-                        answers[place] := (ql3.answer_used(
-                            subjects[place:place], conditions[place:place], further -> 'watches', just_used, moment))[1];
-                    END IF;
-                    IF (answers[place] LIKE conditions[place] ->> 'assumed') IS NOT TRUE THEN
-                        statuses[place] := 'misjudged:' || answers[place];
-                        rows_due := rows_due - 1;
-                        CONTINUE;
-                    END IF;
-                END IF;
-                CONTINUE WHEN outcomes[place] <> 'allowed' AND (conditions[place] ? 'approval') IS NOT TRUE;
-
-                -- This comes before the approval, so that nobody is asked about a call that could not run.
-                amount := conditions[place] ->> 'amount';
-                of_budget := CASE WHEN amount IS NOT NULL
-                                  THEN array_position(names, subjects[place] || E'\t' || (conditions[place] ->> 'budget')) END;
-                IF rooms[of_subject] < 1 OR rooms[of_project] < 1 OR rooms[of_budget] < amount THEN
-                    SELECT k.counter, w.resets_at INTO STRICT fullest
-                    FROM (VALUES (of_subject, 1), (of_project, 1), (of_budget, amount)) k (counter, asked),
-                         ql3.limit_windows(counters[k.counter]) w
-                    WHERE w.used + (counters[k.counter]).room - rooms[k.counter] + k.asked > w.allowed
-                    ORDER BY w.resets_at DESC LIMIT 1;
-                    retry_afters[place] := extract(epoch FROM fullest.resets_at - moment);
-                    outcomes[place] := 'denied';
-                    reason_codes[place] := 'limit_reached';
-                    IF refused_until[fullest.counter] IS DISTINCT FROM fullest.resets_at THEN
-                        refused_until[fullest.counter] := fullest.resets_at;
-                        refusals[fullest.counter] := 0;
-                    END IF;
-                    IF refusals[fullest.counter] >= refusal_rows_per_window THEN
-                        statuses[place] := 'limit_counted';
-                        rows_due := rows_due - 1;
-                        CONTINUE;
-                    END IF;
-                    refusals[fullest.counter] := refusals[fullest.counter] + 1;
-                    statuses[place] := 'limit_recorded';
-                    details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
-                        WHEN of_project THEN '{"limit": "project"}'
-                        WHEN of_budget THEN jsonb_build_object('rule', conditions[place] -> 'rule') ELSE '{}' END, '{}');
-                    CONTINUE;
-                END IF;
-
-                IF conditions[place] ? 'approval' THEN
-                    approval := ql3.find_or_open_approval(
-                        event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
-                        project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
-                    CONTINUE WHEN approval.state IS NULL;
-                    statuses[place] := concat_ws(E'\n', approval.state || ':' || approval.id, approval.remark);
-                    details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
-                    CONTINUE WHEN approval.state IN ('pending', 'opened');
-                    outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
-                    reason_codes[place] := 'approval_' || approval.state;
-                    CONTINUE WHEN approval.state <> 'granted';
-                END IF;
-
-                -- It is admitted. The refusals before it were under a lower limit, or for more, so the next get rows again.
-                IF of_subject IS NOT NULL THEN
-                    rooms[of_subject] := rooms[of_subject] - 1;
-                    refusals[of_subject] := 0;
-                END IF;
-                IF of_project IS NOT NULL THEN
-                    rooms[of_project] := rooms[of_project] - 1;
-                    refusals[of_project] := 0;
-                END IF;
-                IF of_budget IS NOT NULL THEN
-                    rooms[of_budget] := rooms[of_budget] - amount;
-                    refusals[of_budget] := 0;
-                END IF;
-                IF conditions[place] ? 'use' THEN
-                    just_users := just_users || subjects[place];
-                    just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
-                END IF;
-                IF statuses[place] ^@ 'granted:' THEN
-                    PERFORM ql3.use_approval(approval.id, approval.earlier_round, approval.in_session, event_ids[place], moment);
-                END IF;
-            END LOOP;
-            IF counters IS NOT NULL THEN
-                statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
-            END IF;
-
-            FOR i IN 1..CASE WHEN further @? '$.conditions[*].past_budget' THEN events ELSE 0 END LOOP
-                IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
-                   AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
-                    statuses[i] := 'unwritten_' || statuses[i];
-                    rows_due := rows_due - 1;
-                END IF;
-            END LOOP;
-        END;
+        SELECT * INTO statuses, outcomes, reason_codes, details_texts, retry_afters, just_used FROM ql3.settle_in_turn(
+            event_ids, operation_ids, project_ids, subject_types, subject_ids, authentication_ids, limited_flags, subjects,
+            conditions, further, limited_projects, missed_turns, moment, statuses, outcomes, reason_codes, details_texts);
     END IF;
 
+    with_row := '{recorded,limit_recorded,granted:,denied:,pending:,opened:}';
     INSERT INTO ql3.security_audit_events (
         event_id, occurred_at, request_id, operation_id, project_id, subject_type, subject_id, authentication_id,
         outcome, reasons, project_version, binding_version, enforced, details)
@@ -1817,11 +1703,13 @@ BEGIN
            subject_types[i], subject_ids[i], authentication_ids[i], outcomes[i], ARRAY[reason_codes[i]],
            project_versions[i], binding_versions[i], enforced_flags[i], details_texts[i]::jsonb
     FROM generate_series(1, events) i
-    WHERE statuses[i] ^@ ANY ('{recorded,limit_recorded,granted:,denied:,pending:,opened:}');
+    WHERE statuses[i] ^@ ANY (with_row);
     -- A trigger can swallow a row without an error.
     GET DIAGNOSTICS written = ROW_COUNT;
-    IF written <> rows_due THEN
-        RAISE 'the audit stored % of % rows', written, rows_due;
+    IF written < events THEN
+        IF written <> (SELECT count(*) FROM unnest(statuses[:events]) status WHERE status ^@ ANY (with_row)) THEN
+            RAISE 'the audit stored too few rows';
+        END IF;
     END IF;
     IF is_watched OR just_used <> '{}' THEN
         -- Only a role admits under a permission.
@@ -1831,74 +1719,6 @@ BEGIN
                         THEN subject_types[i] || ':' || subject_ids[i] END
             FROM generate_series(1, events) i), event_ids, operation_ids, conditions, dated);
     END IF;
-END
-$$;
-GRANT EXECUTE TO tollbook_runtime;
-
--- Commits that count or spend something of one subject or project, named TYPE:ID, take turns by locking its row here.
-CREATE TABLE ql3.turns (
-    holder text COLLATE "C" NOT NULL,
-    PRIMARY KEY (holder)
-) WITH (vacuum_truncate=off);
-
--- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
-CREATE FUNCTION ql3.take_turns(holders text[], patience text)
-RETURNS text[]
-LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET lock_timeout=1500ms
-AS $$
-BEGIN
-    IF patience IS NOT NULL THEN
-        patience := set_config('lock_timeout', patience, true);
-    END IF;
-    BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
-        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
-        RETURN '{}';
-    EXCEPTION WHEN lock_not_available THEN
-        -- That let go of them all, and took back any new row.
-    END;
-    BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
-    EXCEPTION WHEN lock_not_available THEN
-    END;
-    RETURN ARRAY(SELECT unnest(holders) EXCEPT
-                 SELECT holder FROM (SELECT holder FROM ql3.turns WHERE holder = ANY (holders) FOR UPDATE SKIP LOCKED) had);
-END
-$$;
-
--- A transaction keeps its locks while it waits for a synchronous standby, and each gate would wait for the others' waits.
--- So one that took turns commits on the primary alone, and the gate then calls await_standby with what this returned.
--- It returns NULL, and changes nothing, where a commit waits for no standby.
-CREATE FUNCTION ql3.put_off_standby()
-RETURNS timestamptz
-LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF current_setting('synchronous_standby_names') = '' OR current_setting('synchronous_commit') = 'local' THEN
-        RETURN NULL;
-    END IF;
-    PERFORM set_config('synchronous_commit', 'local', true);
-    RETURN pg_postmaster_start_time();
-END
-$$;
-GRANT EXECUTE TO tollbook_runtime;
-
--- Once its transaction has committed, the standby has every earlier commit of this server too.
-CREATE FUNCTION ql3.await_standby(server_started timestamptz)
-RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
-AS $$
-DECLARE
-    mark CONSTANT text := pg_current_xact_id();
-BEGIN
-    -- A pooler may have moved on to another server.
-    IF server_started IS DISTINCT FROM pg_postmaster_start_time() OR current_setting('synchronous_commit') = 'off' THEN
-        RAISE 'the server or its settings changed before a commit was confirmed';
-    END IF;
-    PERFORM set_config('client_min_messages', 'warning', true) WHERE current_setting('client_min_messages') = 'error';
-    -- A commit that wrote nothing would not wait.
-    INSERT INTO ql3.turns VALUES (mark);
-    DELETE FROM ql3.turns WHERE holder = mark;
 END
 $$;
 GRANT EXECUTE TO tollbook_runtime;
@@ -1954,6 +1774,8 @@ CREATE TABLE ql3.approvals (
     earlier_rounds uuid[],
     repeated_rounds uuid[] NOT NULL DEFAULT '{}'::uuid[],
     last_ran_at timestamptz,
+    -- To within a second, when an MCP client last sent the call again while it was pending.
+    repeated_at timestamptz,
     PRIMARY KEY (approval_id),
     CHECK (octet_length(digest) = 32),
     CONSTRAINT is_small CHECK (octet_length((((method || host) || target) || headers) || COALESCE(tool,
@@ -2094,6 +1916,9 @@ BEGIN
     IF state = 'denied' AND earlier_round IS NOT NULL THEN
         -- Once it has been told, the caller may ask again, with another answer.
         PERFORM ql3.use_approval(id, earlier_round, NULL, NULL, moment);
+    ELSIF state = 'pending' AND asked ->> 'tool' IS NOT NULL THEN
+        UPDATE ql3.approvals a SET repeated_at = moment
+        WHERE a.approval_id = id AND coalesce(a.repeated_at, a.requested_at) < moment - interval '1 second';
     ELSIF state IS NULL THEN
         IF max_pending <= (SELECT count(*) FROM ql3.kept_approvals(asker, moment) k WHERE k.state = 'pending') THEN
             RETURN;
@@ -2154,8 +1979,11 @@ $$;
 -- What has become of each call that a gate keeps open: `pending`, `cancelled`, or `settled` once it is worth deciding
 -- again. One snapshot shows both, so a call that was cancelled before its grant is never seen as settled. With no
 -- session, clients use the same ids again, and only a cancellation of the last `seconds` counts.
+--
+-- Some MCP clients give up on a call and leave its request open. If they have sent it again in the `held_seconds` since
+-- it was held, the decision is the repeat's. Otherwise it would run unheard, and the repeat would ask to run it again.
 CREATE FUNCTION ql3.look_at_waiting_calls(approval_ids uuid[], sessions text[], calls text[],
-    seconds double precision[])
+    seconds double precision[], held_seconds double precision[])
 RETURNS TABLE(state text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET plan_cache_mode=force_generic_plan
     SET enable_seqscan=off SET jit=off SET lock_timeout=1500ms
@@ -2170,9 +1998,12 @@ BEGIN
                 THEN 'cancelled'
                 WHEN now() < a.requested_at + a.lifetime
                  AND (SELECT d.state FROM ql3.approval_decisions d WHERE d.approval_id = w.id) IS NULL THEN 'pending'
+                -- The margin keeps a call that was itself the repeat from cancelling itself.
+                WHEN a.repeated_at > now() - make_interval(secs => w.held - 0.5) THEN 'cancelled'
                 ELSE 'settled' END
-    FROM unnest(approval_ids, sessions, calls, seconds) WITH ORDINALITY AS w (id, session, call, waited, place)
-    LEFT JOIN LATERAL (SELECT a.subject, a.requested_at, a.lifetime FROM ql3.approvals a WHERE a.approval_id = w.id LIMIT 1) a ON true
+    FROM unnest(approval_ids, sessions, calls, seconds, held_seconds) WITH ORDINALITY AS w (id, session, call, waited, held, place)
+    LEFT JOIN LATERAL (
+        SELECT a.subject, a.requested_at, a.lifetime, a.repeated_at FROM ql3.approvals a WHERE a.approval_id = w.id LIMIT 1) a ON true
     ORDER BY w.place;
 END
 $$;
@@ -2268,8 +2099,8 @@ GRANT EXECUTE TO tollbook_archivist;
 --
 -- What the portal needs: whose a program is, and when each key and grant was last used.
 
--- Whose a program is: the one project for which all of its keys were issued or, while it has no key, that of its first
--- role. A limit, or anything else that adds the subject, makes it nobody's.
+-- Whose a program is: the one project for which all of its keys were issued or, while it has no key, the one in which
+-- it has a live role. A limit, or anything else that adds the subject, makes it nobody's.
 CREATE FUNCTION ql3.project_of_program(for_type text, for_id text)
 RETURNS text
 LANGUAGE sql STABLE SET search_path=pg_catalog, pg_temp SET jit=off
@@ -2279,9 +2110,13 @@ AS $$
                                             THEN min(k.project_id) END
                 -- An id with a colon may be one that an issuer's tokens name.
                 WHEN strpos(for_id, ':') = 0 THEN (
-                    SELECT l.project_id FROM ql3.change_ledger l
-                    WHERE l.subject = for_type || ':' || for_id AND l.action = 'role.grant'
-                    ORDER BY l.subject, l.change_id LIMIT 1)
+                    SELECT min(granted.project_id)
+                    FROM (SELECT DISTINCT l.project_id FROM ql3.change_ledger l
+                          WHERE l.subject = for_type || ':' || for_id AND l.action = 'role.grant') granted,
+                         LATERAL (SELECT FROM ql3.current_grants g
+                                  WHERE (g.project_id, g.grantee_type, g.grantee_id) = (granted.project_id, for_type, for_id)
+                                    AND g.is_live LIMIT 1) live
+                    HAVING count(*) = 1)
            END
     FROM ql3.api_credentials k WHERE k.subject_type = for_type AND k.subject_id = for_id
 $$;
@@ -2377,7 +2212,7 @@ GRANT EXECUTE TO tollbook_admin, tollbook_archivist;
 --
 -- An administrator's login can write to the tables directly, so the database itself insists on the record.
 --
--- Each entry of the ledger gets an audit row, and a revocation is final.
+-- Each entry of the ledger gets an audit row, as does a change that the portal refuses, and a revocation is final.
 
 -- Refuses a row unless its transaction also made a ledger entry that describes it. The arguments are the
 -- kind of action, and the columns that the entry's `after` must state. Whatever else it states must be true too.
@@ -2431,6 +2266,25 @@ BEGIN
     RETURN NULL;
 END
 $$;
+
+-- The gate's row says only that the request reached the portal. This can write nothing but a refusal by the portal.
+CREATE FUNCTION ql3.record_refused_change(event_id uuid, request_id text, operation text, project text,
+    subject_type text, subject_id text, authentication text)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    INSERT INTO ql3.security_audit_events (
+        event_id, request_id, operation_id, project_id, subject_type, subject_id, authentication_id, outcome, reasons)
+    SELECT event_id, coalesce(request_id, event_id::text), operation, project, subject_type, subject_id, authentication,
+           'denied', ARRAY['change_refused']
+    WHERE operation ^@ 'tollbook.';
+    IF NOT FOUND THEN
+        RAISE 'the audit did not store the refusal, or its operation is not the portal''s';
+    END IF;
+END
+$$;
+GRANT EXECUTE TO tollbook_admin;
 
 
 -- APPLIED LINES ======================================================================================
@@ -2659,6 +2513,80 @@ $$;
 GRANT EXECUTE TO tollbook_runtime;
 
 
+-- TERMS ==============================================================================================
+--
+-- A number for each text in the packed copy, from 1 in each facet: 0 action, 1 project, 2 subject, 3 key, 4 address.
+--
+-- A row and two index entries would take six times the room of a name. So a text's hash picks one of its facet's
+-- lists, and its number tells that list and its place there. No function here has a SET, so that they are inlined.
+
+-- A line for each term. One that has gone leaves its line empty.
+CREATE TABLE ql3.audit_term_lists (
+    facet smallint NOT NULL,
+    list smallint NOT NULL,
+    terms text COLLATE "C" NOT NULL,
+    PRIMARY KEY (facet, list)
+);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- Fewer lists give smaller numbers, which pack tighter.
+CREATE FUNCTION ql3.term_lists(facet integer)
+RETURNS integer
+LANGUAGE sql IMMUTABLE
+AS $$
+ SELECT CASE facet WHEN 0 THEN 16 WHEN 1 THEN 256 ELSE 32768 END 
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+CREATE FUNCTION ql3.list_of_term(facet integer, term text)
+RETURNS integer
+LANGUAGE sql IMMUTABLE
+AS $$
+ SELECT hashtext(term COLLATE "C") & (ql3.term_lists(facet) - 1) 
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+CREATE FUNCTION ql3.term_at(facet integer, list integer, place bigint)
+RETURNS integer
+LANGUAGE sql IMMUTABLE
+AS $$
+ SELECT ((place - 1) * ql3.term_lists(facet) + list + 1)::integer 
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- No row, or NULL, if the text has no number.
+CREATE FUNCTION ql3.id_of_term(of_facet integer, term text)
+RETURNS TABLE(id integer)
+LANGUAGE sql STABLE
+AS $$
+    SELECT ql3.term_at(facet, list, array_position(string_to_array(terms, E'\n'), term COLLATE "C"))
+    FROM ql3.audit_term_lists WHERE facet = of_facet AND list = ql3.list_of_term(of_facet, term)
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+CREATE FUNCTION ql3.term_of_id(of_facet integer, id integer)
+RETURNS TABLE(term text)
+LANGUAGE sql STABLE
+AS $$
+    SELECT nullif(split_part(terms, E'\n', (id - 1) / ql3.term_lists(facet) + 1), '')
+    FROM ql3.audit_term_lists WHERE facet = of_facet AND list = (id - 1) % ql3.term_lists(of_facet)
+$$;
+GRANT EXECUTE TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+-- For reading a whole facet. It has only what `id_of_term` finds, so a term that is out of its place fails `verify`.
+CREATE VIEW ql3.audit_terms AS
+ SELECT ql3.term_at(audit_term_lists.facet::integer, audit_term_lists.list::integer, listed.place) AS id,
+    audit_term_lists.facet,
+    listed.term
+   FROM ql3.audit_term_lists,
+    LATERAL string_to_array(audit_term_lists.terms, '
+') lines(lines),
+    LATERAL unnest(lines.lines) WITH ORDINALITY listed(term, place)
+  WHERE listed.term <> '' AND audit_term_lists.list = ql3.list_of_term(audit_term_lists.facet::integer,
+      listed.term) AND listed.place = array_position(lines.lines, listed.term);
+GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
+
+
 -- BLOCKS =============================================================================================
 --
 -- A packed copy of what counts and searches ask of the audit's rows. It is made afterwards, so a request pays nothing
@@ -2691,18 +2619,8 @@ CREATE TYPE ql3.audit_action AS (
     mcp jsonb
 );
 
--- A number for each text in the blocks, from 1 in each facet: 0 action, 1 project, 2 subject, 3 key, 4 address.
-CREATE TABLE ql3.audit_terms (
-    id integer NOT NULL,
-    facet smallint NOT NULL,
-    term text COLLATE "C" NOT NULL,
-    PRIMARY KEY (facet, id),
-    UNIQUE (facet, term)
-);
-GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
-
--- Some thousands of consecutive rows. Those that agree in every facet share a line. Each bytea has a number for each
--- line, big-endian and all of one width, and 0 stands for no term. Times are microseconds after `starts`.
+-- Some thousands of consecutive rows. Those that agree in every facet share a line, and lines are in the order of their
+-- last rows. Each bytea has a number for each line, big-endian and all of one width, and 0 stands for no term.
 CREATE TABLE ql3.audit_blocks (
     starts timestamptz NOT NULL,
     -- Just after its last row.
@@ -2714,10 +2632,11 @@ CREATE TABLE ql3.audit_blocks (
     subjects bytea NOT NULL,
     keys bytea NOT NULL,
     addresses bytea NOT NULL,
-    -- How many rows the line has besides its last.
+    -- How many rows the line has besides its last. It is mostly zeros, and so worth compressing.
     repeats bytea NOT NULL,
-    last_times bytea NOT NULL,
-    -- The times of those others, line after line.
+    -- The microseconds to that last row from the last of the line before, or from `starts`.
+    steps bytea NOT NULL,
+    -- The microseconds from `starts` to those others, line after line.
     other_times bytea NOT NULL,
     PRIMARY KEY (starts)
 );
@@ -2730,11 +2649,11 @@ AS $$
  SELECT (length(ltrim(to_hex(coalesce(largest, 0)), '0')) + 1) / 2 
 $$;
 
-CREATE FUNCTION ql3.pack_numbers(numbers integer[])
+CREATE FUNCTION ql3.pack_numbers(numbers bigint[])
 RETURNS bytea
 LANGUAGE sql IMMUTABLE SET search_path=pg_catalog, pg_temp
 AS $$
-    SELECT string_agg(substr(int4send(coalesce(n, 0)), (SELECT 5 - ql3.bytes_for(max(m)) FROM unnest(numbers) m)), '')
+    SELECT string_agg(substr(int8send(coalesce(n, 0)), (SELECT 9 - ql3.bytes_for(max(m)) FROM unnest(numbers) m)), '')
     FROM unnest(numbers) n
 $$;
 
@@ -2757,40 +2676,47 @@ BEGIN
     END IF;
     width := ql3.bytes_for((extract(epoch FROM block.ends - block.starts) * 1e6)::bigint);
 
+    -- A term is a line of text. Only a forged row has a line feed in its details' names.
     WITH lines AS MATERIALIZED (
-        SELECT ql3.subject_of_row(subject_type, subject_id, details) AS subject, project_id::text AS project,
-               ql3.key_of_row(authentication_id, details) AS key, details ->> 'source_ip' AS address,
+        SELECT replace(ql3.subject_of_row(subject_type, subject_id, details), E'\n', E'\r') AS subject, project_id::text AS project,
+               replace(ql3.key_of_row(authentication_id, details), E'\n', E'\r') AS key,
+               replace(details ->> 'source_ip', E'\n', E'\r') AS address,
                ROW(operation_id, outcome, reasons, enforced, details -> 'mcp')::ql3.audit_action::text COLLATE "C" AS action,
-               count(*)::integer - 1 AS repeats,
-               string_agg(substr(int8send((date_part('epoch', occurred_at - block.starts) * 1e6)::bigint), 9 - width), ''
-                          ORDER BY occurred_at) AS times
-        FROM ql3.security_audit_events WHERE occurred_at >= block.starts AND occurred_at < block.ends
+               count(*)::integer - 1 AS repeats, max(elapsed) AS last_time,
+               string_agg(substr(int8send(elapsed), 9 - width), '' ORDER BY occurred_at) AS times
+        FROM ql3.security_audit_events, LATERAL (SELECT (date_part('epoch', occurred_at - block.starts) * 1e6)::bigint AS elapsed) since_start
+        WHERE occurred_at >= block.starts AND occurred_at < block.ends
         GROUP BY 1, 2, 3, 4, operation_id, outcome, reasons, enforced, details -> 'mcp'
     ), used AS MATERIALIZED (
-        SELECT facet, term, (SELECT id FROM ql3.audit_terms t WHERE (t.facet, t.term) = (used.facet, used.term)) AS id
+        SELECT facet, term, (SELECT id FROM ql3.id_of_term(facet, term)) AS id
         FROM (SELECT DISTINCT unnest('{0, 1, 2, 3, 4}'::smallint[]) AS facet,
                      unnest(ARRAY[action, project, subject, key, address]) COLLATE "C" AS term FROM lines) used
-        WHERE term IS NOT NULL
+        WHERE term <> ''
+    ), unlisted AS MATERIALIZED (
+        SELECT facet, ql3.list_of_term(facet, term) AS list, array_agg(term) AS terms FROM used WHERE id IS NULL GROUP BY 1, 2
+    ), listed AS (
+        INSERT INTO ql3.audit_term_lists AS stored SELECT facet, list, array_to_string(terms, E'\n') FROM unlisted
+        ON CONFLICT (facet, list) DO UPDATE SET terms = stored.terms || E'\n' || excluded.terms
     ), added AS (
-        INSERT INTO ql3.audit_terms
-        SELECT (SELECT ARRAY(SELECT (SELECT coalesce(max(id), 0) FROM ql3.audit_terms t WHERE t.facet = f::smallint)
-                             FROM generate_series(0, 4) f))[facet + 1] + row_number() OVER (PARTITION BY facet), facet, term
-        FROM used WHERE id IS NULL
-        RETURNING facet, term, id
+        -- This statement still sees the lists as they were.
+        SELECT facet, term, ql3.term_at(facet, list, place + coalesce((
+                   SELECT cardinality(string_to_array(stored.terms, E'\n')) FROM ql3.audit_term_lists stored
+                   WHERE (stored.facet, stored.list) = (unlisted.facet, unlisted.list)), 0)) AS id
+        FROM unlisted, unnest(terms) WITH ORDINALITY fresh (term, place)
     ), known AS MATERIALIZED (
         -- A join's plan would depend on guesses.
         SELECT jsonb_object_agg(facet::text || term, id) AS ids FROM (SELECT * FROM used WHERE id IS NOT NULL UNION ALL TABLE added) every
     )
     INSERT INTO ql3.audit_blocks
     SELECT block.starts, block.ends, sum(repeats + 1), count(*),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('0' || action))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('1' || project))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('2' || subject))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('3' || key))::integer)),
-           ql3.pack_numbers(array_agg(((TABLE known) -> ('4' || address))::integer)),
-           ql3.pack_numbers(array_agg(repeats)),
-           string_agg(substr(times, repeats * width + 1), ''), string_agg(substr(times, 1, repeats * width), '')
-    FROM lines;
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('0' || action))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('1' || project))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('2' || subject))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('3' || key))::bigint)),
+           ql3.pack_numbers(array_agg(((TABLE known) -> ('4' || address))::bigint)),
+           ql3.pack_numbers(array_agg(repeats)), ql3.pack_numbers(array_agg(step)),
+           string_agg(substr(times, 1, repeats * width), '')
+    FROM (SELECT *, last_time - lag(last_time, 1, 0) OVER (ORDER BY last_time) AS step FROM lines ORDER BY last_time) in_order;
     RETURN block.ends;
 END
 $$;
@@ -2850,22 +2776,53 @@ BEGIN
         END LOOP;
     END LOOP;
     IF has_changed THEN
-        DELETE FROM ql3.audit_terms WHERE (facet, id) IN (
+        WITH unused AS (
             SELECT facet, id FROM ql3.audit_terms
             EXCEPT
             SELECT facet, ('x' || lpad(encode(substr(packed, place, length(packed) / lines), 'hex'), 8, '0'))::bit(32)::integer
             FROM (SELECT lines, unnest('{0, 1, 2, 3, 4}'::smallint[]) AS facet,
                          unnest(ARRAY[actions, projects, subjects, keys, addresses]) AS packed FROM ql3.audit_blocks) columns,
-                 generate_series(1, length(packed), greatest(length(packed) / lines, 1)) place);
+                 generate_series(1, length(packed), greatest(length(packed) / lines, 1)) place
+        )
+        UPDATE ql3.audit_term_lists stored SET terms = (
+            SELECT rtrim(string_agg(CASE WHEN ql3.term_at(stored.facet, stored.list, place) = ANY (ids) THEN '' ELSE term END,
+                                    E'\n' ORDER BY place), E'\n')
+            FROM string_to_table(terms, E'\n') WITH ORDINALITY listed (term, place))
+        FROM (SELECT facet, (id - 1) % ql3.term_lists(facet) AS list, array_agg(id) AS ids FROM unused GROUP BY 1, 2) gone
+        WHERE (stored.facet, stored.list) = (gone.facet, gone.list);
+        DELETE FROM ql3.audit_term_lists WHERE terms = '';
     END IF;
 END
 $$;
 GRANT EXECUTE TO tollbook_archivist;
 
 
+-- SEARCH INDEX =======================================================================================
+--
+-- The search index's filters are made for 350 rows, which fill about 12 pages and not the 8 that its parent names.
+-- It then takes a third less room.
+
+CREATE FUNCTION ql3.fit_search_index(empty_table regclass)
+RETURNS void
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    search regclass;
+BEGIN
+    FOR search IN
+        SELECT indexrelid FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+        WHERE indrelid = empty_table AND reloptions = '{pages_per_range=8}'
+    LOOP
+        EXECUTE format('ALTER INDEX %1$s SET (pages_per_range = 12); REINDEX INDEX %1$s', search);
+    END LOOP;
+END
+$$;
+
+
 -- AUDIT WRITERS ======================================================================================
 --
--- No login writes to the audit itself. The gate's function writes decisions, and the ledger's trigger changes.
+-- No login writes to the audit itself. The gate's function writes decisions, the ledger's trigger changes, and
+-- `record_refused_change` the portal's refusals.
 
 -- Whether somebody who is in one of these roles, and is not the schema's owner, can use what is granted to `grantee`.
 CREATE FUNCTION ql3.is_open_to(grantee oid, roles text[])
@@ -2905,18 +2862,23 @@ CREATE TABLE ql3.person_links (
     subject_type text COLLATE "C" NOT NULL,
     subject_id text COLLATE "C" NOT NULL,
     person text COLLATE "C" NOT NULL,
+    -- Set once the log of changes has told the gates that this link may shut out a name that they remember.
+    is_announced boolean NOT NULL DEFAULT false,
     PRIMARY KEY (subject_type, subject_id, person),
     CHECK (octet_length(subject_id) <= 320),
     CHECK (octet_length(person) <= 320)
 );
 CREATE INDEX person_links_by_person ON ql3.person_links (person);
+CREATE TRIGGER log_change AFTER UPDATE ON ql3.person_links FOR EACH ROW EXECUTE FUNCTION ql3.log_fact_change() ALWAYS;
 GRANT SELECT TO tollbook_admin, tollbook_auditor, tollbook_runtime;
 
--- A gate's one way to write to those two. It takes no lock that a revocation could wait for.
+-- A gate's one way to write to those two. It takes the lock of the log of changes only for a person who is shut out, and
+-- then once for each link.
 CREATE FUNCTION ql3.note_people(entries jsonb, for_type text, for_id text, claimed text)
 RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET jit=off SET lock_timeout=1500ms
 AS $$
+BEGIN
     INSERT INTO ql3.issuer_entries
     SELECT * FROM jsonb_populate_recordset(NULL::ql3.issuer_entries, entries) EXCEPT TABLE ql3.issuer_entries ORDER BY 1
     ON CONFLICT (name) DO UPDATE SET url = excluded.url, subject_type = excluded.subject_type,
@@ -2924,6 +2886,17 @@ AS $$
     INSERT INTO ql3.person_links SELECT for_type, for_id, claimed FROM ql3.issuer_entries e
     WHERE e.name = split_part(for_id, ':', 1) AND e.has_person_claim AND claimed IS NOT NULL
     ON CONFLICT DO NOTHING;
+    IF ql3.lock_out_of(for_type, for_id, claimed) IS NULL THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('lock_timeout', '250ms', true);
+    BEGIN
+        UPDATE ql3.person_links l SET is_announced = true
+        WHERE (l.subject_type, l.subject_id, l.person) = (for_type, for_id, claimed) AND NOT l.is_announced;
+    EXCEPTION WHEN lock_not_available THEN
+        -- Other callers' lookups are waiting. The token's next use tries again.
+    END;
+END
 $$;
 GRANT EXECUTE TO tollbook_runtime;
 
@@ -3005,22 +2978,24 @@ GRANT EXECUTE TO tollbook_admin, tollbook_auditor;
 -- For the lookup. `entries` and `is_linked` tell a gate whether it has something to note. An agent whose person is
 -- not known acts for ISSUER: with no id, who has no role.
 --
--- `awaits_link` marks facts that the next link could change. Noting one does not add to the log of changes, whose lock a
--- gate must not hold, so they are not to be remembered.
+-- `awaits_link` marks facts that the next link could change. Noting one need not add to the log of changes, so they are not
+-- to be remembered.
 CREATE FUNCTION ql3.person_facts(for_type text, for_id text, claimed text)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path=pg_catalog, pg_temp
 AS $$
 DECLARE
     behind CONSTANT record := ql3.people_behind(for_type, for_id, claimed);
+    lock_out CONSTANT jsonb := jsonb_strip_nulls(to_jsonb(ql3.lock_out_of(for_type, for_id, claimed)));
 BEGIN
-    RETURN jsonb_strip_nulls(to_jsonb(ql3.lock_out_of(for_type, for_id, claimed)) || jsonb_build_object(
+    RETURN jsonb_strip_nulls(lock_out || jsonb_build_object(
         'acts_for', 'user:' || (behind.entry).acts_for || ':' || coalesce(behind.people[1], ''),
         'awaits_link', CASE WHEN claimed IS NULL AND (behind.entry).has_person_claim
                              AND (behind.people = '{}' OR (behind.entry).acts_for IS NOT NULL) THEN true END,
         'entries', ARRAY(SELECT e FROM ql3.issuer_entries e WHERE e.url = (behind.entry).url),
         'is_linked', claimed IS NULL OR (behind.entry).has_person_claim IS NOT TRUE OR EXISTS (
-            SELECT FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id AND l.person = claimed)));
+            SELECT FROM ql3.person_links l WHERE l.subject_type = for_type AND l.subject_id = for_id AND l.person = claimed
+                                             AND (l.is_announced OR lock_out = '{}'))));
 END
 $$;
 GRANT EXECUTE TO tollbook_admin, tollbook_runtime;
@@ -3236,7 +3211,7 @@ $$;
 --   exhausted        the subject has as many sessions as it may, and all could be live
 --   holds_answers    it is an answer, and an approved call may be running
 CREATE FUNCTION ql3.settle_sessions(sessions jsonb, subject_types text[], subject_ids text[], missed_turns text[],
-    moment timestamptz, INOUT statuses text[], INOUT details_texts text[], INOUT rows_due integer)
+    moment timestamptz, INOUT statuses text[], INOUT details_texts text[])
 RETURNS record
 LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
 AS $$
@@ -3286,7 +3261,6 @@ BEGIN
 
         IF verdict IS NOT NULL THEN
             statuses[sent.place] := 'unwritten_session:' || verdict;
-            rows_due := rows_due - 1;
         ELSIF sent.cancels IS NOT NULL AND sent.in_turn THEN
             DELETE FROM ql3.cancelled_calls c WHERE c.subject = asker AND c.call IN (
                 SELECT o.call FROM ql3.cancelled_calls o WHERE o.subject = asker ORDER BY o.cancelled_at DESC OFFSET 999);
@@ -3530,6 +3504,231 @@ END
 $$;
 
 
+-- TURNS ==============================================================================================
+--
+-- Taking turns, and waiting for a standby afterwards.
+
+-- Commits that count or spend something of one subject or project, named TYPE:ID, take turns by locking its row here.
+CREATE TABLE ql3.turns (
+    holder text COLLATE "C" NOT NULL,
+    PRIMARY KEY (holder)
+) WITH (vacuum_truncate=off);
+
+-- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
+CREATE FUNCTION ql3.take_turns(holders text[], patience text)
+RETURNS text[]
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp SET lock_timeout=1500ms
+AS $$
+BEGIN
+    IF patience IS NOT NULL THEN
+        patience := set_config('lock_timeout', patience, true);
+    END IF;
+    BEGIN
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
+        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+        RETURN '{}';
+    EXCEPTION WHEN lock_not_available THEN
+        -- That let go of them all, and took back any new row.
+    END;
+    BEGIN
+        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
+    EXCEPTION WHEN lock_not_available THEN
+    END;
+    RETURN ARRAY(SELECT unnest(holders) EXCEPT
+                 SELECT holder FROM (SELECT holder FROM ql3.turns WHERE holder = ANY (holders) FOR UPDATE SKIP LOCKED) had);
+END
+$$;
+
+-- A transaction keeps its locks while it waits for a synchronous standby, and each gate would wait for the others' waits.
+-- So one that took turns commits on the primary alone, and the gate then calls await_standby with what this returned.
+-- It returns NULL, and changes nothing, where a commit waits for no standby.
+CREATE FUNCTION ql3.put_off_standby()
+RETURNS timestamptz
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF current_setting('synchronous_standby_names') = '' OR current_setting('synchronous_commit') = 'local' THEN
+        RETURN NULL;
+    END IF;
+    PERFORM set_config('synchronous_commit', 'local', true);
+    RETURN pg_postmaster_start_time();
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+-- Once its transaction has committed, the standby has every earlier commit of this server too.
+CREATE FUNCTION ql3.await_standby(server_started timestamptz)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off
+AS $$
+DECLARE
+    mark CONSTANT text := pg_current_xact_id();
+BEGIN
+    -- A pooler may have moved on to another server.
+    IF server_started IS DISTINCT FROM pg_postmaster_start_time() OR current_setting('synchronous_commit') = 'off' THEN
+        RAISE 'the server or its settings changed before a commit was confirmed';
+    END IF;
+    PERFORM set_config('client_min_messages', 'warning', true) WHERE current_setting('client_min_messages') = 'error';
+    -- A commit that wrote nothing would not wait.
+    INSERT INTO ql3.turns VALUES (mark);
+    DELETE FROM ql3.turns WHERE holder = mark;
+END
+$$;
+GRANT EXECUTE TO tollbook_runtime;
+
+
+-- SETTLE IN TURN =====================================================================================
+
+-- The part of a commit that needs its subjects' turns: `used`, limits, budgets and approvals. The arguments and
+-- `statuses` are those of record_events_v2, whose settings it runs under. `just_used` is as answer_used takes it.
+CREATE FUNCTION ql3.settle_in_turn(event_ids uuid[], operation_ids text[], project_ids text[], subject_types text[],
+    subject_ids text[], authentication_ids text[], limited_flags boolean[], subjects text[], conditions jsonb[],
+    further jsonb, limited_projects text[], missed_turns text[], moment timestamptz, INOUT statuses text[],
+    INOUT outcomes text[], INOUT reason_codes text[], INOUT details_texts text[], OUT retry_afters double precision[],
+    OUT just_used text[])
+RETURNS record
+LANGUAGE plpgsql SET search_path=pg_catalog, pg_temp
+AS $$
+DECLARE
+    events CONSTANT integer := cardinality(event_ids);
+    refusal_rows_per_window CONSTANT integer := 3;
+    -- The counters are read together, spent in the arrays of their fields, and written together.
+    counters ql3.counter[];
+    names text[];
+    rooms numeric[];
+    refusals integer[];
+    refused_until timestamptz[];
+    -- An event's places among them.
+    of_subject integer;
+    of_project integer;
+    of_budget integer;
+    amount numeric;
+    fullest record;
+    answers text[];
+    just_users text[];
+    approval record;
+BEGIN
+    just_used := '{}';
+    retry_afters := array_fill(NULL::float8, ARRAY[events]);
+    IF true = ANY (limited_flags) OR further @? '$.conditions[*].budget' THEN
+        SELECT array_agg(c), array_agg(c.name), array_agg(c.room), array_agg(c.refusals), array_agg(c.refused_until)
+        INTO counters, names, rooms, refusals, refused_until
+        FROM (SELECT k.type, k.id, k.budget, min(k.rates)
+              FROM generate_series(1, events) i, LATERAL (
+                  SELECT subject_types[i], subject_ids[i], '', NULL WHERE limited_flags[i]
+                  UNION ALL
+                  SELECT 'project', project_ids[i], '', NULL WHERE limited_flags[i] AND project_ids[i] IS NOT NULL
+                  UNION ALL
+                  SELECT subject_types[i], subject_ids[i], conditions[i] ->> 'budget', conditions[i] ->> 'rates'
+                  WHERE conditions[i] ? 'budget') k (type, id, budget, rates)
+              GROUP BY 1, 2, 3) k (type, id, budget, rates),
+             ql3.read_counter(k.type, k.id, k.budget, k.rates::bigint[], moment) c;
+    END IF;
+    IF further ? 'watches' THEN
+        answers := ql3.answer_used(subjects, conditions, further -> 'watches', just_used, moment);
+    END IF;
+
+    -- Each event sees what those before it did. Nothing is spent until every step has let it pass.
+    FOR place IN 1..events LOOP
+        CONTINUE WHEN statuses[place] <> 'recorded' OR NOT (limited_flags[place] OR conditions[place] IS NOT NULL);
+        of_subject := CASE WHEN limited_flags[place] THEN array_position(names, subjects[place]) END;
+        of_project := CASE WHEN limited_flags[place] THEN array_position(names, 'project:' || project_ids[place]) END;
+        -- A project may also have been given its limit during the wait.
+        IF subjects[place] = ANY (missed_turns) OR (of_project IS NOT NULL AND (
+                names[of_project] = ANY (missed_turns) OR names[of_project] <> ALL (limited_projects))) THEN
+            statuses[place] := 'busy';
+            CONTINUE;
+        END IF;
+
+        IF answers[place] IS NOT NULL THEN
+            IF subjects[place] = ANY (just_users) THEN
+                answers[place] := (ql3.answer_used(
+                    subjects[place:place], conditions[place:place], further -> 'watches', just_used, moment))[1];
+            END IF;
+            IF (answers[place] LIKE conditions[place] ->> 'assumed') IS NOT TRUE THEN
+                statuses[place] := 'misjudged:' || answers[place];
+                CONTINUE;
+            END IF;
+        END IF;
+        CONTINUE WHEN outcomes[place] <> 'allowed' AND (conditions[place] ? 'approval') IS NOT TRUE;
+
+        -- This comes before the approval, so that nobody is asked about a call that could not run.
+        amount := conditions[place] ->> 'amount';
+        of_budget := CASE WHEN amount IS NOT NULL
+                          THEN array_position(names, subjects[place] || E'\t' || (conditions[place] ->> 'budget')) END;
+        IF rooms[of_subject] < 1 OR rooms[of_project] < 1 OR rooms[of_budget] < amount THEN
+            SELECT k.counter, w.resets_at INTO STRICT fullest
+            FROM (VALUES (of_subject, 1), (of_project, 1), (of_budget, amount)) k (counter, asked),
+                 ql3.limit_windows(counters[k.counter]) w
+            WHERE w.used + (counters[k.counter]).room - rooms[k.counter] + k.asked > w.allowed
+            ORDER BY w.resets_at DESC LIMIT 1;
+            retry_afters[place] := extract(epoch FROM fullest.resets_at - moment);
+            outcomes[place] := 'denied';
+            reason_codes[place] := 'limit_reached';
+            IF refused_until[fullest.counter] IS DISTINCT FROM fullest.resets_at THEN
+                refused_until[fullest.counter] := fullest.resets_at;
+                refusals[fullest.counter] := 0;
+            END IF;
+            IF refusals[fullest.counter] >= refusal_rows_per_window THEN
+                statuses[place] := 'limit_counted';
+                CONTINUE;
+            END IF;
+            refusals[fullest.counter] := refusals[fullest.counter] + 1;
+            statuses[place] := 'limit_recorded';
+            details_texts[place] := nullif(coalesce(details_texts[place], '{}')::jsonb || CASE fullest.counter
+                WHEN of_project THEN '{"limit": "project"}'
+                WHEN of_budget THEN jsonb_build_object('rule', conditions[place] -> 'rule') ELSE '{}' END, '{}');
+            CONTINUE;
+        END IF;
+
+        IF conditions[place] ? 'approval' THEN
+            approval := ql3.find_or_open_approval(
+                event_ids[place], subject_types[place] || ':' || subject_ids[place], authentication_ids[place],
+                project_ids[place], operation_ids[place], conditions[place] -> 'approval', moment);
+            CONTINUE WHEN approval.state IS NULL;
+            statuses[place] := concat_ws(E'\n', approval.state || ':' || approval.id, approval.remark);
+            details_texts[place] := coalesce(details_texts[place], '{}')::jsonb || jsonb_build_object('approval', approval.noted);
+            CONTINUE WHEN approval.state IN ('pending', 'opened');
+            outcomes[place] := CASE approval.state WHEN 'granted' THEN 'allowed' ELSE 'denied' END;
+            reason_codes[place] := 'approval_' || approval.state;
+            CONTINUE WHEN approval.state <> 'granted';
+        END IF;
+
+        -- It is admitted. The refusals before it were under a lower limit, or for more, so the next get rows again.
+        IF of_subject IS NOT NULL THEN
+            rooms[of_subject] := rooms[of_subject] - 1;
+            refusals[of_subject] := 0;
+        END IF;
+        IF of_project IS NOT NULL THEN
+            rooms[of_project] := rooms[of_project] - 1;
+            refusals[of_project] := 0;
+        END IF;
+        IF of_budget IS NOT NULL THEN
+            rooms[of_budget] := rooms[of_budget] - amount;
+            refusals[of_budget] := 0;
+        END IF;
+        IF conditions[place] ? 'use' THEN
+            just_users := just_users || subjects[place];
+            just_used := just_used || (subjects[place] || E'\t' || (conditions[place] ->> 'use'));
+        END IF;
+        IF statuses[place] ^@ 'granted:' THEN
+            PERFORM ql3.use_approval(approval.id, approval.earlier_round, approval.in_session, event_ids[place], moment);
+        END IF;
+    END LOOP;
+    IF counters IS NOT NULL THEN
+        statuses := statuses || ql3.write_counters(counters, rooms, refusals, refused_until, moment);
+    END IF;
+
+    FOR i IN 1..CASE WHEN further @? '$.conditions[*].past_budget' THEN events ELSE 0 END LOOP
+        IF conditions[i] @> '{"past_budget": true}' AND outcomes[i] <> 'allowed'
+           AND split_part(statuses[i], ':', 1) IN ('recorded', 'denied', 'pending') THEN
+            statuses[i] := 'unwritten_' || statuses[i];
+        END IF;
+    END LOOP;
+END
+$$;
+
+
 -- FOLLOWING ==========================================================================================
 --
 -- Requests that the gate follows to their end.
@@ -3607,7 +3806,7 @@ CREATE TABLE ql3.audit_logs (
 );
 GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;
 
--- Runs of up to 168 leaves, which fill a page. They outlive their rows, so that an archived row can be proved.
+-- Runs of as many leaves as fill a page. They outlive their rows, so that an archived row can be proved.
 CREATE TABLE ql3.audit_leaves (
     first bigint NOT NULL,
     -- The seal that its rows are under.
@@ -3615,12 +3814,11 @@ CREATE TABLE ql3.audit_leaves (
     -- When its first row occurred.
     first_at timestamptz NOT NULL,
     hashes bytea NOT NULL,
-    -- These let a finding name a row that has gone.
+    -- These let a finding name a row that has gone. src/audit/log/event_ids.rs packs them.
     event_ids bytea NOT NULL,
     PRIMARY KEY (first),
     CHECK (first >= 0),
-    CHECK (octet_length(hashes) >= 32 AND octet_length(hashes) <= 5376 AND (octet_length(hashes) % 32) = 0
-        AND octet_length(hashes) = (2 * octet_length(event_ids)))
+    CHECK (octet_length(hashes) > 0 AND (octet_length(hashes) % 32) = 0)
 );
 CREATE INDEX audit_leaves_by_time ON ql3.audit_leaves (first_at);
 GRANT SELECT TO tollbook_admin, tollbook_archivist, tollbook_auditor;

@@ -177,7 +177,8 @@ BEGIN
                 THEN 'cancelled'
                 WHEN now() < a.requested_at + a.lifetime
                  AND (SELECT d.state FROM ql3.approval_decisions d WHERE d.approval_id = w.id) IS NULL THEN 'pending'
-                WHEN a.repeated_at > now() - make_interval(secs => w.held) THEN 'cancelled'
+                -- The margin keeps a call that was itself the repeat from cancelling itself.
+                WHEN a.repeated_at > now() - make_interval(secs => w.held - 0.5) THEN 'cancelled'
                 ELSE 'settled' END
     FROM unnest(approval_ids, sessions, calls, seconds, held_seconds) WITH ORDINALITY AS w (id, session, call, waited, held, place)
     LEFT JOIN LATERAL (

@@ -24,18 +24,22 @@ CREATE TABLE ql3.audit_blocks (
     ends        timestamptz NOT NULL,
     row_count   integer NOT NULL,
     lines       integer NOT NULL,
-    actions     bytea STORAGE EXTERNAL NOT NULL,
-    projects    bytea STORAGE EXTERNAL NOT NULL,
-    subjects    bytea STORAGE EXTERNAL NOT NULL,
-    keys        bytea STORAGE EXTERNAL NOT NULL,
-    addresses   bytea STORAGE EXTERNAL NOT NULL,
+    actions     bytea NOT NULL,
+    projects    bytea NOT NULL,
+    subjects    bytea NOT NULL,
+    keys        bytea NOT NULL,
+    addresses   bytea NOT NULL,
     -- How many rows the line has besides its last. It is mostly zeros, and so worth compressing.
     repeats     bytea NOT NULL,
     -- The microseconds to that last row from the last of the line before, or from `starts`.
-    steps       bytea STORAGE EXTERNAL NOT NULL,
+    steps       bytea NOT NULL,
     -- The microseconds from `starts` to those others, line after line.
-    other_times bytea STORAGE EXTERNAL NOT NULL
+    other_times bytea NOT NULL
 );
+ALTER TABLE ql3.audit_blocks
+    ALTER actions SET STORAGE EXTERNAL, ALTER projects SET STORAGE EXTERNAL, ALTER subjects SET STORAGE EXTERNAL,
+    ALTER keys SET STORAGE EXTERNAL, ALTER addresses SET STORAGE EXTERNAL, ALTER steps SET STORAGE EXTERNAL,
+    ALTER other_times SET STORAGE EXTERNAL;
 
 CREATE FUNCTION ql3.bytes_for(largest bigint) RETURNS integer
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp

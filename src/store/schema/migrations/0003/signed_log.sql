@@ -23,10 +23,11 @@ CREATE TABLE ql3.audit_leaves (
     seal      bigint NOT NULL,
     -- When its first row occurred.
     first_at  timestamptz NOT NULL,
-    hashes    bytea STORAGE PLAIN NOT NULL CHECK (octet_length(hashes) > 0 AND octet_length(hashes) % 32 = 0),
+    hashes    bytea NOT NULL CHECK (octet_length(hashes) > 0 AND octet_length(hashes) % 32 = 0),
     -- These let a finding name a row that has gone. src/audit/log/event_ids.rs packs them.
-    event_ids bytea STORAGE PLAIN NOT NULL
+    event_ids bytea NOT NULL
 );
+ALTER TABLE ql3.audit_leaves ALTER hashes SET STORAGE PLAIN, ALTER event_ids SET STORAGE PLAIN;
 CREATE INDEX audit_leaves_by_time ON ql3.audit_leaves (first_at);
 
 -- The hash of the 2^height leaves before the index `ends`, from a height of 10.
