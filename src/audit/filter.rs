@@ -151,7 +151,8 @@ impl Filter {
         let not_failed = self.hides_failed.then(|| format!(" AND NOT {}", has_result("= 'failed'")));
         let kinds = [
             self.only_refused.then_some(" AND outcome <> 'allowed' AND outcome <> 'result'"),
-            self.only_requests.then_some(" AND NOT reasons && '{admin_change,stream_closed,request_ended}'"),
+            self.only_requests
+                .then_some(" AND NOT reasons && '{admin_change,change_refused,stream_closed,request_ended}'"),
         ];
         ended.into_iter().chain(not_failed).chain(kinds.into_iter().flatten().map(str::to_owned)).collect()
     }

@@ -41,6 +41,7 @@ impl Circle {
 
 /// The response's header for a caller who may only read. The console then offers no change that would be refused.
 pub fn notice(admitted_for: Reason, caller: &Identity) -> Option<(&'static str, &'static str)> {
-    let is_reader = matches!(admitted_for, Reason::ConsoleGroup | Reason::StaticToken) && caller.standing == Standing::Reader;
+    let is_reader =
+        matches!(admitted_for, Reason::ConsoleGroup | Reason::StaticToken) && caller.standing == Standing::Reader;
     is_reader.then_some(("x-tollbook-console", "read-only"))
 }

@@ -14,7 +14,7 @@ const USUAL_PERIOD = "24h";
 const PERIODS = { "15m": "15 min", "1h": "1 hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days" };
 const ANY_REFUSAL = "refused";
 /** The reasons of the rows that are no request. */
-const OF_CHANGES = ["admin_change", "stream_closed"];
+const OF_CHANGES = ["admin_change", "change_refused", "stream_closed"];
 
 /** @type {Filters["all"]} */
 const FILTERS = {

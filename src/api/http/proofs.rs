@@ -32,6 +32,7 @@ fn could_reveal_a_project(event: &Event) -> bool {
     let was_judged = event.subject_type.is_some()
         && event.outcome != Outcome::Result.as_str()
         && event.reasons != [Reason::AdminChange.as_str()]
+        && event.reasons != [Reason::ChangeRefused.as_str()]
         && event.reasons != [Reason::StreamClosed.as_str()];
     was_judged && event.project_id.is_some() && event.binding_version.is_none()
 }

@@ -5,7 +5,7 @@ WITH passed AS (
            coalesce(array_agg(DISTINCT details ->> 'group') FILTER (WHERE details ? 'group'), '{}') AS groups,
            count(*) AS requests, max(occurred_at) AS last_seen
     FROM ql3.security_audit_events
-    WHERE occurred_at >= $1 AND NOT reasons && '{admin_change,stream_closed,request_ended}'
+    WHERE occurred_at >= $1 AND NOT reasons && '{admin_change,change_refused,stream_closed,request_ended}'
       AND (outcome = 'allowed' OR (NOT enforced AND outcome NOT LIKE '%unavailable'))
       AND (operation_id = ANY ($2) OR (authentication_id ^@ 'oidc:' AND split_part(subject_id, ':', 1) = ANY ($3)))
     GROUP BY 1, 2, 3, 4, 5 ORDER BY requests DESC LIMIT $4
