@@ -1649,7 +1649,8 @@ BEGIN
     -- All locks come before the time is read. Sealing relies on the first, and a limit's window on the rest.
     LOCK TABLE ONLY ql3.security_audit_events IN ROW EXCLUSIVE MODE;
     IF takes_turns THEN
-        SELECT array_agg(e.asked), array_agg(e.subject), array_agg(DISTINCT e.subject) FILTER (WHERE e.is_limited OR e.asked IS NOT NULL)
+        -- A DISTINCT in one of these would sort the input of all three, and part them from their events.
+        SELECT array_agg(e.asked), array_agg(e.subject), array_agg(e.subject) FILTER (WHERE e.is_limited OR e.asked IS NOT NULL)
         INTO conditions, subjects, holders
         FROM (SELECT nullif(further #> ARRAY['conditions', (i - 1)::text], 'null'), subject_types[i] || ':' || subject_ids[i], limited_flags[i]
               FROM generate_series(1, events) i OFFSET 0) e (asked, subject, is_limited);
@@ -3524,14 +3525,14 @@ BEGIN
         patience := set_config('lock_timeout', patience, true);
     END IF;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
+        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
         RETURN '{}';
     EXCEPTION WHEN lock_not_available THEN
         -- That let go of them all, and took back any new row.
     END;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
+        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
     EXCEPTION WHEN lock_not_available THEN
     END;
     RETURN ARRAY(SELECT unnest(holders) EXCEPT

@@ -12,14 +12,14 @@ BEGIN
         patience := set_config('lock_timeout', patience, true);
     END IF;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1
+        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1
         ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
         RETURN '{}';
     EXCEPTION WHEN lock_not_available THEN
         -- That let go of them all, and took back any new row.
     END;
     BEGIN
-        INSERT INTO ql3.turns SELECT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
+        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
     EXCEPTION WHEN lock_not_available THEN
     END;
     RETURN ARRAY(SELECT unnest(holders) EXCEPT
