@@ -42,7 +42,7 @@ routes:
 #[test]
 fn a_route_says_who_may_call_it_in_one_way() {
     for (fields, expected) in [
-        ("", "needs a `permission`, or `access`"),
+        ("", "needs a `permission`, or `access: public`"),
         ("access: open", "`access` is one of: public, console, console_write"),
         ("access: public, permission: p, project: a", "cannot have a `permission`"),
         ("access: console, project: a", "nothing without a `permission`"),

@@ -110,7 +110,8 @@ async fn after_a_year_without_it_the_space_comes_back_in_one_run() {
     let after: i64 = postgres.value(AUDIT_BYTES, &[]).await;
     assert!(after < before / 2, "{before} bytes, and then {after}");
     assert_eq!(stored_ids(&postgres).await, all[11_000..]);
-    assert!(auditor(&postgres, &["verify"]).await.success().starts_with("Intact: 2000 rows"));
+    let verify = auditor(&postgres, &["verify"]).env("TOLLBOOK_ARCHIVE", archive.file(""));
+    assert!(verify.await.success().starts_with("Intact: 13000 rows"));
     // This reader had stopped at the very last row that was archived.
     assert_eq!(ids_in(&follow().await.success()), all[11_000..]);
     assert!(!retire(&postgres, "45d", &archive).await.stderr.contains("Rewrote"));

@@ -205,10 +205,16 @@ async fn it_verifies_after_a_dump_and_restore_into_another_server() {
     }
     other.cluster.create_logins().await.unwrap();
 
-    let verified = auditor(&other, &["verify", "--against", &kept, "--against", &later]).await.success();
-    assert!(verified.starts_with("Intact: 50 rows"), "{verified}");
+    let verify = auditor(&other, &["verify", "--against", &kept, "--against", &later]);
+    let verified = verify.env("TOLLBOOK_ARCHIVE", archive.file("")).await.success();
+    assert!(verified.starts_with("Intact: 122 rows"), "{verified}");
     record(&other.connect(Role::Runtime).await).await;
     archivist(&other, &["seal"]).await.success();
     archivist(&other, &["maintain"]).await.success();
-    assert!(auditor(&other, &["verify", "--against", &later]).await.success().starts_with("Intact: 51 rows"));
+    assert!(
+        auditor(&other, &["verify", "--skip-archives", "--against", &later])
+            .await
+            .success()
+            .starts_with("Intact: 51 rows")
+    );
 }

@@ -64,11 +64,15 @@ async fn migrate_and_maintain_leave_no_other_login_a_way_to_record_a_decision() 
     let postgres = Postgres::start().await;
     let maintain = || postgres.tollbook(Archivist, &["audit", "maintain"]);
     let assert_none = async || {
-        for role in [Admin, Auditor, Archivist] {
+        for role in [Auditor, Archivist] {
             assert_eq!(ways_into_the_audit(&postgres, role).await, [""; 0], "{role:?}");
         }
+        assert_eq!(ways_into_the_audit(&postgres, Admin).await, ["record_refused_change"]);
     };
     assert_none().await;
+    let forged = "SELECT ql3.record_refused_change(gen_random_uuid(), NULL, 'run.list', NULL, 'user', 'a', 'a')";
+    let refused = postgres.connect(Admin).await.execute(forged, &[]).await.unwrap_err();
+    assert!(format!("{refused:?}").contains("not the portal's"), "{refused:?}");
     assert!(ways_into_the_audit(&postgres, Runtime).await.contains(&"record_events_v2".to_owned()));
 
     postgres

@@ -44,7 +44,7 @@ async fn a_database_of_the_previous_schema_is_migrated_and_keeps_its_key() {
     let _up = Up::start(user.tollbook("up")).await;
 
     assert_eq!(user.status(Method::GET, "/", KEY.trim()).await, 200);
-    assert!(user.tollbook("audit verify").await.success().starts_with("Intact"));
+    assert!(user.tollbook("audit verify --skip-archives").await.success().starts_with("Intact"));
 }
 
 #[tokio::test]
