@@ -4,6 +4,8 @@ mod backend_files;
 mod check;
 mod coalescing;
 #[cfg(test)]
+mod coalescing_tests;
+#[cfg(test)]
 mod costly_inputs;
 mod follow;
 mod headers;
