@@ -12,6 +12,8 @@ use super::lines::{FIRST_MADE_UP, Line, Term};
 const PAGE_CELLS: usize = 512;
 /// For the pages and the tables that find them.
 const MAX_PAGED_BYTES: usize = 24 << 20;
+/// Each sum is a wait for memory. The waits overlap only in a short loop, so this many are added together.
+const BATCH: usize = 256;
 
 /// Places that are not needed hold 0.
 pub(super) type Key = [Term; 4];
@@ -68,19 +70,31 @@ pub(super) struct Groups {
     tables: Vec<Vec<Page>>,
     paged_bytes: usize,
     map: HashMap<Key, Sum>,
+    batch: Vec<(Key, Sum)>,
 }
 
 impl Groups {
     #[inline(always)]
     pub fn add(&mut self, key: Key, line: &Line) {
-        let more = Sum { requests: line.requests, last_at: line.last_at };
-        if let Some(cell) = self.cell(key)
-            && let Some(sum) = cell.plus(more)
-        {
-            *cell = sum;
-        } else {
-            self.add_slowly(key, more);
+        self.batch.push((key, Sum { requests: line.requests, last_at: line.last_at }));
+        if self.batch.len() == BATCH {
+            self.add_batch();
         }
+    }
+
+    #[inline(never)]
+    fn add_batch(&mut self) {
+        let mut batch = mem::take(&mut self.batch);
+        for (key, more) in batch.drain(..) {
+            if let Some(cell) = self.cell(key)
+                && let Some(sum) = cell.plus(more)
+            {
+                *cell = sum;
+            } else {
+                self.add_slowly(key, more);
+            }
+        }
+        self.batch = batch;
     }
 
     #[inline(always)]
@@ -125,11 +139,12 @@ impl Groups {
         self.map.len()
     }
 
-    pub fn count(&self) -> i64 {
+    pub fn count(&mut self) -> i64 {
         self.iter().count() as i64
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, Sum)> {
+    pub fn iter(&mut self) -> impl Iterator<Item = (Key, Sum)> {
+        self.add_batch();
         let tables = self.tables.iter().zip([0].into_iter().chain(FIRST_MADE_UP..));
         let pages = tables.flat_map(|(pages, second)| {
             pages
@@ -144,12 +159,12 @@ impl Groups {
     }
 
     /// The largest first.
-    pub fn largest(&self, limit: usize) -> (Vec<Key>, Vec<Sum>) {
+    pub fn largest(&mut self, limit: usize) -> (Vec<Key>, Vec<Sum>) {
         self.largest_by(limit, |_| 0)
     }
 
     /// By `rank`, and then by size. It never holds much more than `limit` groups.
-    pub fn largest_by(&self, limit: usize, rank: impl Fn(&Key) -> i64) -> (Vec<Key>, Vec<Sum>) {
+    pub fn largest_by(&mut self, limit: usize, rank: impl Fn(&Key) -> i64) -> (Vec<Key>, Vec<Sum>) {
         let (mut kept, mut least) = (Vec::new(), None);
         for (key, sum) in self.iter() {
             let entry = Reverse((rank(&key), sum, key));

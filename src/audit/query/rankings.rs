@@ -117,7 +117,7 @@ impl Ranker {
 
     /// Lists that many `operations`.
     pub async fn rank(
-        &self,
+        &mut self,
         audit: &Audit,
         terms: &Terms,
         operations: usize,
@@ -133,7 +133,7 @@ impl Ranker {
         })
     }
 
-    async fn callers(&self, audit: &Audit, terms: &Terms) -> Result<Vec<Caller>, AdminError> {
+    async fn callers(&mut self, audit: &Audit, terms: &Terms) -> Result<Vec<Caller>, AdminError> {
         let (keys, sums) = self.callers.largest(CALLERS);
         let subjects: Vec<_> = keys.iter().map(|[subject, ..]| [*subject]).collect();
         let mut refused = vec![0; subjects.len()];
@@ -153,7 +153,7 @@ impl Ranker {
     }
 
     async fn operations(
-        &self,
+        &mut self,
         audit: &Audit,
         terms: &Terms,
         limit: usize,
@@ -178,7 +178,7 @@ impl Ranker {
         Ok(operations.collect())
     }
 
-    async fn addresses(&self, audit: &Audit, terms: &Terms) -> Result<Vec<Address>, AdminError> {
+    async fn addresses(&mut self, audit: &Audit, terms: &Terms) -> Result<Vec<Address>, AdminError> {
         let (keys, sums) = self.addresses.largest(ADDRESSES);
         let keys = keys.into_iter().map(|[address, ..]| [address]).collect();
         let found = terms.texts(audit, [Facet::Address], keys).await?.into_iter().zip(sums);
@@ -190,7 +190,7 @@ impl Ranker {
         Ok(addresses.collect())
     }
 
-    async fn refusals(&self, audit: &Audit, terms: &Terms) -> Result<Vec<Refusal>, AdminError> {
+    async fn refusals(&mut self, audit: &Audit, terms: &Terms) -> Result<Vec<Refusal>, AdminError> {
         let (keys, sums) = self.refusals.largest(REFUSALS);
         let facets = [Facet::Subject, Facet::Project, Facet::Action, Facet::Action];
         let found = terms.texts(audit, facets, keys.clone()).await?.into_iter().zip(sums).zip(keys);

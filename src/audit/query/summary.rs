@@ -81,7 +81,7 @@ pub async fn summarize(
     let answer = question.ask(audit, &reading, &mut terms, &mut counts).await?;
     let totals = Totals {
         group_count: counts.causes.count(),
-        groups: largest(audit, &question, &terms, &counts.causes, limit).await?,
+        groups: largest(audit, &question, &terms, &mut counts.causes, limit).await?,
         unrecorded: answer.unrecorded,
         ..counts.totals
     };
@@ -119,7 +119,7 @@ async fn largest(
     audit: &Audit,
     question: &Question,
     terms: &Terms,
-    causes: &Groups,
+    causes: &mut Groups,
     limit: u16,
 ) -> Result<Vec<Group>, AdminError> {
     let (keys, sums) = causes.largest(limit.into());
