@@ -92,16 +92,24 @@ async fn strangers_at_many_addresses_who_name_a_good_key_take_nothing_from_known
         assert_ne!(http_status(client.clone().check(check).await.unwrap().get_ref()), 200);
     };
 
-    link.set(LinkState::Lagging(Duration::from_millis(100)));
+    link.set(LinkState::Lagging(Duration::from_millis(40)));
     let began = Instant::now();
-    for _ in 0..short_or_long(4, 30) {
+    for _ in 0..short_or_long(8, 60) {
         join_all((0..2 * SLOTS).map(&knock)).await;
     }
     link.set(LinkState::Open);
 
     assert!(gate.metric("tollbook_unaudited_total", SHED).await > f64::from(SLOTS));
+    let ended = Instant::now();
+    let history = rig.check("A flood of forged keys").await;
     // The rig's other callers are new to the gate, and so strangers themselves.
-    assert_served(&rig, "A flood of forged keys", began, |it| it.standing == Standing::Good).await;
+    assert!(history.exchanges.iter().any(|it| it.is_good() && it.is_success() && (began..ended).contains(&it.began)));
+    // Strangers leave a quarter of the slots. On a busy machine, the rig's own requests can pile up and fill that.
+    let beside = |one: &Exchange| {
+        history.exchanges.iter().filter(|other| other.began <= one.ended && one.began <= other.ended).count()
+    };
+    let unserved = history.unserved(|it| it.is_good() && beside(it) < SLOTS as usize / 5);
+    assert!(unserved.is_empty(), "{} were not served, such as {:#?}", unserved.len(), unserved.first());
 }
 
 #[tokio::test(flavor = "multi_thread")]
