@@ -26,7 +26,7 @@ use crate::domain::mcp_session::Obstacle;
 use crate::domain::quota::Quota;
 use crate::domain::reason::{Outcome, Reason};
 pub use held::{NeededApproval, SessionCondition};
-use statement::Commit;
+use statement::{Commit, Lane};
 
 /// What must still be so for a row to be written.
 #[derive(Debug, Default)]
@@ -146,14 +146,14 @@ impl Write {
 const CONGESTION: Duration = Duration::from_secs(1);
 const MAX_CONGESTED: u64 = 10_000;
 
-type Lane = Batcher<Box<Write>, Result<Committed, Unavailable>>;
+type Queue = Batcher<Box<Write>, Result<Committed, Unavailable>>;
 
 /// Every lane calls the same function, on a connection of its own. They are apart so that a row which needs no turn
 /// waits for none, and so that a subject whose turn is stuck holds up no other.
 pub struct AuditLog {
-    plain: Lane,
-    taking_turns: Lane,
-    congested: Lane,
+    plain: Queue,
+    taking_turns: Queue,
+    congested: Queue,
     congested_shares: Cache<Share, ()>,
     empty: OnPrimary<Commit>,
     last_write_committed: AtomicBool,
@@ -162,28 +162,26 @@ pub struct AuditLog {
 impl AuditLog {
     /// Each commit brings `changes` up to date.
     pub fn start(database: Database, changes: Arc<Changes>, metrics: &StoreMetrics) -> Self {
-        let lane = |takes_turns| {
-            let commit = Commit { changes: changes.clone(), takes_turns };
-            Batcher::start(OnPrimary::new(database.clone(), commit), metrics.batch_sizes("audit"))
-        };
+        let commit = |lane| OnPrimary::new(database.clone(), Commit { changes: changes.clone(), lane });
+        let queue = |lane| Batcher::start(commit(lane), metrics.batch_sizes("audit"));
         Self {
-            plain: lane(false),
-            taking_turns: lane(true),
-            congested: lane(true),
-            empty: OnPrimary::new(database.clone(), Commit { changes: changes.clone(), takes_turns: false }),
+            plain: queue(Lane::Plain),
+            taking_turns: queue(Lane::TakingTurns),
+            congested: queue(Lane::Congested),
+            empty: commit(Lane::Plain),
             congested_shares: Cache::builder().max_capacity(MAX_CONGESTED).time_to_live(CONGESTION).build(),
             last_write_committed: AtomicBool::new(false),
         }
     }
 
     pub async fn commit(&self, write: Box<Write>, share: Share, deadline: Instant) -> Result<Committed, Unavailable> {
-        let lane = match write.conditions.takes_a_turn() {
+        let queue = match write.conditions.takes_a_turn() {
             false => &self.plain,
             true if self.congested_shares.contains_key(&share) => &self.congested,
             true => &self.taking_turns,
         };
         let claim = Claim { share, cost: write.conditions.cost() };
-        let recorded = timeout_at(deadline, lane.submit(claim, write)).await.unwrap_or(Err(Unavailable)).flatten();
+        let recorded = timeout_at(deadline, queue.submit(claim, write)).await.unwrap_or(Err(Unavailable)).flatten();
         if matches!(recorded, Ok(Committed { recorded: Recorded::Busy, .. })) {
             self.congested_shares.insert(share, ());
         }

@@ -32,9 +32,17 @@ macro_rules! record {
 /// A turn lasts for about one write to the primary's disk. A batch waits no longer than this for one that is stuck.
 const PATIENCE: &str = "25ms";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    Plain,
+    TakingTurns,
+    /// For subjects whose turn lately did not come.
+    Congested,
+}
+
 pub struct Commit {
     pub changes: Arc<Changes>,
-    pub takes_turns: bool,
+    pub lane: Lane,
 }
 
 impl Statement for Commit {
@@ -43,7 +51,7 @@ impl Statement for Commit {
 
     /// They would mostly wait for each other's turns, on connections that the plain rows need.
     fn may_overlap(&self) -> bool {
-        !self.takes_turns
+        self.lane == Lane::Plain
     }
 
     async fn run(&self, lease: &Lease, writes: Vec<Self::Item>) -> Result<Vec<Self::Answer>, Error> {
@@ -51,8 +59,8 @@ impl Statement for Commit {
         let (position, are_unchanged) = self.changes.check(writes.iter().map(|write| write.conditions.cached));
         let sent: Vec<_> = writes.iter().zip(&are_unchanged).filter_map(|(write, is)| is.then_some(&**write)).collect();
         // With no answers, the batcher fails every request.
-        let Some(row) = insert(lease, position, &sent, self.takes_turns).await?.pop() else { return Ok(Vec::new()) };
-        if self.takes_turns
+        let Some(row) = insert(lease, position, &sent, self.lane).await?.pop() else { return Ok(Vec::new()) };
+        if self.lane != Lane::Plain
             && let Some(server_started) = row.try_get::<_, Option<Timestamp>>("put_off_standby")?
         {
             query(&lease.connection, "SELECT ql3.await_standby($1)", &[(&server_started, Type::TIMESTAMPTZ)]).await?;
@@ -138,15 +146,16 @@ fn further_conditions(event: &AuditEvent, conditions: &Conditions) -> Option<Map
     Some(fields).filter(|fields| !fields.is_empty())
 }
 
-async fn insert(lease: &Lease, position: Position, writes: &[&Write], takes_turns: bool) -> Result<Vec<Row>, Error> {
+async fn insert(lease: &Lease, position: Position, writes: &[&Write], lane: Lane) -> Result<Vec<Row>, Error> {
     fn column<'a, T>(writes: &[&'a Write], field: impl Fn(&'a AuditEvent, &'a Conditions) -> T) -> Vec<T> {
         writes.iter().map(|write| field(&write.event, &write.conditions)).collect()
     }
     let (w, mut details) = (writes, column(writes, |e, _| e.details.to_json()));
-    let mut further = Map::new();
+    let (mut further, takes_turns) = (Map::new(), lane != Lane::Plain);
     if takes_turns {
         further.insert("conditions".to_owned(), json!(column(w, further_conditions)));
         further.insert("patience".to_owned(), PATIENCE.into());
+        further.extend((lane == Lane::Congested).then(|| ("congested".to_owned(), true.into())));
         further.extend(permission_uses::watches(w.iter().filter_map(|write| write.conditions.uses.as_deref())));
     }
     further.extend(held::sessions(w).map(|sessions| ("sessions".to_owned(), sessions)));

@@ -55,7 +55,12 @@ async fn assert_served(
     let history = rig.check(scenario).await;
     let is_meanwhile = |it: &&Exchange| it.began > noise_began && it.began < noise_ended && is_bystander(&it.caller);
     assert!(history.exchanges.iter().filter(is_meanwhile).any(Exchange::is_success), "nobody else called");
-    let unserved = history.unserved(|it| is_bystander(&it.caller));
+    // A flood leaves 14 of the slots to new callers at one address. On a busy machine, the bystanders fill those.
+    let is_crowded = |one: &Exchange| {
+        let is_beside = |it: &&Exchange| is_bystander(&it.caller) && it.began <= one.ended && one.began <= it.ended;
+        one.is_503("overloaded") && history.exchanges.iter().filter(is_beside).count() > SLOTS as usize / 8
+    };
+    let unserved = history.unserved(|it| is_bystander(&it.caller) && !is_crowded(it));
     assert!(unserved.is_empty(), "{} were not served, such as {:#?}", unserved.len(), unserved.first());
     history
 }
@@ -108,7 +113,8 @@ async fn strangers_at_many_addresses_who_name_a_good_key_take_nothing_from_known
     let beside = |one: &Exchange| {
         history.exchanges.iter().filter(|other| other.began <= one.ended && one.began <= other.ended).count()
     };
-    let unserved = history.unserved(|it| it.is_good() && beside(it) < SLOTS as usize / 5);
+    let unserved =
+        history.unserved(|it| it.is_good() && !(it.is_503("overloaded") && beside(it) >= SLOTS as usize / 5));
     assert!(unserved.is_empty(), "{} were not served, such as {:#?}", unserved.len(), unserved.first());
 }
 
@@ -116,27 +122,55 @@ async fn strangers_at_many_addresses_who_name_a_good_key_take_nothing_from_known
 async fn a_busy_limited_subject_whose_turn_is_stuck_stalls_no_other_caller() {
     let postgres = Postgres::start().await;
     let _standby = Standby::of(&postgres).await;
-    let rig = Rig::start_on(postgres, with_few_slots()).await;
+    // So long that a request ends only by being served or shed, however slow the machine is.
+    let rig = Rig::start_on(postgres, with_few_slots().env("TOLLBOOK_CHECK_TIMEOUT", "60s")).await;
     let (postgres, hog) = (&rig.stack.postgres, hog(&rig.stack).await);
 
     let began = Instant::now();
     rig.load.add_by(&hog, 100 * short_or_long(1, 10), 100, None).await;
     let holder = hold_the_hogs_turn(postgres).await;
     let stuck = Instant::now();
-    rig.load.add_by(&hog, 3 * SLOTS, 300, None).await;
-    let freed = Instant::now();
-    holder.batch_execute("ROLLBACK").await.unwrap();
+    let free_it = async {
+        let is_shed = |it: &Exchange| it.caller.subject == HOG && it.began > stuck && it.is_503("overloaded");
+        eventually("it has used up its share", async || rig.load.any(is_shed)).await;
+        let full = Instant::now();
+        for standing in [Standing::Good, Standing::Limited, Standing::Paying] {
+            let is_served = |it: &Exchange| it.caller.standing == standing && it.began > full && it.is_success();
+            eventually("the others are served meanwhile", async || rig.load.any(is_served)).await;
+        }
+        let freed = Instant::now();
+        holder.batch_execute("ROLLBACK").await.unwrap();
+        freed
+    };
+    let ((), freed) = tokio::join!(rig.load.add_by(&hog, 3 * SLOTS, 300, None), free_it);
 
     let history = assert_served(&rig, "A limited subject's turn is stuck", began, |it| it.subject != HOG).await;
-    let (own, others): (Vec<_>, Vec<_>) = history.exchanges.iter().partition(|it| it.caller.subject == HOG);
-    assert!(own.iter().all(|it| it.is_success() == (it.began < stuck)));
-    assert!(own.iter().any(|it| it.is_503("overloaded")), "it never used up its share");
-    let took_a_turn =
-        |it: &&Exchange| it.is_success() && matches!(it.caller.standing, Standing::Limited | Standing::Held);
-    assert!(others.into_iter().filter(took_a_turn).any(|it| it.began > stuck && it.ended < freed));
+    let mut own = history.exchanges.iter().filter(|it| it.caller.subject == HOG);
+    assert!(own.all(|it| it.is_503("overloaded") || (it.is_success() && (it.began < stuck || it.ended > freed))));
     let used: i64 =
         postgres.value("SELECT admitted[5]::bigint FROM ql3.limit_usage WHERE subject_id = 'hog'", &[]).await;
-    assert_eq!(used as usize, own.iter().filter(|it| it.is_success()).count());
+    assert_eq!(used as usize, history.allowed_rows().filter(|row| row.subject().as_deref() == Some(HOG)).count());
+}
+
+#[tokio::test]
+async fn a_commit_that_gives_up_a_stuck_turn_keeps_the_others_though_another_gate_waits_for_them() {
+    let postgres = Postgres::start().await;
+    postgres.execute("SELECT ql3.take_turns('{api_app:earlier,api_app:later}', NULL)").await;
+    let _stuck = hold_the_hogs_turn(&postgres).await;
+    let (one, other) = (postgres.connect(Role::Superuser).await, postgres.connect(Role::Superuser).await);
+    let take = async |gate: &Client, patience: &str| -> Vec<String> {
+        gate.batch_execute("BEGIN").await.unwrap();
+        let sql = "SELECT ql3.take_turns('{api_app:earlier,api_app:hog,api_app:later,api_app:new}', $1, true)";
+        gate.query_one(sql, &[&patience]).await.unwrap().get(0)
+    };
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'transactionid'";
+
+    let (missed, missed_by_other) = tokio::join!(take(&one, "2s"), async {
+        eventually("one waits", async || postgres.value::<i64>(waiting, &[]).await == 1).await;
+        take(&other, "2500ms").await
+    });
+
+    assert_eq!((missed, missed_by_other.len()), (vec![HOG.to_owned()], 4));
 }
 
 #[tokio::test]

@@ -4,26 +4,47 @@
 CREATE TABLE ql3.turns (holder text COLLATE "C" PRIMARY KEY) WITH (vacuum_truncate = off);
 
 -- Returns those of `holders` whose turn it did not get, having waited for `patience`. A lock makes no new version of a row.
-CREATE FUNCTION ql3.take_turns(holders text[], patience text) RETURNS text[]
+-- `is_congested` says that one of them is likely to be stuck.
+CREATE FUNCTION ql3.take_turns(holders text[], patience text, is_congested boolean DEFAULT false) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1500ms'
 AS $$
+DECLARE
+    may_wait boolean := is_congested;
+    missed text[] := '{}';
+    wanted text;
 BEGIN
     IF patience IS NOT NULL THEN
         patience := set_config('lock_timeout', patience, true);
     END IF;
-    BEGIN
-        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1
-        ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
-        RETURN '{}';
-    EXCEPTION WHEN lock_not_available THEN
-        -- That let go of them all, and took back any new row.
-    END;
-    BEGIN
-        INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1 ON CONFLICT DO NOTHING;
-    EXCEPTION WHEN lock_not_available THEN
-    END;
-    RETURN ARRAY(SELECT unnest(holders) EXCEPT
-                 SELECT holder FROM (SELECT holder FROM ql3.turns WHERE holder = ANY (holders) FOR UPDATE SKIP LOCKED) had);
+    IF NOT is_congested THEN
+        BEGIN
+            INSERT INTO ql3.turns SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1
+            ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+            RETURN '{}';
+        EXCEPTION WHEN lock_not_available THEN
+            -- That let go of them all, and took back any new row.
+        END;
+    END IF;
+    -- One by one is slower, but lets none go. Two gates that wait for a stuck turn would hand the others back and forth.
+    FOR wanted IN SELECT DISTINCT unnest(holders) COLLATE "C" ORDER BY 1 LOOP
+        PERFORM FROM ql3.turns WHERE holder = wanted FOR UPDATE SKIP LOCKED;
+        CONTINUE WHEN FOUND;
+        IF NOT may_wait THEN
+            IF EXISTS (SELECT FROM ql3.turns WHERE holder = wanted) THEN
+                missed := missed || wanted;
+                CONTINUE;
+            END IF;
+            -- Another commit may be adding the same row, and an insert cannot skip that.
+            patience := set_config('lock_timeout', '1ms', true);
+        END IF;
+        BEGIN
+            INSERT INTO ql3.turns VALUES (wanted) ON CONFLICT (holder) DO UPDATE SET holder = excluded.holder WHERE false;
+        EXCEPTION WHEN lock_not_available THEN
+            missed := missed || wanted;
+            may_wait := false;
+        END;
+    END LOOP;
+    RETURN missed;
 END
 $$;
 
