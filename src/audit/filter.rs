@@ -149,12 +149,10 @@ impl Filter {
             _ => format!("AND {is_followed} AND {}", has_result(&format!("= '{ending}'"))),
         });
         let not_failed = self.hides_failed.then(|| format!(" AND NOT {}", has_result("= 'failed'")));
-        let kinds = [
-            self.only_refused.then_some(" AND outcome <> 'allowed' AND outcome <> 'result'"),
-            self.only_requests
-                .then_some(" AND NOT reasons && '{admin_change,change_refused,stream_closed,request_ended}'"),
-        ];
-        ended.into_iter().chain(not_failed).chain(kinds.into_iter().flatten().map(str::to_owned)).collect()
+        let refused = self.only_refused.then(|| " AND outcome <> 'allowed' AND outcome <> 'result'".to_owned());
+        let requests =
+            self.only_requests.then(|| format!(" AND NOT reasons && '{{{}}}'", Reason::OF_NO_REQUEST.join(",")));
+        [ended, not_failed, refused, requests].into_iter().flatten().collect()
     }
 
     /// What a row's details must contain. It is built as the gate builds it, so a long value is cut alike.

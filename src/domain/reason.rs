@@ -37,6 +37,16 @@ macro_rules! reasons {
     };
 }
 
+impl Reason {
+    /// Rows with these tell of a change, or of what became of an earlier request. No count of requests takes them.
+    pub const OF_NO_REQUEST: &[&str] = &[
+        Self::AdminChange.as_str(),
+        Self::ChangeRefused.as_str(),
+        Self::StreamClosed.as_str(),
+        Self::RequestEnded.as_str(),
+    ];
+}
+
 reasons! {
     AuthenticationRejected {
         CredentialMissing = "credential_missing":

@@ -13,7 +13,7 @@ use crate::admin::AdminError;
 use crate::audit::event::Event;
 use crate::audit::log::proof::Proof;
 use crate::audit::log::prove;
-use crate::domain::reason::{Outcome, Reason};
+use crate::domain::reason::Reason;
 
 pub async fn of_row(call: Arc<Call>, One { id }: One, _: Nothing) -> Reply<Proof> {
     match find_visible(&call, id).await? {
@@ -29,11 +29,8 @@ pub async fn of_row(call: Arc<Call>, One { id }: One, _: Nothing) -> Reply<Proof
 /// A caller is not shown whether a project exists, and a proof can leave nothing out. This goes only by what the
 /// caller is shown, so that the refusal does not tell either.
 fn could_reveal_a_project(event: &Event) -> bool {
-    let was_judged = event.subject_type.is_some()
-        && event.outcome != Outcome::Result.as_str()
-        && event.reasons != [Reason::AdminChange.as_str()]
-        && event.reasons != [Reason::ChangeRefused.as_str()]
-        && event.reasons != [Reason::StreamClosed.as_str()];
+    let was_judged =
+        event.subject_type.is_some() && !event.reasons.iter().any(|it| Reason::OF_NO_REQUEST.contains(&it.as_str()));
     was_judged && event.project_id.is_some() && event.binding_version.is_none()
 }
 

@@ -13,6 +13,7 @@ use crate::domain::facts::ProjectState;
 use crate::domain::grant::Grant;
 use crate::domain::group::GroupId;
 use crate::domain::identifier::{OperationId, ProjectId};
+use crate::domain::reason::Reason;
 use crate::domain::subject::Subject;
 use crate::store::admin_error::AdminError;
 
@@ -53,6 +54,7 @@ pub async fn recent(
         (&operations, Type::TEXT_ARRAY),
         (&issuers, Type::TEXT_ARRAY),
         (&limit, Type::INT8),
+        (&Reason::OF_NO_REQUEST, Type::TEXT_ARRAY),
     ];
     let rows = audit.rows(Plan::Any, include_str!("sql/recent_callers.sql"), parameters).await?;
     let callers = rows.iter().take(MAX_CALLERS).map(Caller::from_row).collect::<Result<_, _>>()?;

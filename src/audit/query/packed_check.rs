@@ -59,12 +59,12 @@ impl PackedCheck {
         self.add(row.occurred_at.as_microsecond(), action, texts.map(|text| self.term(text.unwrap_or_default())), 1);
     }
 
-    /// Reads the copy, and returns the first to the last day on which it differs.
-    pub async fn finish(&self, audit: &Audit) -> Result<Option<Period>, AdminError> {
+    /// Reads the copy, and returns the first to the last day on which it differs, and how.
+    pub async fn finish(&self, audit: &Audit) -> Result<Option<(Period, String)>, AdminError> {
         match self.compare(audit).await {
             // A copy that makes no sense is one more finding, and must not cost the others.
-            Err(AdminError::Failed(_)) => Ok(Some(self.period)),
-            compared => compared,
+            Err(AdminError::Failed(cause)) => Ok(Some((self.period, format!("could not be read ({cause})")))),
+            compared => Ok(compared?.map(|days| (days, "is not as the rows are".to_owned()))),
         }
     }
 

@@ -133,6 +133,10 @@ async fn a_call_that_was_sent_again_leaves_the_grant_to_its_repeat() {
 
     assert_ran(&repeat);
     assert_eq!(held(&given_up), id);
+    // A gate's measure of the wait may reach back a little past the repeat itself.
+    let seen = "SELECT array_agg(state) FROM ql3.approvals a, extract(epoch FROM now() - a.repeated_at) ago,
+        ql3.look_at_waiting_calls(ARRAY[a.approval_id, a.approval_id], NULL, NULL, NULL, ARRAY[ago + 0.2, ago + 1])";
+    assert_eq!(stack.postgres.value::<Vec<String>>(seen, &[]).await, ["settled", "cancelled"]);
     assert_eq!(stack.postgres.value::<i64>("SELECT count(*) FROM ql3.approvals", &[]).await, 1);
 }
 

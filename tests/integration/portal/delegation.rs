@@ -84,6 +84,8 @@ async fn a_key_is_only_for_the_projects_own_program_and_works_only_there() {
     for field in ["request_id", "operation_id", "project_id", "subject_id", "authentication_id"] {
         assert_eq!(text(&row[field]), text(&admitted[field]), "{field}");
     }
+    let as_request = site.read(olga, "projects/shop/events?reason=change_refused&only_requests=true").await;
+    assert_eq!(as_request["items"], json!([]));
     let rotated = text(&successful(act(olga, &key.id, "rotate").await)["token"]);
     assert_eq!(
         (stack.get("/db/shop", &key.token).await.status, stack.get("/db/shop", &rotated).await.status),

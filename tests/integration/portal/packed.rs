@@ -133,4 +133,7 @@ async fn packing_changes_no_answer_and_follows_rows_that_go_or_come_back() {
         assert!(said.code == 3 && said.stdout.starts_with("from 2025-01-06T00:00:00Z"), "{tampering}: {said:?}");
         postgres.execute("TRUNCATE ql3.audit_blocks; INSERT INTO ql3.audit_blocks TABLE public.whole").await;
     }
+    postgres.execute("ALTER TABLE ql3.audit_terms RENAME term TO renamed").await;
+    let said = verify().await;
+    assert!(said.code == 3 && said.stdout.contains("could not be read") && said.stdout.contains("term"), "{said:?}");
 }

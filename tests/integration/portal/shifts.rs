@@ -209,6 +209,14 @@ async fn neither_a_custom_role_nor_an_eligibility_widens_the_reach_of_whoever_ha
     let asked = site.ok(&sam, "POST", "projects/shop/role-requests", json!({"role": "owner", "reason": "INC-8"})).await;
     site.ok(olga, "POST", &format!("approvals/{}/grant", text(&asked["id"])), json!({})).await;
     assert_problem(&put(&sam, "user:sso:sam", json!({"role": "owner", "expires": "59m"})).await, 403, "or a shift");
+    let explain = async |groups: &[&str]| {
+        let line = [&["explain", "GET", "/tollbook/v1/projects/shop/keys", "--as", "user:sso:sam"], groups].concat();
+        let command = tollbook(&line).variables(&site.stack.variables);
+        command.env("TOLLBOOK_DATABASE_URL", site.stack.postgres.url(Role::Admin)).await
+    };
+    let unseen = explain(&[]).await;
+    assert!(unseen.stdout.contains("counts only with --group"), "{unseen:?}");
+    assert!(explain(&["--group", "sre"]).await.success().contains("owner until"));
 
     // A grant on the terms of a shift is a grant, and no longer depends on the group.
     let end = site.read(olga, "projects/shop/roles/user:sso:sam").await["expires_at"].clone();

@@ -118,10 +118,12 @@ impl Rows<'_> {
     }
 }
 
-fn unlike_the_rows(period: Period) -> Finding {
-    let detail = "the packed copy that searches and counts read is not as the rows are; \
-                  have the owner run TRUNCATE ql3.audit_blocks, and then run `tollbook audit maintain`";
-    Finding { problem: Problem::PackedCopyChanged, seal: None, event_id: None, period, detail: detail.to_owned() }
+fn unlike_the_rows((period, how): (Period, String)) -> Finding {
+    let detail = format!(
+        "the packed copy that searches and counts read {how}; \
+         have the owner run TRUNCATE ql3.audit_blocks, and then run `tollbook audit maintain`"
+    );
+    Finding { problem: Problem::PackedCopyChanged, seal: None, event_id: None, period, detail }
 }
 
 fn is_retired(seal: i64, retired: Option<Retired>) -> bool {

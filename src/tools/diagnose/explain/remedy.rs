@@ -231,7 +231,10 @@ fn open_project(case: &Case<'_>, findings: &Findings<'_>) -> Option<Fix> {
     if findings.grant().is_none_or(|grant| !permission.is_given_to(grant.role)) {
         let custom = permission.or_custom_roles();
         let choice = if custom.is_empty() { custom } else { format!(" ({}{custom})", permission.lowest_role) };
-        advice.push(format!("grant a role that has {}{choice}", permission.name));
+        let lacks_groups = matches!(findings.asker, Asker::Supposed(it) if it.lacks_groups(case.issuers));
+        let unseen =
+            if lacks_groups { "; a role or a shift that rests on a group counts only with --group" } else { "" };
+        advice.push(format!("grant a role that has {}{choice}{unseen}", permission.name));
         fix = fix.run(&["role", "grant", project, &subject.to_string(), permission.lowest_role.as_str()]);
     }
     Some(Fix { advice: advice.join(", and "), ..fix })

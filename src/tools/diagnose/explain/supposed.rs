@@ -35,6 +35,13 @@ impl Supposed {
         self.subject.is_peer()
     }
 
+    /// Whether its tokens could list groups, and none were given.
+    pub(super) fn lacks_groups(&self, issuers: &[Issuer]) -> bool {
+        let has_tokens =
+            self.issuer(issuers).is_some() || self.subject.is_named_by(CONSOLE_ISSUER_NAME, SubjectType::User);
+        has_tokens && self.groups.is_empty()
+    }
+
     /// The issuer whose tokens name such subjects.
     pub(super) fn issuer<'a>(&self, issuers: &'a [Issuer]) -> Option<&'a Issuer> {
         issuers.iter().find(|issuer| self.subject.is_named_by(&issuer.name, issuer.subject_type))
