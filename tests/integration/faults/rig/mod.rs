@@ -19,11 +19,12 @@ mod streams;
 mod traffic;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use envoy_types::pb::envoy::service::auth::v3::CheckRequest;
 use futures_util::future::join_all;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::agents::{AgentViolation, Agents, Conduct};
 pub use self::callers::{Caller, NOISY_PROJECT, Standing};
@@ -53,6 +54,10 @@ const STRANGERS_ROUTES: &str = "
 
 /// So many good requests must succeed in a row for service to count as back.
 const STREAK: usize = 6;
+
+/// A rig's load does not slow down with the machine, so more than one to a core would starve each other.
+static CORES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().unwrap().get()));
 
 /// Chooses by `TOLLBOOK_FAULTS`, which `scripts/faults` sets to `long`.
 pub fn short_or_long<T>(short: T, long: T) -> T {
@@ -84,6 +89,7 @@ pub struct Rig {
     pub issuer: Arc<TestIssuer>,
     portal: Option<(Process, Port)>,
     recoveries: std::sync::Mutex<Vec<Duration>>,
+    _core: SemaphorePermit<'static>,
 }
 
 impl Rig {
@@ -123,6 +129,7 @@ impl Rig {
 
     /// The follower and the sealer go the same way as the administrator.
     pub async fn administered_at(admin_url: String, postgres: Postgres, builder: StackBuilder) -> Self {
+        let core = CORES.acquire().await.unwrap();
         let issuer = Arc::new(TestIssuer::start_with(SigningKey::generate("ES256", "first")).await);
         let routes = include_str!("../../../../src/registry/built_in.yaml")
             .replace("run.stop: { role: operator }", "run.stop: { role: operator, approval: agents }")
@@ -144,6 +151,7 @@ impl Rig {
             issuer,
             portal: None,
             recoveries: Default::default(),
+            _core: core,
         };
         rig.load.wait_for_tested_revocation().await;
         rig.sealer.wait_for_a_seal().await;
