@@ -1660,7 +1660,7 @@ BEGIN
                 WHERE (SELECT ql3.is_in_force(l) FROM ql3.limits l
                        WHERE (l.subject_type, l.subject_id) = ('project', p.id) ORDER BY l.version DESC LIMIT 1));
         END IF;
-        missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience', further ? 'congested');
+        missed_turns := ql3.take_turns(limited_projects || holders, further ->> 'patience', (further ? 'congested') IS TRUE);
     END IF;
     -- The time is audit_time(), written out so that one query serves for all.
     SELECT (SELECT c.stamp FROM ql3.fact_changes c ORDER BY c.number DESC LIMIT 1),

@@ -27,10 +27,14 @@ async fn member(stack: &Stack, subject: &str) -> Caller {
 }
 
 /// With a limit that it never reaches.
+async fn limited(stack: &Stack, subject: &str) -> Caller {
+    let caller = member(stack, subject).await;
+    stack.admin(&["limit", "set", subject, "1000000/mo"]).await;
+    Caller { standing: Standing::Limited, ..caller }
+}
+
 async fn hog(stack: &Stack) -> Caller {
-    let hog = member(stack, HOG).await;
-    stack.admin(&["limit", "set", HOG, "1000000/mo"]).await;
-    Caller { standing: Standing::Limited, ..hog }
+    limited(stack, HOG).await
 }
 
 /// As a gate would whose session hangs in mid-commit.
@@ -125,6 +129,8 @@ async fn a_busy_limited_subject_whose_turn_is_stuck_stalls_no_other_caller() {
     // So long that a request ends only by being served or shed, however slow the machine is.
     let rig = Rig::start_on(postgres, with_few_slots().env("TOLLBOOK_CHECK_TIMEOUT", "60s")).await;
     let (postgres, hog) = (&rig.stack.postgres, hog(&rig.stack).await);
+    // Turns are taken in the order of their names.
+    let neighbours = [limited(&rig.stack, "api_app:earlier").await, limited(&rig.stack, "api_app:later").await];
 
     let began = Instant::now();
     rig.load.add_by(&hog, 100 * short_or_long(1, 10), 100, None).await;
@@ -138,6 +144,7 @@ async fn a_busy_limited_subject_whose_turn_is_stuck_stalls_no_other_caller() {
             let is_served = |it: &Exchange| it.caller.standing == standing && it.began > full && it.is_success();
             eventually("the others are served meanwhile", async || rig.load.any(is_served)).await;
         }
+        rig.load.at_once([neighbours.clone(), neighbours].concat()).await;
         let freed = Instant::now();
         holder.batch_execute("ROLLBACK").await.unwrap();
         freed
