@@ -86,6 +86,11 @@ impl History {
         self.exchanges.iter().filter(|it| self.entitlement(it) == Some(true) && has_failed(it)).collect()
     }
 
+    /// Those that were open at some time while `one` was, itself too.
+    pub fn beside(&self, one: &Exchange) -> impl Iterator<Item = &Exchange> {
+        self.exchanges.iter().filter(|it| it.began <= one.ended && one.began <= it.ended)
+    }
+
     pub fn allowed_rows(&self) -> impl Iterator<Item = &Row> {
         self.rows.iter().filter(|row| row.outcome == "allowed")
     }

@@ -61,8 +61,8 @@ async fn assert_served(
     assert!(history.exchanges.iter().filter(is_meanwhile).any(Exchange::is_success), "nobody else called");
     // A flood leaves 14 of the slots to new callers at one address. On a busy machine, the bystanders fill those.
     let is_crowded = |one: &Exchange| {
-        let is_beside = |it: &&Exchange| is_bystander(&it.caller) && it.began <= one.ended && one.began <= it.ended;
-        one.is_503("overloaded") && history.exchanges.iter().filter(is_beside).count() > SLOTS as usize / 8
+        one.is_503("overloaded")
+            && history.beside(one).filter(|it| is_bystander(&it.caller)).count() > SLOTS as usize / 8
     };
     let unserved = history.unserved(|it| is_bystander(&it.caller) && !is_crowded(it));
     assert!(unserved.is_empty(), "{} were not served, such as {:#?}", unserved.len(), unserved.first());
@@ -114,11 +114,8 @@ async fn strangers_at_many_addresses_who_name_a_good_key_take_nothing_from_known
     // The rig's other callers are new to the gate, and so strangers themselves.
     assert!(history.exchanges.iter().any(|it| it.is_good() && it.is_success() && (began..ended).contains(&it.began)));
     // Strangers leave a quarter of the slots. On a busy machine, the rig's own requests can pile up and fill that.
-    let beside = |one: &Exchange| {
-        history.exchanges.iter().filter(|other| other.began <= one.ended && one.began <= other.ended).count()
-    };
-    let unserved =
-        history.unserved(|it| it.is_good() && !(it.is_503("overloaded") && beside(it) >= SLOTS as usize / 5));
+    let is_crowded = |one: &Exchange| one.is_503("overloaded") && history.beside(one).count() >= SLOTS as usize / 5;
+    let unserved = history.unserved(|it| it.is_good() && !is_crowded(it));
     assert!(unserved.is_empty(), "{} were not served, such as {:#?}", unserved.len(), unserved.first());
 }
 
@@ -152,10 +149,13 @@ async fn a_busy_limited_subject_whose_turn_is_stuck_stalls_no_other_caller() {
     let ((), freed) = tokio::join!(rig.load.add_by(&hog, 3 * SLOTS, 300, None), free_it);
 
     let history = assert_served(&rig, "A limited subject's turn is stuck", began, |it| it.subject != HOG).await;
-    let mut own = history.exchanges.iter().filter(|it| it.caller.subject == HOG);
-    assert!(own.all(|it| it.is_503("overloaded") || (it.is_success() && (it.began < stuck || it.ended > freed))));
+    let own = history.exchanges.iter().filter(|it| it.caller.subject == HOG);
+    assert!(
+        own.clone().all(|it| it.is_503("overloaded") || (it.is_success() && (it.began < stuck || it.ended > freed)))
+    );
     let used: i64 =
         postgres.value("SELECT admitted[5]::bigint FROM ql3.limit_usage WHERE subject_id = 'hog'", &[]).await;
+    assert_eq!(used as usize, own.filter(|it| it.is_success()).count());
     assert_eq!(used as usize, history.allowed_rows().filter(|row| row.subject().as_deref() == Some(HOG)).count());
 }
 
