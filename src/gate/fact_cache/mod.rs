@@ -9,8 +9,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
 
 use crate::authn::PresentedCredential;
 use crate::domain::facts::{FactQuery, Facts};
@@ -55,8 +55,13 @@ pub struct FactCache {
 
 impl FactCache {
     pub fn new(changes: Arc<Changes>) -> Self {
+        // Of several shards, the fullest would evict while the others had room.
         // The count sizes only the list of evicted keys, so a low one saves memory.
-        let entries = Cache::with_weighter(16_384, MAX_BYTES, BySize);
+        let options =
+            OptionsBuilder::new().shards(1).estimated_items_capacity(16_384).weight_capacity(MAX_BYTES).build();
+        #[expect(clippy::expect_used, reason = "the options are constants, and every start builds them")]
+        let entries =
+            Cache::with_options(options.expect("valid options"), BySize, Default::default(), Default::default());
         // Untouched room costs no memory, while each growth would leave the smaller table behind.
         entries.reserve(ENTRIES_RESERVED);
         Self { entries, changes, hashers: Default::default(), started: Instant::now() }
